@@ -1,0 +1,50 @@
+"""A crawler daemon that can be left unattended."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from crawld import signals
+    from crawld.exceptions import (
+        CloseSpider,
+        DontCloseSpider,
+        DownloadError,
+        DropItem,
+        HttpError,
+        IgnoreRequest,
+        NotConfigured,
+    )
+    from crawld.request import FormRequest, Request
+    from crawld.response import Response
+    from crawld.spider import Spider
+
+__all__ = [
+    "CloseSpider",
+    "DontCloseSpider",
+    "DownloadError",
+    "DropItem",
+    "FormRequest",
+    "HttpError",
+    "IgnoreRequest",
+    "NotConfigured",
+    "Request",
+    "Response",
+    "Spider",
+    "signals",
+]
+
+_MODULE_OF = {
+    "FormRequest": "request",
+    "Request": "request",
+    "Response": "response",
+    "Spider": "spider",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `crawld status` does not pay for parsers and Twisted.
+    if name == "signals":
+        return import_module("crawld.signals")
+    if name in __all__:
+        return getattr(import_module(f"crawld.{_MODULE_OF.get(name, 'exceptions')}"), name)
+    raise AttributeError(f"module 'crawld' has no attribute {name!r}")

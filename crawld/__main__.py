@@ -1,0 +1,3 @@
+from crawld.cli import main
+
+main(prog_name="crawld")

@@ -1,0 +1,24 @@
+"""Calling code that users wrote, which may be plain or `async def`."""
+
+import inspect
+from collections.abc import Callable
+from types import CoroutineType
+from typing import Any
+
+from twisted.internet.defer import Deferred
+
+# For isinstance, which is several times faster than inspect.isawaitable on the hot path.
+PENDING = (CoroutineType, Deferred)
+
+
+async def settle(result: Any) -> Any:
+    """What a hook returned, awaited if need be."""
+    return await result if isinstance(result, PENDING) else result
+
+
+def accepted_names(function: Callable[..., Any]) -> frozenset[str] | None:
+    """The keyword arguments that a function takes; None if it takes any."""
+    parameters = inspect.signature(function).parameters.values()
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        return None
+    return frozenset(parameter.name for parameter in parameters)

@@ -1,0 +1,63 @@
+"""Time. `reactor.seconds()` measures waits; `wall_time` says what the calendar shows."""
+
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any, TypeAlias
+
+from twisted.internet.defer import Deferred
+
+# Twisted's reactor is a union of zope interfaces, which a type checker cannot follow.
+Reactor: TypeAlias = Any
+Timer: TypeAlias = Any
+
+
+def steady_reactor() -> Reactor:
+    """The global reactor, with timers that a jump of the system clock cannot stall or rush."""
+    from twisted.internet import reactor
+
+    steady: Reactor = reactor
+    epoch = time.time() - time.monotonic()
+    steady.seconds = lambda: epoch + time.monotonic()
+    steady.wall_seconds = time.time
+    return steady
+
+
+def wall_time(reactor: Reactor) -> float:
+    now: float = getattr(reactor, "wall_seconds", reactor.seconds)()
+    return now
+
+
+def iso_time(timestamp: float) -> str:
+    moment = datetime.fromtimestamp(timestamp, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def sleep(reactor: Reactor, seconds: float) -> Deferred[None]:
+    woken: Deferred[None] = Deferred(lambda _: timer.cancel())
+    timer = reactor.callLater(seconds, woken.callback, None)
+    return woken
+
+
+class Alarm:
+    """One pending call. Of the times asked for before it rings, the earliest wins."""
+
+    def __init__(self, reactor: Reactor, ring: Callable[[], object]) -> None:
+        self._reactor = reactor
+        self._ring = ring
+        self._timer: Timer = None
+
+    def set(self, seconds: float = 0) -> None:
+        if self._timer is None:
+            self._timer = self._reactor.callLater(seconds, self._fire)
+        elif self._reactor.seconds() + seconds < self._timer.getTime():
+            self._timer.reset(seconds)
+
+    def cancel(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
+
+    def _fire(self) -> None:
+        self._timer = None
+        self._ring()

@@ -1,0 +1,1 @@
+"""Typed models of the TOML files, and their error messages."""

@@ -1,0 +1,1 @@
+"""The crawl loop, its scheduler and host politeness."""

@@ -1,0 +1,1 @@
+"""The built-in downloader and spider middlewares."""

@@ -1,0 +1,1 @@
+"""Copies of the committed items in other formats and places."""

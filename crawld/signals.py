@@ -1,0 +1,120 @@
+"""Signals, under Scrapy's names. The comment beside each lists its arguments."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from twisted.internet.defer import Deferred, DeferredList
+
+from crawld.calls import PENDING, accepted_names, settle
+
+engine_started = "engine_started"
+engine_stopped = "engine_stopped"
+engine_paused = "engine_paused"  # reason
+engine_resumed = "engine_resumed"
+spider_opened = "spider_opened"  # spider
+spider_idle = "spider_idle"  # spider
+spider_closed = "spider_closed"  # spider, reason
+spider_error = "spider_error"  # failure, response, spider
+request_scheduled = "request_scheduled"  # request, spider
+request_dropped = "request_dropped"  # request, spider
+request_reached_downloader = "request_reached_downloader"  # request, spider
+request_left_downloader = "request_left_downloader"  # request, spider
+request_failed = "request_failed"  # request, failure, spider
+response_received = "response_received"  # response, request, spider
+item_scraped = "item_scraped"  # item, response, spider
+item_dropped = "item_dropped"  # item, response, exception, spider
+item_error = "item_error"  # item, response, failure, spider
+control_action = "control_action"  # action, source, details
+memusage_warning_reached = "memusage_warning_reached"  # usage, level
+update_telnet_vars = "update_telnet_vars"  # telnet_vars
+
+NAMES = tuple(name for name, value in list(globals().items()) if value == name)
+
+Handler = Callable[..., Any]
+
+
+class SignalManager:
+    """Calls handlers with the arguments that they accept, and contains what they raise."""
+
+    def __init__(self, log: logging.Logger, sender: object = None) -> None:
+        self._log = log
+        self._sender = sender
+        self._handlers: dict[Hashable, dict[Handler, frozenset[str] | None]] = {}
+        self._unfinished: set[Deferred[Any]] = set()
+
+    def connect(self, receiver: Handler, signal: Hashable) -> None:
+        # Replaced, not changed: a handler may connect another while its signal is being sent.
+        known = self._handlers.get(signal, {})
+        self._handlers[signal] = {**known, receiver: accepted_names(receiver)}
+
+    def disconnect(self, receiver: Handler, signal: Hashable) -> None:
+        known = self._handlers.pop(signal, {})
+        if others := {handler: names for handler, names in known.items() if handler != receiver}:
+            self._handlers[signal] = others
+
+    def has_handlers(self, signal: Hashable) -> bool:
+        return signal in self._handlers
+
+    def send(self, signal: Hashable, **arguments: Any) -> None:
+        """Calls each handler. An asynchronous one goes on in the background."""
+        if signal not in self._handlers:
+            return
+        for handler, names in self._handlers[signal].items():
+            try:
+                result = self._call(handler, names, signal, arguments)
+            except Exception:
+                self._report(handler, signal)
+                continue
+            if isinstance(result, PENDING):
+                running = Deferred.fromCoroutine(self._finish(result, handler, signal))
+                self._unfinished.add(running)
+                running.addBoth(lambda _, done: self._unfinished.discard(done), running)
+
+    send_catch_log = send
+
+    async def send_and_wait(
+        self, signal: Hashable, expected: tuple[type[Exception], ...] = (), **arguments: Any
+    ) -> list[Exception]:
+        """Awaits each handler in turn, and returns the `expected` exceptions that they raised."""
+        raised = []
+        for handler, names in self._handlers.get(signal, {}).items():
+            try:
+                await settle(self._call(handler, names, signal, arguments))
+            except expected as objection:
+                raised.append(objection)
+            except Exception:
+                self._report(handler, signal)
+        return raised
+
+    @property
+    def backlog(self) -> int:
+        """How many asynchronous handlers are still at work."""
+        return len(self._unfinished)
+
+    def drained(self) -> Deferred[Any]:
+        return DeferredList(list(self._unfinished))
+
+    def _call(
+        self,
+        handler: Handler,
+        names: frozenset[str] | None,
+        signal: Hashable,
+        arguments: dict[str, Any],
+    ) -> Any:
+        offered = {"signal": signal, "sender": self._sender, **arguments}
+        if names is not None:
+            offered = {name: offered[name] for name in names if name in offered}
+        return handler(**offered)
+
+    async def _finish(self, result: Any, handler: Handler, signal: Hashable) -> None:
+        try:
+            await result
+        except Exception:
+            self._report(handler, signal)
+
+    def _report(self, handler: Handler, signal: Hashable) -> None:
+        name = getattr(handler, "__qualname__", handler)
+        self._log.exception("%s raised while handling %s", name, signal)

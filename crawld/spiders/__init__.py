@@ -1,0 +1,1 @@
+"""The spider that a job file describes."""
