@@ -1,0 +1,217 @@
+"""Appends to files that are as safe as the transaction that orders them.
+
+Bytes go into state.db, then into the file, and leave state.db once the file has been synced and
+its new size recorded. Recovery writes what is left from that size on, which is harmless to repeat.
+"""
+
+import os
+import time
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from crawld.store.layout import make_directory, sync_directory
+from crawld.store.schema import Connection
+
+SYNC_SECONDS = 1.0
+SYNC_BYTES = 4 * 2**20
+_EDGE_BYTES = 4096
+
+
+@dataclass(slots=True)
+class _File:
+    descriptor: int
+    synced: int  # its size when it was last synced
+    unsynced: bytearray = field(default_factory=bytearray)
+    written: int = 0  # how much of `unsynced`
+
+    @property
+    def end(self) -> int:
+        return self.synced + len(self.unsynced)
+
+
+class Journal:
+    """Paths are relative to the job's directory. Every file holds lines."""
+
+    def __init__(self, db: Connection, directory: Path) -> None:
+        self._db = db
+        self._directory = directory
+        self._files: dict[str, _File] = {}
+        self._last_sync = time.monotonic()
+        self.warnings: list[str] = []
+
+    def recover(self) -> None:
+        """Finishes the appends that were committed."""
+        for path, size in self._db.execute("SELECT path, size FROM files").fetchall():
+            tail = self.tail(path)
+            if not tail and not (self._directory / path).parent.is_dir():
+                continue
+            file = self._files[path] = _File(self._open(path), size)
+            found = os.fstat(file.descriptor).st_size
+            if size <= found <= size + len(tail):
+                file.unsynced += tail
+            else:
+                written = found > size and os.pread(file.descriptor, len(tail), size) == tail
+                self._adopt(path, b"" if written else tail)
+        self.sync()
+
+    def tail(self, path: str) -> bytes:
+        """The committed bytes that the file may not have."""
+        rows = self._db.execute("SELECT content FROM tails WHERE path = ? ORDER BY id", (path,))
+        return b"".join(content for (content,) in rows)
+
+    def compare(self, path: str) -> tuple[bool, bool]:
+        """Before recovery: whether a file begins as we left it, and whether all of it is ours."""
+        row = self._db.execute("SELECT size, stamp FROM files WHERE path = ?", (path,)).fetchone()
+        if row is None or not (self._directory / path).exists():
+            return False, False
+        size, stamp = row
+        tail = self.tail(path)
+        with (self._directory / path).open("rb") as file:
+            edge, inode, modified = _stamp(file.fileno(), size).split()
+            if edge != stamp.split()[0]:
+                return False, False
+            file.seek(size)
+            # A power cut may leave zeros where unsynced bytes were.
+            pieces = file.read(len(tail) + 1).split(b"\0")
+        ours = _fit(pieces, tail) and inode == stamp.split()[1]
+        return True, ours and (bool(tail) or modified == stamp.split()[2])
+
+    def track(self, path: str, pending: bytes = b"") -> None:
+        """Takes a file as it is now, and appends `pending`. Call it outside a transaction."""
+        self._release(path)
+        file = _File(self._open(path), 0)
+        try:
+            file.synced = os.fstat(file.descriptor).st_size
+            if file.synced and os.pread(file.descriptor, 1, file.synced - 1) != b"\n":
+                pending = b"\n" + pending
+            os.fsync(file.descriptor)
+            with self._db.transaction():
+                self._note_synced(path, file)
+                self._keep(path, pending)
+        except BaseException:
+            os.close(file.descriptor)
+            raise
+        file.unsynced += pending
+        self._files[path] = file
+
+    def retain(self, paths: set[str]) -> None:
+        """Stops looking after all other files. They must have been synced."""
+        for (path,) in self._db.execute("SELECT path FROM files").fetchall():
+            if path not in paths:
+                self._release(path)
+                self._db.execute("DELETE FROM files WHERE path = ?", (path,))
+
+    def prepare(self, paths: list[str]) -> None:
+        """Before a transaction: catches up, and notices what else has touched these files."""
+        for path in paths:
+            if path not in self._files:
+                self.track(path)
+        for path, file in list(self._files.items()):
+            if not self._is_as_left(path, file):
+                self._adopt(path, bytes(file.unsynced[file.written :]))
+        self.write()
+
+    def order(self, appends: dict[str, bytes]) -> None:
+        """In the transaction."""
+        for path, content in appends.items():
+            self._keep(path, content)
+
+    def append(self, appends: dict[str, bytes], *, sync: bool) -> None:
+        """After the transaction. If this raises, a later call or recovery finishes the work."""
+        for path, content in appends.items():
+            self._files[path].unsynced += content
+        self.write()
+        unsynced = sum(len(file.unsynced) for file in self._files.values())
+        if sync or unsynced > SYNC_BYTES or time.monotonic() - self._last_sync > SYNC_SECONDS:
+            self.sync()
+
+    def write(self) -> None:
+        for file in self._files.values():
+            while file.written < len(file.unsynced):
+                content = file.unsynced[file.written :]
+                file.written += os.pwrite(file.descriptor, content, file.synced + file.written)
+
+    def sync(self) -> None:
+        self.write()
+        behind = {path: file for path, file in self._files.items() if file.unsynced}
+        for file in behind.values():
+            try:
+                os.fsync(file.descriptor)
+            except OSError:
+                # The kernel may have dropped the bytes, and would call a second fsync a success.
+                file.written = 0
+                raise
+        if behind:
+            with self._db.transaction():
+                for path, file in behind.items():
+                    self._note_synced(path, file)
+        for file in behind.values():
+            file.synced, file.unsynced, file.written = file.end, bytearray(), 0
+        self._last_sync = time.monotonic()
+
+    def close(self) -> None:
+        for path in list(self._files):
+            self._release(path)
+
+    def _is_as_left(self, path: str, file: _File) -> bool:
+        try:
+            found = (self._directory / path).stat()
+        except FileNotFoundError:
+            return False
+        fits = file.synced + file.written <= found.st_size <= file.end
+        return fits and os.path.samestat(found, os.fstat(file.descriptor))
+
+    def _adopt(self, path: str, pending: bytes) -> None:
+        old = self._files.pop(path)
+        try:
+            self.track(path, pending)
+        except BaseException:
+            self._files[path] = old
+            raise
+        os.close(old.descriptor)
+        size = self._files[path].synced
+        change = "shortened" if size < old.synced + old.written else "changed"
+        self.warnings.append(
+            f"{self._directory / path} was {change} by something else: it has {size} bytes, "
+            f"not {old.synced + old.written}. It is not refilled; new lines go at its end"
+        )
+
+    def _open(self, path: str) -> int:
+        location = self._directory / path
+        make_directory(location.parent)
+        if not location.exists():
+            location.touch()
+        sync_directory(location.parent)
+        return os.open(location, os.O_RDWR)
+
+    def _release(self, path: str) -> None:
+        if file := self._files.pop(path, None):
+            os.close(file.descriptor)
+
+    def _keep(self, path: str, content: bytes) -> None:
+        if content:
+            self._db.execute("INSERT INTO tails (path, content) VALUES (?, ?)", (path, content))
+
+    def _note_synced(self, path: str, file: _File) -> None:
+        row = (path, file.end, _stamp(file.descriptor, file.end))
+        self._db.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", row)
+        self._db.execute("DELETE FROM tails WHERE path = ?", (path,))
+
+
+def _stamp(descriptor: int, size: int) -> str:
+    """Enough to tell that a file was edited, without reading millions of lines at each start."""
+    edge = min(size, _EDGE_BYTES)
+    status = os.fstat(descriptor)
+    checksum = zlib.crc32(os.pread(descriptor, edge, size - edge))
+    return f"{checksum} {status.st_ino} {status.st_mtime_ns}"
+
+
+def _fit(pieces: list[bytes], whole: bytes) -> bool:
+    """Whether pieces, each one byte after the last, are in their places in `whole`."""
+    position = 0
+    for piece in pieces:
+        if not whole.startswith(piece, position):
+            return False
+        position += len(piece) + 1
+    return True

@@ -1,0 +1,112 @@
+"""The files of a job's directory."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+import orjson
+
+from crawld.exceptions import JobLocked
+from crawld.store.facts import Run
+
+DATABASE = "state.db"
+SEEN = "requests.seen"
+ITEMS = "items.jsonl"
+
+
+def run_directory(job_directory: Path, number: int) -> Path:
+    return job_directory / "runs" / f"{number:06}"
+
+
+def run_numbers(job_directory: Path) -> list[int]:
+    """The runs whose files are still there, oldest first."""
+    names = (path.name for path in job_directory.glob("runs/*"))
+    return sorted(int(name) for name in names if name.isdecimal())
+
+
+def lock(job_directory: Path) -> int:
+    """A descriptor that keeps other processes out until it is closed, or this one dies."""
+    descriptor = os.open(job_directory, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        raise JobLocked(
+            f"job {job_directory.name} is already open in another process ({job_directory})"
+        ) from None
+    return descriptor
+
+
+def sync_directory(directory: Path) -> None:
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def make_directory(directory: Path) -> None:
+    """Like `mkdir -p`, and it survives a power cut."""
+    if not directory.is_dir():
+        make_directory(directory.parent)
+        directory.mkdir(exist_ok=True)
+        sync_directory(directory.parent)
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Readers, and a power cut, find the old content or the new."""
+    draft = path.with_name(f".{path.name}.new")
+    with draft.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    sync_directory(path.parent)
+
+
+def open_run_directory(job_directory: Path, number: int) -> Path:
+    directory = run_directory(job_directory, number)
+    make_directory(directory)
+    draft = job_directory / ".latest.new"
+    draft.unlink(missing_ok=True)
+    draft.symlink_to(directory.relative_to(job_directory))
+    draft.replace(job_directory / "latest")
+    return directory
+
+
+def publish_stats(job_directory: Path, run: Run) -> None:
+    directory = run_directory(job_directory, run.number)
+    if directory.is_dir():
+        stats = run.stats | {"run_status": run.status, "run_error": run.error}
+        options = orjson.OPT_INDENT_2 | orjson.OPT_SORT_KEYS | orjson.OPT_APPEND_NEWLINE
+        replace_file(directory / "stats.json", orjson.dumps(stats, option=options))
+
+
+def published_runs(job_directory: Path) -> Iterator[Run]:
+    """Runs as their stats.json describe them, newest first. state.db holds only the latest."""
+    for number in reversed(run_numbers(job_directory)):
+        try:
+            stats = orjson.loads((run_directory(job_directory, number) / "stats.json").read_bytes())
+            started, ended = (
+                datetime.fromisoformat(stats[key]).timestamp()
+                for key in ("start_time", "finish_time")
+            )
+            status, error = stats.pop("run_status"), stats.pop("run_error")
+        except (OSError, ValueError, KeyError):
+            continue  # the operator's to delete or edit
+        yield Run(number, started, status, ended, stats.get("finish_reason"), error, stats=stats)
+
+
+def read_lines(path: Path, offset: int, size: int) -> bytes:
+    """The complete lines that start within `size` bytes of `offset`."""
+    try:
+        with path.open("rb") as file:
+            file.seek(offset)
+            content = file.read(size)
+            if not content.endswith(b"\n"):
+                content += file.readline()
+    except FileNotFoundError:
+        return b""
+    return content[: content.rfind(b"\n") + 1]

@@ -1,0 +1,175 @@
+"""The tables of state.db, and how it is opened and spoken to."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from crawld.exceptions import StoreError, StoreUnavailable
+
+VERSION = 1
+
+_TABLES = """
+CREATE TABLE run (latest TEXT NOT NULL);
+
+CREATE TABLE queue (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    host TEXT NOT NULL,
+    priority INTEGER NOT NULL,
+    due REAL NOT NULL,
+    fingerprint TEXT NOT NULL,
+    request TEXT NOT NULL
+);
+CREATE INDEX queue_ready ON queue (host, priority DESC, id) WHERE due = 0;
+CREATE INDEX queue_waiting ON queue (due) WHERE due > 0;
+CREATE TABLE hosts (name TEXT NOT NULL UNIQUE, rest_until REAL NOT NULL DEFAULT 0);
+
+CREATE TABLE pages (
+    fingerprint TEXT NOT NULL UNIQUE,
+    url TEXT NOT NULL DEFAULT '',
+    kind TEXT NOT NULL DEFAULT '',
+    seen INTEGER NOT NULL,
+    outcome TEXT NOT NULL,
+    reached INTEGER NOT NULL DEFAULT 0,
+    taken INTEGER NOT NULL DEFAULT 0,
+    fetched REAL NOT NULL,
+    fields_hash TEXT,
+    leads INTEGER,
+    status INTEGER,
+    attempts INTEGER NOT NULL DEFAULT 0,
+    cause TEXT,
+    referrer TEXT,
+    request TEXT,
+    validators TEXT,
+    items INTEGER NOT NULL DEFAULT 0,
+    filled TEXT
+);
+CREATE INDEX pages_failed ON pages (taken) WHERE outcome IN ('failed', 'flawed');
+CREATE TABLE links (fingerprint TEXT PRIMARY KEY, requests TEXT NOT NULL);
+
+CREATE TABLE items (
+    identity TEXT PRIMARY KEY, digest TEXT NOT NULL, run INTEGER NOT NULL, line TEXT NOT NULL
+);
+CREATE TABLE sightings (
+    page TEXT, item TEXT, movable INTEGER NOT NULL, present INTEGER NOT NULL,
+    PRIMARY KEY (page, item)
+) WITHOUT ROWID;
+CREATE INDEX sightings_of_item ON sightings (item);
+
+CREATE TABLE shelves (shelf TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (shelf, key));
+
+CREATE TABLE files (path TEXT PRIMARY KEY, size INTEGER NOT NULL, stamp TEXT NOT NULL);
+CREATE TABLE tails (id INTEGER PRIMARY KEY, path TEXT NOT NULL, content BLOB NOT NULL);
+"""
+
+
+class Connection(sqlite3.Connection):
+    """Moves many rows as one JSON value.
+
+    Each step of a statement gives up the interpreter lock, and beside a busy reactor waits
+    milliseconds to get it back, so a statement for each row would be a hundred times slower.
+    """
+
+    def run(self, sql: str, rows: Sequence[Any], **parameters: Any) -> int:
+        """Runs a statement that reads `json_each(:rows)`, and returns how many rows it changed."""
+        return self.execute(sql, {"rows": as_json(rows), **parameters}).rowcount if rows else 0
+
+    def insert(
+        self, table: str, columns: Sequence[str], rows: Sequence[Any], conflict: str = ""
+    ) -> None:
+        values = ", ".join(f"json_extract(value, '$[{n}]')" for n in range(len(columns)))
+        target = f"{table} ({', '.join(columns)})"
+        source = f"SELECT {values} FROM json_each(:rows) WHERE true"
+        self.run(f"INSERT INTO {target} {source} {conflict}", rows)
+
+    def upsert(
+        self, table: str, columns: Sequence[str], rows: Sequence[Any], keys: int = 1
+    ) -> None:
+        updates = ", ".join(f"{name} = excluded.{name}" for name in columns[keys:])
+        conflict = f"ON CONFLICT ({', '.join(columns[:keys])}) DO UPDATE SET {updates}"
+        self.insert(table, columns, rows, conflict)
+
+    def select(self, columns: str, source: str, **parameters: Any) -> list[list[Any]]:
+        """Rows in no particular order."""
+        sql = f"SELECT json_group_array(json_array({columns})) FROM {source}"
+        rows: list[list[Any]] = orjson.loads(self.value(sql, **parameters))
+        return rows
+
+    def value(self, sql: str, **parameters: Any) -> Any:
+        row = self.execute(sql, parameters).fetchone()
+        return row and row[0]
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.execute("BEGIN IMMEDIATE")
+        try:
+            yield
+            self.execute("COMMIT")
+        finally:
+            if self.in_transaction:
+                self.execute("ROLLBACK")
+
+
+def as_json(value: Any) -> str:
+    return orjson.dumps(value).decode()
+
+
+def connect(path: Path, *, write: bool) -> Connection | None:
+    """None if there is nothing to read yet. A newer format is refused before any write."""
+    if not write and not path.exists():
+        return None
+    db = sqlite3.connect(path, isolation_level=None, timeout=10, factory=Connection)
+    try:
+        version = db.value("PRAGMA user_version")
+        if version > VERSION:
+            raise StoreError(
+                f"{path} has format {version}, and this crawld reads up to {VERSION}: upgrade it"
+            )
+        if version == 0 and db.value("SELECT count(*) FROM sqlite_schema"):
+            raise StoreError(f"{path} is not a crawld database")
+        if write:
+            _prepare(db, create=version == 0)
+        elif version == 0:
+            db.close()
+            return None
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def _prepare(db: Connection, *, create: bool) -> None:
+    if create:
+        db.execute("PRAGMA auto_vacuum = INCREMENTAL")
+    db.executescript("""
+        PRAGMA journal_mode = WAL;
+        PRAGMA synchronous = FULL;
+        PRAGMA cache_size = -16000;
+        PRAGMA wal_autocheckpoint = 8000;
+        PRAGMA journal_size_limit = 67108864;
+    """)
+    if create:
+        db.executescript(f"BEGIN; {_TABLES} PRAGMA user_version = {VERSION}; COMMIT;")
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    """Turns what SQLite and the system raise into errors that an operator can act on."""
+    try:
+        yield
+    except OSError as error:
+        where = error.filename or path.parent
+        raise StoreUnavailable(f"cannot write {where}: {error.strerror}") from error
+    except sqlite3.DatabaseError as error:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            raise StoreError(
+                f"{path} is damaged ({error}). Nothing was deleted: restore it from a backup, "
+                "or move it away to start again from requests.seen"
+            ) from error
+        if isinstance(error, sqlite3.OperationalError) and code != sqlite3.SQLITE_ERROR:
+            raise StoreUnavailable(f"cannot write {path}: {error}") from error
+        raise

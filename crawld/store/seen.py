@@ -1,0 +1,68 @@
+"""requests.seen decides what has been seen. This brings the page records into line with it."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from crawld.exceptions import StoreError
+from crawld.store.journal import Journal
+from crawld.store.layout import SEEN
+from crawld.store.schema import Connection
+
+_FINGERPRINT = re.compile("[0-9a-f]{40}")
+_LONGEST_LINE = 200
+
+
+def as_lines(fingerprints: Iterable[str]) -> bytes:
+    return "".join(f"{fingerprint}\n" for fingerprint in fingerprints).encode()
+
+
+def read_fingerprints(path: Path) -> Iterator[str]:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
+            text = line.strip().lower()
+            if _FINGERPRINT.fullmatch(text):
+                yield text
+            elif text:
+                raise StoreError(
+                    f"{path}, line {number}: {text[:50]!r} is not a fingerprint of 40 hex digits. "
+                    "For a file that Scrapy wrote, use `crawld import-seen`"
+                )
+
+
+def reconcile(db: Connection, journal: Journal, directory: Path, time: float) -> bool:
+    """Takes over an operator's changes to the file. Returns whether anything was forgotten."""
+    begins_as_left, untouched = journal.compare(SEEN)
+    if untouched:
+        return False
+    db.execute("CREATE TEMP TABLE listed (fingerprint TEXT PRIMARY KEY) WITHOUT ROWID")
+    try:
+        with db.transaction():
+            if (directory / SEEN).exists():
+                rows = zip(read_fingerprints(directory / SEEN))
+                db.executemany("INSERT OR IGNORE INTO listed VALUES (?)", rows)
+            # Lines added after a crash do not disown the ones that the crash kept from the file.
+            unwritten = journal.tail(SEEN).decode().split() if begins_as_left else []
+            forgotten = _index(db, unwritten, time)
+        unlisted = "SELECT fingerprint FROM pages WHERE seen AND fingerprint NOT IN listed"
+        journal.track(SEEN, as_lines(fingerprint for (fingerprint,) in db.execute(unlisted)))
+        journal.sync()
+    finally:
+        db.execute("DROP TABLE listed")
+    return forgotten > 0
+
+
+def _index(db: Connection, unwritten: list[str], time: float) -> int:
+    forgotten = db.run(
+        """DELETE FROM pages WHERE seen AND outcome != 'queued' AND fingerprint NOT IN listed
+           AND fingerprint NOT IN (SELECT value FROM json_each(:rows))""",
+        [*unwritten, ""],
+    )
+    db.execute("DELETE FROM links WHERE fingerprint NOT IN (SELECT fingerprint FROM pages)")
+    db.execute(
+        """INSERT INTO pages (fingerprint, seen, outcome, fetched)
+           SELECT fingerprint, true, 'done', ? FROM listed WHERE true
+           ON CONFLICT (fingerprint) DO UPDATE SET seen = true WHERE NOT seen""",
+        (time,),
+    )
+    return forgotten

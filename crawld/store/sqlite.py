@@ -1,0 +1,223 @@
+"""The embedded store: state.db, and the files that are fed from it."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import wraps
+from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
+
+import orjson
+
+from crawld.clock import iso_time
+from crawld.exceptions import StoreError, StoreUnavailable
+from crawld.store import census, layout, pages, queue, seen
+from crawld.store.facts import Batch, FailedPage, Queued, Receipt, Run, Tally
+from crawld.store.interface import LONGEST_WAIT
+from crawld.store.journal import Journal
+from crawld.store.schema import Connection, as_json, connect, explained
+
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
+
+
+def _explained(
+    method: Callable[Concatenate["SqliteStore", Arguments], Answer],
+) -> Callable[Concatenate["SqliteStore", Arguments], Answer]:
+    @wraps(method)
+    def call(self: "SqliteStore", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Answer:
+        with explained(self.path):
+            return method(self, *args, **kwargs)
+
+    return call
+
+
+class SqliteStore:
+    """See `Store`. With `track_changes`, items are matched against those of earlier runs."""
+
+    _db: Connection
+    _journal: Journal
+
+    def __init__(self, directory: Path, *, track_changes: bool = False) -> None:
+        self.directory = directory
+        self.path = directory / layout.DATABASE
+        self._track_changes = track_changes
+        self._lock: int | None = None
+        self._queued = 0
+
+    @_explained
+    def open(self, time: float) -> None:
+        self.close()
+        layout.make_directory(self.directory)
+        self._lock = layout.lock(self.directory)
+        db = connect(self.path, write=True)
+        assert db is not None
+        self._db, self._journal = db, Journal(db, self.directory)
+        forgot = seen.reconcile(db, self._journal, self.directory, time)
+        self._journal.recover()
+        if run := self.last_run():
+            self._queued = run.queued
+            if forgot:
+                run.notes.pop("start", None)  # so that the start requests are offered again
+                self._save(run)
+            layout.publish_stats(self.directory, run)
+
+    @_explained
+    def begin(self, time: float, now: float, *, fresh: bool) -> Run:
+        run = self.last_run()
+        if run and run.ended is None and fresh:
+            stats = run.stats | {"finish_reason": "cancelled", "finish_time": iso_time(time)}
+            layout.publish_stats(self.directory, replace(run, status="cancelled", stats=stats))
+        if run is None or run.ended is not None or fresh:
+            # Counting directories too: state.db may have been moved away, and they are kept.
+            number = max([run.number if run else 0, *layout.run_numbers(self.directory)]) + 1
+            run = Run(number, time, fresh=fresh, queued=0 if fresh else self._queued)
+            with self._db.transaction():
+                if fresh:
+                    queue.drop(self._db)
+                queue.inherit(self._db, number, now)
+                self._save(run)
+            self._queued = run.queued
+            self._journal.retain({layout.SEEN})
+        queue.limit_waits(self._db, now + LONGEST_WAIT)
+        layout.open_run_directory(self.directory, run.number)
+        self._journal.prepare([self._path_in(run, layout.ITEMS)])
+        return run
+
+    @_explained
+    def commit(self, batch: Batch) -> Receipt:
+        receipt = Receipt()
+        appends = {
+            self._path_in(batch.run, name): b"".join(lines) for name, lines in batch.lines.items()
+        }
+        self._journal.prepare(list(appends))
+        with self._db.transaction():
+            run = self._apply(batch, receipt, appends)
+            self._journal.order(appends)
+        self._queued = receipt.queued = run.queued
+        try:
+            with explained(self.path):
+                self._journal.append(appends, sync=run.status != "running")
+                if batch.publish_stats:
+                    layout.publish_stats(self.directory, run)
+                if run.ended is not None:
+                    self._db.executescript("PRAGMA incremental_vacuum")
+        except StoreUnavailable as error:
+            receipt.trouble = str(error)
+        receipt.warnings, self._journal.warnings = self._journal.warnings, []
+        return receipt
+
+    def _apply(self, batch: Batch, receipt: Receipt, appends: dict[str, bytes]) -> Run:
+        db = self._db
+        plan = pages.plan(batch, self._pages(pages.fingerprints_in(batch)), receipt)
+        db.upsert("pages", pages.COLUMNS, [pages.as_row(page) for page in plan.pages.values()])
+        links = [(result.fingerprint, result.links) for result in batch.results if result.links]
+        db.upsert("links", ("fingerprint", "requests"), links)
+        queued = self._queued + queue.update(db, batch, plan.admitted, receipt)
+        if batch.run.status == "cancelled":
+            queue.drop(db)
+            queued = 0
+        census.record(db, batch, receipt, tracking=self._track_changes)
+        self._shelve(batch)
+
+        if lines := [line for line in (*receipt.lines, *receipt.gone) if line]:
+            receipt.counts["item_scraped_count"] += len(lines)
+            appends[self._path_in(batch.run, layout.ITEMS)] = b"\n".join(lines) + b"\n"
+        if plan.newly_seen:
+            appends[layout.SEEN] = seen.as_lines(plan.newly_seen)
+        stats = batch.run.stats
+        added = {key: stats.get(key, 0) + count for key, count in receipt.counts.items() if count}
+        run = replace(batch.run, queued=queued, stats=stats | added)
+        self._save(run)
+        return run
+
+    def _pages(self, fingerprints: list[str]) -> dict[str, pages.Page]:
+        source = "pages WHERE fingerprint IN (SELECT value FROM json_each(:rows))"
+        rows = self._db.select(", ".join(pages.COLUMNS), source, rows=as_json(fingerprints))
+        return {row[0]: pages.Page(*row) for row in rows}
+
+    def _shelve(self, batch: Batch) -> None:
+        kept = [(*key, value) for key, value in batch.shelves.items() if value is not None]
+        self._db.upsert("shelves", ("shelf", "key", "value"), kept, keys=2)
+        self._db.run(
+            """DELETE FROM shelves WHERE (shelf, key) IN (
+               SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]')
+               FROM json_each(:rows))""",
+            [key for key, value in batch.shelves.items() if value is None],
+        )
+
+    def _save(self, run: Run) -> None:
+        self._db.execute("REPLACE INTO run (rowid, latest) VALUES (1, ?)", (as_json(run),))
+
+    def _path_in(self, run: Run, name: str) -> str:
+        return str(layout.run_directory(Path(), run.number) / name)
+
+    @_explained
+    def hosts(self, limit: int, skip: list[str]) -> dict[str, float]:
+        return queue.hosts(self._db, limit, skip)
+
+    @_explained
+    def take(self, hosts: list[str], limit: int, skip: list[int]) -> list[Queued]:
+        return queue.take(self._db, hosts, limit, skip)
+
+    @_explained
+    def peek(self, limit: int) -> list[str]:
+        return queue.peek(self._db, limit)
+
+    @_explained
+    def links(self, fingerprint: str) -> str | None:
+        sql = "SELECT requests FROM links WHERE fingerprint = :page"
+        links: str | None = self._db.value(sql, page=fingerprint)
+        return links
+
+    @_explained
+    def shelf_value(self, shelf: str, key: str) -> str | None:
+        sql = "SELECT value FROM shelves WHERE shelf = :shelf AND key = :key"
+        value: str | None = self._db.value(sql, shelf=shelf, key=key)
+        return value
+
+    @_explained
+    def tally(self, run: int) -> Tally:
+        return census.tally(self._db, run)
+
+    @_explained
+    def last_run(self) -> Run | None:
+        latest = self._is_readable() and self._db.value("SELECT latest FROM run")
+        return Run(**orjson.loads(latest)) if latest else None
+
+    def runs(self) -> Iterator[Run]:
+        if latest := self.last_run():
+            yield latest
+        published = layout.published_runs(self.directory)
+        yield from (run for run in published if not latest or run.number != latest.number)
+
+    def failures(self) -> Iterator[FailedPage]:
+        with explained(self.path):
+            if self._is_readable():
+                sql = """SELECT url, kind, cause, status, attempts, referrer, taken FROM pages
+                         WHERE outcome IN ('failed', 'flawed') ORDER BY taken DESC"""
+                yield from map(FailedPage._make, self._db.execute(sql))
+
+    @_explained
+    def read(self, run: int, name: str, offset: int, size: int) -> bytes:
+        return layout.read_lines(layout.run_directory(self.directory, run) / name, offset, size)
+
+    def _is_readable(self) -> bool:
+        if not hasattr(self, "_db") and (db := connect(self.path, write=False)):
+            self._db = db
+        return hasattr(self, "_db")
+
+    def close(self) -> None:
+        if hasattr(self, "_journal"):
+            # What cannot be synced now is still in state.db, for recovery.
+            with suppress(StoreError), explained(self.path):
+                self._journal.sync()
+            self._journal.close()
+            del self._journal
+        if hasattr(self, "_db"):
+            self._db.close()
+            del self._db
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
