@@ -1,10 +1,13 @@
 """URLs, parsed and resolved as a browser does."""
 
 import re
+from urllib.parse import quote
 
 import ada_url
 
 _AUTHORITY = re.compile(r"(https?)://(?:[^/@]*@)?(\[[^\]]*\]|[^/:]*)(:\d+)?")
+_QUERY = re.compile(r"([^?#]*\?)([^#]*)(.*)", re.DOTALL)
+_NON_ASCII = re.compile(r"[^\x00-\x7f]+")
 
 
 def normalize(url: str) -> str:
@@ -19,10 +22,24 @@ def normalize(url: str) -> str:
 
 def resolve(base: str, link: str, encoding: str = "utf-8") -> str | None:
     """Where a link on a page in this encoding leads; None if it is broken."""
+    # The path goes out in UTF-8, but the query in the page's own encoding.
+    if not link.isascii() and not encoding.startswith("utf") and (parts := _QUERY.match(link)):
+        query = _NON_ASCII.sub(lambda text: escape(text[0], encoding), parts[2])
+        link = f"{parts[1]}{query}{parts[3]}"
     try:
         return ada_url.join_url(base, link)
     except ValueError:
         return None
+
+
+def escape(text: str, encoding: str = "utf-8") -> str:
+    """Text as one percent-encoded part of a URL. What the encoding lacks is sent as &#NNN;."""
+    return quote(text, safe="", encoding=form_encoding(encoding), errors="xmlcharrefreplace")
+
+
+def form_encoding(page_encoding: str) -> str:
+    """The encoding of the queries and forms that a page sends."""
+    return "utf-8" if page_encoding.startswith("utf") else page_encoding
 
 
 def is_web(url: str) -> bool:

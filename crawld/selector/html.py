@@ -1,0 +1,172 @@
+"""An HTML document: the tree that a browser builds."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
+
+from crawld.selector import css
+from crawld.selector.document import Match
+from crawld.selector.nesting import refuse_deep_nesting
+from crawld.selector.text import visible_text
+
+if TYPE_CHECKING:
+    from crawld.selector.mirror import Mirror
+
+
+class _Matcher(threading.local):
+    """Setting up lexbor's selector engine costs more than a query, so documents share one."""
+
+    def __init__(self) -> None:
+        self.engine: Any = LexborHTMLParser("").selector
+
+
+_matcher = _Matcher()
+
+
+class HtmlDocument:
+    type = "html"
+
+    def __init__(self, utf8: bytes) -> None:
+        refuse_deep_nesting(utf8)
+        self._tree = LexborHTMLParser(utf8)
+        self.root: Match = self._tree.root
+
+    def elements(self, tag: str) -> list[LexborNode]:
+        """Every element of a name; quicker than a query."""
+        return self._tree.tags(tag)
+
+    def css(self, node: Match, query: str) -> list[Match]:
+        try:
+            return self._select(node, css.parse(query))
+        except SelectolaxError:
+            raise ValueError(f"{query!r} is not a CSS selector") from None
+        except ValueError as error:
+            raise ValueError(f"{query!r} is not a CSS selector: {error}") from None
+
+    def css_first(self, node: Match, query: str) -> Match | None:
+        if node is self.root and css.parse(query).plain:
+            found = _matcher.engine.find_first(query, node)
+        else:
+            found = self.css(node, query)
+        return found[0] if found else None
+
+    def xpath(
+        self,
+        node: Match,
+        query: str,
+        namespaces: Mapping[str, str] | None = None,
+        variables: Mapping[str, Any] | None = None,
+    ) -> list[Match]:
+        return self._mirror.xpath(node, query, namespaces, variables)
+
+    def text(self, node: Match) -> str:
+        return visible_text(node)
+
+    def markup(self, node: Match) -> str:
+        return node.html or ""
+
+    def tag(self, node: Match) -> str:
+        return node.tag or ""
+
+    def attributes(self, node: Match) -> dict[str, str]:
+        return {name: value or "" for name, value in node.attributes.items()}
+
+    def parent(self, node: Match) -> Match | None:
+        above = node.parent
+        return above if above is not None and above.is_element_node else None
+
+    def remove_namespaces(self, *, keep_prefixed: bool = False) -> None:
+        """Queries see none in HTML."""
+
+    @cached_property
+    def _mirror(self) -> Mirror:
+        from crawld.selector.mirror import Mirror
+
+        return Mirror(self.root)
+
+    def _select(self, node: LexborNode, query: css.Query) -> list[Match]:
+        nested = node is not self.root
+        selectors = [branch.within if nested else branch.anywhere for branch in query.branches]
+        # `+ dd` reaches the siblings of the node, so the search starts above it.
+        top = (self.parent(node) or node) if query.names_scope and _reaches_out(query) else node
+        marks = [
+            (holder, f"{css.CONTAINS_MARK}{number}")
+            for number, needle in enumerate(query.needles)
+            for holder in _holders(top, needle)
+        ]
+        if any(css.SCOPE_MARK in selector for selector in selectors):
+            marks.append((node, css.SCOPE_MARK))
+        for element, mark in marks:
+            element.attrs[mark] = ""
+        try:
+            found = [_matcher.engine.find(selector, top) for selector in selectors]
+        finally:
+            for element, mark in marks:
+                del element.attrs[mark]
+        if len(found) == 1 and (len(found[0]) < 2 or not query.branches[0].text):
+            return _parts(query.branches[0], found[0])
+        return list(_in_document_order(top, query.branches, found))
+
+
+def _reaches_out(query: css.Query) -> bool:
+    return any("+" in branch.anywhere or "~" in branch.anywhere for branch in query.branches)
+
+
+def _holders(top: LexborNode, needle: str) -> Iterator[LexborNode]:
+    pending = [top]
+    while pending:
+        node = pending.pop()
+        if node.is_element_node and needle in node.text():
+            yield node
+            pending.extend(node.iter())
+
+
+def _attribute(node: LexborNode, name: str) -> str | None:
+    attributes = node.attributes
+    if name not in attributes:
+        name = name.lower()
+    return attributes[name] or "" if name in attributes else None
+
+
+def _parts(branch: css.Branch, nodes: list[LexborNode]) -> list[Match]:
+    if branch.attribute:
+        values = (_attribute(node, branch.attribute) for node in nodes)
+        return [value for value in values if value is not None]
+    if branch.text:
+        return [text.text_content for node in nodes for text in _text_nodes(branch, node)]
+    return nodes
+
+
+def _text_nodes(branch: css.Branch, node: LexborNode) -> Iterator[LexborNode]:
+    below = node.traverse if branch.text == "all" else node.iter
+    return (child for child in below(include_text=True) if child.is_text_node)
+
+
+def _in_document_order(
+    top: LexborNode, branches: tuple[css.Branch, ...], found: list[list[LexborNode]]
+) -> Iterator[Match]:
+    wanted: dict[int, dict[str, Match]] = {}
+    for branch, nodes in zip(branches, found, strict=True):
+        for node in nodes:
+            if branch.text:
+                for text in _text_nodes(branch, node):
+                    wanted[text.mem_id] = {"": text.text_content}
+            else:
+                for part in _parts(branch, [node]):
+                    wanted.setdefault(node.mem_id, {})[branch.attribute] = part
+    for node in top.traverse(include_text=True):
+        if not wanted:
+            return
+        if parts := wanted.pop(node.mem_id, None):
+            yield from parts.values()
+
+
+def check_css(query: str) -> None:
+    """Raises ValueError, with the cause, unless this is a CSS selector."""
+    document = HtmlDocument(b"")
+    document.css(document.root, query)
