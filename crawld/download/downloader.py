@@ -1,0 +1,144 @@
+"""Requests in, responses out: one transfer each, with no redirects, retries or decoding."""
+
+from __future__ import annotations
+
+import ssl
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pycurl
+from twisted.internet.defer import Deferred, fail
+
+from crawld.clock import Reactor
+from crawld.download.pump import Ended, Pump
+from crawld.download.transfer import Transfer
+from crawld.exceptions import DownloadError
+from crawld.request import Request
+from crawld.response import Response
+
+if TYPE_CHECKING:
+    from crawld.config import Job
+
+SPARE_CONNECTIONS = 128  # kept alive beyond the most transfers that have run at once
+
+
+@dataclass(slots=True)
+class _Fetch:
+    transfer: Transfer
+    result: Deferred[Response]
+    on_send: Callable[[], object] | None
+
+
+class Downloader:
+    """A job's connections. It sets no limit on transfers at once; that is the engine's part."""
+
+    def __init__(self, reactor: Reactor, job: Job) -> None:
+        self._reactor = reactor
+        self._http = job.http
+        self._pump: Pump | None = None  # it holds descriptors, so it waits for the first request
+        self._options: dict[int, Any] = {}
+        self._idle: list[Transfer] = []
+        self._active: dict[pycurl.Curl, _Fetch] = {}
+        self._just_sent: list[Transfer] = []
+        self._closed = False
+
+    def fetch(
+        self, request: Request, on_send: Callable[[], object] | None = None
+    ) -> Deferred[Response]:
+        """Fails with DownloadError, or IgnoreRequest for an unwanted body. It can be cancelled."""
+        if self._closed:
+            return fail(DownloadError("the downloader is closed", "closed"))
+        pump = self._pump or self._open()
+        transfer = self._idle.pop() if self._idle else self._new_transfer(pump)
+        try:
+            transfer.prepare(
+                request,
+                request.meta.get("download_timeout") or self._http.timeout,
+                request.meta.get("download_maxsize") or self._http.max_size,
+            )
+        except Exception as error:
+            self._idle.append(transfer)
+            return fail(error)
+        result: Deferred[Response] = Deferred(lambda _: self._cancel(transfer, result))
+        self._active[transfer.curl] = _Fetch(transfer, result, on_send)
+        pump.add(transfer.curl)
+        return result
+
+    async def close(self) -> None:
+        """Cancels the transfers in flight and closes every connection."""
+        self._closed = True
+        for fetch in list(self._active.values()):
+            fetch.result.cancel()
+        while self._idle:
+            self._idle.pop().curl.close()
+        if self._pump is not None:
+            self._pump.close()
+            self._pump = None
+
+    def _open(self) -> Pump:
+        sessions = pycurl.CurlShare()
+        sessions.setopt(pycurl.SH_SHARE, pycurl.LOCK_DATA_SSL_SESSION)
+        self._options = {
+            pycurl.SHARE: sessions,
+            pycurl.PROTOCOLS: pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS,
+            pycurl.PROXY: "",  # these two would otherwise come from the environment
+            pycurl.NOPROXY: "",
+            pycurl.USERAGENT: "",
+            pycurl.NOSIGNAL: True,
+            pycurl.PATH_AS_IS: True,
+            pycurl.HTTP_CONTENT_DECODING: False,
+            **self._trust(),
+        }
+        self._pump = Pump(self._reactor, self._on_step)
+        return self._pump
+
+    def _trust(self) -> dict[int, Any]:
+        system = ssl.get_default_verify_paths()
+        bundle = self._http.ca_file or system.cafile
+        # libcurl keeps a parsed bundle between connections only if no directory is named too.
+        file, directory = (str(bundle).encode(), None) if bundle else (None, system.capath)
+        verify = self._http.verify
+        return {
+            pycurl.CAINFO: file,
+            pycurl.CAPATH: directory,
+            pycurl.SSL_VERIFYPEER: verify,
+            pycurl.SSL_VERIFYHOST: 2 * verify,
+            pycurl.PROXY_CAINFO: file,
+            pycurl.PROXY_CAPATH: directory,
+            pycurl.PROXY_SSL_VERIFYPEER: verify,
+            pycurl.PROXY_SSL_VERIFYHOST: 2 * verify,
+        }
+
+    def _new_transfer(self, pump: Pump) -> Transfer:
+        pump.keep_connections(len(self._active) + 1 + SPARE_CONNECTIONS)
+        return Transfer(self._options, self._just_sent.append)
+
+    def _release(self, transfer: Transfer) -> None:
+        transfer.clear()
+        self._idle.append(transfer)
+
+    def _cancel(self, transfer: Transfer, result: Deferred[Response]) -> None:
+        fetch = self._active.get(transfer.curl)
+        if self._pump is not None and fetch is not None and fetch.result is result:
+            del self._active[transfer.curl]
+            self._pump.remove(transfer.curl)
+            self._release(transfer)
+
+    def _on_step(self, ended: Ended) -> None:
+        # The books are settled before anyone is told, as they may fetch, cancel or close.
+        sent = [self._active[transfer.curl].on_send for transfer in self._just_sent]
+        self._just_sent.clear()
+        outcomes = []
+        for curl, error_number, detail in ended:
+            fetch = self._active.pop(curl)
+            outcomes.append((fetch.result, fetch.transfer.outcome(error_number, detail)))
+            self._release(fetch.transfer)
+        for on_send in sent:
+            if on_send is not None:
+                on_send()
+        for result, outcome in outcomes:
+            if isinstance(outcome, Response):
+                result.callback(outcome)
+            else:
+                result.errback(outcome)

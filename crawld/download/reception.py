@@ -1,0 +1,78 @@
+"""A response as it arrives, line by line and chunk by chunk. No I/O happens here."""
+
+import re
+
+from crawld.download.errors import MAX_HEADER_SIZE, body_too_large, headers_too_large
+from crawld.exceptions import IgnoreRequest
+from crawld.headers import Headers
+from crawld.request import Request
+
+_DOCUMENT = re.compile(
+    rb"text/|application/([\w.-]+\+|x-)?(json|ndjson|xml|xhtml|javascript)\b|(?![\w-]+/)", re.I
+)
+_REDIRECTS = frozenset({301, 302, 303, 307, 308})
+
+
+class Reception:
+    """`add_line` and `add_chunk` raise DownloadError or IgnoreRequest to end the transfer."""
+
+    __slots__ = (
+        "_header_size",
+        "_max_size",
+        "_request",
+        "_size",
+        "chunks",
+        "has_headers",
+        "headers",
+        "protocol",
+        "status",
+    )
+
+    def __init__(self, request: Request, max_size: int) -> None:
+        self._request = request
+        self._max_size = max_size
+        self._header_size = self._size = self.status = 0
+        self.protocol = ""
+        self.headers = Headers()
+        self.has_headers = False
+        self.chunks: list[bytes] = []
+
+    @property
+    def is_redirect(self) -> bool:
+        return self.has_headers and self.status in _REDIRECTS and "Location" in self.headers
+
+    def add_line(self, line: bytes) -> None:
+        self._header_size += len(line)
+        if self._header_size > MAX_HEADER_SIZE:
+            raise headers_too_large()
+        if self.has_headers:
+            return  # a trailer
+        if not self.status:  # libcurl has checked the form of the status line
+            protocol, status = line.split(None, 2)[:2]
+            self.protocol, self.status = protocol.decode(), int(status[:3])
+            return
+        name, colon, value = line.partition(b":")
+        if colon:
+            self.headers.appendlist(name.strip(), value.strip())
+        elif self.status < 200:  # the end of an interim reply, such as 103 Early Hints
+            self.status, self.headers = 0, Headers()
+        elif line.isspace():
+            self.has_headers = True
+            self._judge_headers()
+
+    def add_chunk(self, chunk: bytes) -> None:
+        self._size += len(chunk)
+        if self._size > self._max_size:
+            raise body_too_large(self._max_size)
+        self.chunks.append(chunk)
+
+    def _judge_headers(self) -> None:
+        if self._request.method == "HEAD" or self.status in (204, 304):
+            return
+        if self.status < 300 and self._request.meta.get("documents_only"):
+            content_type = self.headers.get(b"Content-Type", b"")
+            if not _DOCUMENT.match(content_type):
+                raise IgnoreRequest(f"not a document: {self.headers.text('Content-Type')}")
+        length = self.headers.get(b"Content-Length", b"")
+        if length.isdigit() and float(length) > self._max_size:
+            raise body_too_large(self._max_size)

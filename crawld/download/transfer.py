@@ -1,0 +1,148 @@
+"""One libcurl handle, which carries one request after another."""
+
+import socket
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pycurl
+
+from crawld.download import outgoing
+from crawld.download.addresses import is_public
+from crawld.download.errors import curl_error, private_address
+from crawld.download.reception import Reception
+from crawld.exceptions import DownloadError
+from crawld.request import Request
+from crawld.response import Response
+
+CONNECT_TIMEOUT = 15.0
+
+_ABORT = -1  # from a header or write callback: any count but the one given
+
+
+class Transfer:
+    """Options stay on the handle between requests, so only those that differ are set."""
+
+    def __init__(self, options: Mapping[int, Any], sending: Callable[["Transfer"], None]) -> None:
+        self.curl = pycurl.Curl()
+        callbacks = {
+            pycurl.OPENSOCKETFUNCTION: self._open_socket,
+            pycurl.PREREQFUNCTION: self._before_sending,
+            pycurl.HEADERFUNCTION: self._on_line,
+            pycurl.WRITEFUNCTION: self._on_chunk,
+        }
+        for option, value in {**options, **callbacks}.items():
+            self.curl.setopt(option, value)
+        self._sending = sending
+        self._timeout: float | None = None
+        self._proxy: str | None = None
+        self._headers: list[bytes] = []
+        self._is_plain_get = True
+        self._reception: Reception | None = None  # None until the request goes out
+        self._refusal: Exception | None = None
+
+    def prepare(self, request: Request, timeout: float, max_size: int) -> None:
+        outgoing.check(request)
+        setopt, attempt = self.curl.setopt, request.attempt
+        setopt(pycurl.URL, request.url)
+        if (headers := outgoing.header_lines(request)) != self._headers:
+            setopt(pycurl.HTTPHEADER, headers or None)
+            self._headers = headers
+        if timeout != self._timeout:
+            setopt(pycurl.TIMEOUT_MS, max(1, round(timeout * 1000)))
+            setopt(pycurl.CONNECTTIMEOUT_MS, max(1, round(min(timeout, CONNECT_TIMEOUT) * 1000)))
+            self._timeout = timeout
+        if attempt.proxy != self._proxy:
+            setopt(pycurl.PROXY, outgoing.proxy_url(attempt.proxy).encode())
+            self._proxy = attempt.proxy
+        is_plain_get = request.method == "GET" and not request.body
+        if not (is_plain_get and self._is_plain_get):
+            self._set_method(request.method, request.body)
+            self._is_plain_get = is_plain_get
+        self._request = request
+        self._max_size = max_size
+        # With a proxy, the peer is the proxy, which the operator chose.
+        self._any_peer = attempt.allow_private or bool(attempt.proxy)
+        self._started = time.monotonic()
+
+    def outcome(self, error_number: int, detail: str) -> Response | Exception:
+        request, reception = self._request, self._reception
+        in_body = reception is not None and reception.has_headers
+        if reception is None or not in_body or (error_number and not reception.is_redirect):
+            return self._refusal or curl_error(
+                error_number or pycurl.E_PARTIAL_FILE,
+                detail or ("" if error_number else "the headers did not end"),
+                in_body=in_body,
+                at_proxy=bool(self._proxy) and reception is None,
+            )
+        request.meta["download_latency"] = self._latency
+        return Response(
+            request.url,
+            reception.status,
+            reception.headers,
+            b"" if error_number else b"".join(reception.chunks),  # a redirect needs no body
+            request,
+            ip_address=self._peer,
+            protocol=reception.protocol,
+        )
+
+    def clear(self) -> None:
+        """Lets go of the body, and makes ready for the next request."""
+        self._reception = self._refusal = None
+
+    def _set_method(self, method: str, body: bytes) -> None:
+        setopt = self.curl.setopt
+        setopt(pycurl.HTTPGET, True)
+        if method == "HEAD":
+            setopt(pycurl.NOBODY, True)
+        elif body or method in ("POST", "PUT", "PATCH"):
+            setopt(pycurl.POSTFIELDS, body)
+        setopt(pycurl.CUSTOMREQUEST, method)
+
+    # libcurl's callbacks. pycurl would print and swallow an exception, so it is kept instead.
+
+    def _open_socket(self, _purpose: int, peer: Any) -> socket.socket | int:
+        address = peer.addr[0]
+        if not (self._any_peer or is_public(address)):
+            self._refusal = private_address(address)
+            return pycurl.SOCKET_BAD
+        try:
+            return socket.socket(peer.family, peer.socktype, peer.protocol)
+        except OSError as error:
+            message = f"could not open a socket ({error.strerror})"
+            self._refusal = DownloadError(message, "connect", retryable=True)
+            return pycurl.SOCKET_BAD
+
+    def _before_sending(self, address: str, *_: object) -> int:
+        # A pooled connection skips _open_socket, and may have been opened for a freer request.
+        if not (self._any_peer or is_public(address)):
+            self._refusal = private_address(address)
+            return pycurl.PREREQFUNC_ABORT
+        if self._reception is None:  # libcurl sends again if a pooled connection proves dead
+            self._sending(self)
+        self._refusal = None  # of another of the host's addresses
+        self._peer = address
+        self._reception = Reception(self._request, self._max_size)
+        return pycurl.PREREQFUNC_OK
+
+    def _on_line(self, line: bytes) -> int | None:
+        reception = self._reception
+        if reception is None:
+            return None  # a proxy's answer to CONNECT
+        if not reception.status:
+            self._latency = time.monotonic() - self._started
+        try:
+            reception.add_line(line)
+        except Exception as refusal:
+            self._refusal = refusal.with_traceback(None)
+            return _ABORT
+        return None
+
+    def _on_chunk(self, chunk: bytes) -> int | None:
+        assert self._reception is not None
+        try:
+            self._reception.add_chunk(chunk)
+        except DownloadError as refusal:
+            self._refusal = refusal.with_traceback(None)
+            return _ABORT
+        return None
