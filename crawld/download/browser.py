@@ -1,0 +1,186 @@
+"""Headless Chromium, run by Playwright on a thread of its own."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from playwright.async_api import Browser as Chromium
+from playwright.async_api import Error as BrowserError
+from playwright.async_api import Playwright, async_playwright
+from twisted.internet.defer import Deferred, DeferredSemaphore
+
+from crawld.clock import Reactor
+from crawld.download.tab import Tab
+from crawld.exceptions import DownloadError
+from crawld.request import Request
+from crawld.response import Response
+
+Result = TypeVar("Result")
+Download = Callable[[Request], Awaitable[Response]]
+
+MAX_TABS = 4
+CLOSE_TIMEOUT = 10.0
+
+# Requests are answered by the crawler. These stop whatever slips past, such as a preconnect.
+_NO_NETWORK = (
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--no-proxy-server",
+    "--disable-background-networking",
+    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--disable-features=MediaRouter",
+)
+
+
+class Browser:
+    """`render` and `close` are called on the reactor; the coroutines below them run off it."""
+
+    def __init__(self, reactor: Reactor, executable: str, log: logging.Logger) -> None:
+        self._reactor = reactor
+        self._executable = executable
+        self._log = log
+        self._free_tabs = DeferredSemaphore(MAX_TABS)
+        self._playwright: Playwright | None = None
+        self._chromium: Chromium | None = None
+        self._sandbox = True
+        self._launching = asyncio.Lock()
+        self._renders: set[asyncio.Task[Any]] = set()
+        self._closed = False
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._serve, name="browser", daemon=True).start()
+
+    async def render(self, page: Response, download: Download, timeout: float) -> Response:
+        """The page after its scripts have run. `download` answers all that they ask for."""
+
+        async def ask_reactor(request: Request) -> Response:
+            return await self._on_reactor(download, request)
+
+        async with self._free_tabs:
+            if self._closed:
+                raise DownloadError("the browser is closed", "closed")
+            return await self._off_reactor(self._render(lambda: Tab(page, ask_reactor, timeout)))
+
+    async def close(self) -> None:
+        self._closed = True
+        try:
+            await self._off_reactor(self._shut_down())
+        finally:
+            self._loop.call_soon_threadsafe(self._loop.stop)
+
+    # Between the two threads. Cancelling on either side reaches the other.
+
+    def _off_reactor(self, work: Coroutine[Any, Any, Result]) -> Deferred[Result]:
+        running = asyncio.run_coroutine_threadsafe(work, self._loop)
+        result: Deferred[Result] = Deferred(lambda _: _cancel(running))
+
+        def report() -> None:
+            if result.called:
+                return
+            if running.cancelled():
+                result.cancel()
+            elif error := running.exception():
+                result.errback(error)
+            else:
+                result.callback(running.result())
+
+        running.add_done_callback(lambda _: self._reactor.callFromThread(report))
+        return result
+
+    def _on_reactor(self, download: Download, request: Request) -> asyncio.Future[Response]:
+        answer: Future[Response] = Future()
+
+        async def relay() -> None:
+            try:
+                response = await download(request)
+            except Exception as error:
+                if answer.set_running_or_notify_cancel():
+                    answer.set_exception(error)
+            else:
+                if answer.set_running_or_notify_cancel():
+                    answer.set_result(response)
+
+        def begin() -> None:
+            running = Deferred.fromCoroutine(relay())
+            answer.add_done_callback(lambda _: self._reactor.callFromThread(running.cancel))
+
+        self._reactor.callFromThread(begin)
+        return asyncio.wrap_future(answer)
+
+    # On the browser's thread.
+
+    def _serve(self) -> None:
+        with contextlib.closing(self._loop):
+            self._loop.run_forever()
+
+    async def _render(self, new_tab: Callable[[], Tab]) -> Response:
+        if task := asyncio.current_task():
+            self._renders.add(task)
+            task.add_done_callback(self._renders.discard)
+        try:
+            with contextlib.suppress(BrowserError):  # a crash may be another tab's doing
+                return await new_tab().load(await self._living_chromium())
+            return await new_tab().load(await self._living_chromium())
+        except BrowserError as error:
+            raise DownloadError(f"the browser failed ({_first_line(error)})", "render") from None
+
+    async def _living_chromium(self) -> Chromium:
+        # Shielded: a launch that is cancelled halfway would leave a process that nothing closes.
+        return await asyncio.shield(self._launch_if_needed())
+
+    async def _launch_if_needed(self) -> Chromium:
+        async with self._launching:
+            if self._chromium is not None and self._chromium.is_connected():
+                return self._chromium
+            if self._chromium is not None:
+                self._log.warning("The browser died; starting another")
+            await self._stop_processes()
+            self._playwright = await async_playwright().start()
+            try:
+                self._chromium = await self._launch(self._playwright, self._sandbox)
+            except BrowserError:
+                if not self._sandbox:
+                    raise
+                self._chromium = await self._launch(self._playwright, sandbox=False)
+                self._sandbox = False
+                self._log.warning(
+                    "Chromium runs without its sandbox, which needs user namespaces and a user "
+                    "other than root"
+                )
+            return self._chromium
+
+    async def _launch(self, playwright: Playwright, sandbox: bool) -> Chromium:
+        return await playwright.chromium.launch(
+            executable_path=self._executable,
+            args=_NO_NETWORK,
+            chromium_sandbox=sandbox,
+            handle_sigint=False,  # signals are for the crawler, which then closes the browser
+            handle_sigterm=False,
+            handle_sighup=False,
+        )
+
+    async def _shut_down(self) -> None:
+        for render in self._renders:
+            render.cancel()
+        await asyncio.gather(*self._renders, return_exceptions=True)
+        async with self._launching:
+            await self._stop_processes()
+
+    async def _stop_processes(self) -> None:
+        playwright, self._playwright, self._chromium = self._playwright, None, None
+        if playwright is not None:
+            with contextlib.suppress(BrowserError, TimeoutError):
+                await asyncio.wait_for(playwright.stop(), CLOSE_TIMEOUT)  # Chromium ends with it
+
+
+def _cancel(future: Future[Any]) -> None:
+    future.cancel()
+
+
+def _first_line(error: BrowserError) -> str:
+    return error.message.partition("\n")[0]

@@ -1,0 +1,116 @@
+"""Runs the scripts of pages that ask for `render`, and passes on what the browser then shows."""
+
+from __future__ import annotations
+
+import importlib.util
+import shutil
+from typing import TYPE_CHECKING, Self
+
+from crawld import signals
+from crawld.download.errors import body_too_large
+from crawld.exceptions import DownloadError, describe
+from crawld.lru import LRU
+from crawld.request import Request
+from crawld.response import Response
+
+if TYPE_CHECKING:
+    from collections.abc import Awaitable
+
+    from crawld.crawler import Crawler
+    from crawld.download.browser import Browser
+
+PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+KEPT_ASSETS = 128
+KEPT_ASSET_BYTES = 32 * 1024 * 1024
+
+
+class Render:
+    """The page is fetched as any other, and so is all that the browser then asks for.
+
+    Scope, robots.txt, delays, cookies and proxies therefore hold without the browser knowing.
+    """
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._browser: Browser | None = None
+        # Every page of a site wants the same scripts, and each fetch costs the host's delay.
+        self._assets: LRU[str, Response] = LRU(KEPT_ASSETS)
+        self._asset_bytes = 0
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        render = cls(crawler)
+        crawler.signals.connect(render.close, signals.spider_closed)
+        return render
+
+    def process_response(
+        self, request: Request, response: Response
+    ) -> Response | Awaitable[Response]:
+        meta = request.meta
+        if (meta.get("render") or meta.get("wait_for")) and self._will_be_read(response):
+            return self._render(response)
+        return response
+
+    async def close(self) -> None:
+        browser, self._browser = self._browser, None
+        if browser is not None:
+            await browser.close()
+
+    def _will_be_read(self, response: Response) -> bool:
+        meta, status = response.meta, response.status
+        accepted = meta.get("handle_httpstatus_list", self._crawler.spider.handle_httpstatus_list)
+        wanted = status < 300 or status in accepted or meta.get("handle_httpstatus_all")
+        return bool(wanted and not 300 <= status < 400 and response.body and response.is_html)
+
+    async def _render(self, page: Response) -> Response:
+        http = self._crawler.settings.http
+        if self._browser is None:
+            self._browser = self._open_browser()
+        timeout = page.meta.get("download_timeout") or http.timeout
+        rendered = await self._browser.render(page, self._download, timeout)
+        if len(rendered.body) > (max_size := page.meta.get("download_maxsize") or http.max_size):
+            raise body_too_large(max_size)
+        self._crawler.stats.inc_value("render/page_count")
+        return rendered
+
+    def _open_browser(self) -> Browser:
+        if importlib.util.find_spec("playwright") is None:
+            raise DownloadError("render needs Playwright: pip install 'crawld[browser]'", "render")
+        named = self._crawler.settings.http.browser
+        candidates = [str(named)] if named else PROGRAMS
+        executable = next(filter(None, map(shutil.which, candidates)), None)
+        if executable is None:
+            raise DownloadError(
+                f"render needs Chromium, and {candidates[0]!r} was not found; install it, or give "
+                "its path in [http] browser",
+                "render",
+            )
+        from crawld.download.browser import Browser
+
+        return Browser(self._crawler.reactor, executable, self._crawler.log)
+
+    async def _download(self, request: Request) -> Response:
+        is_asset = request.meta["browser"] in ("script", "stylesheet")
+        if is_asset:
+            if kept := self._assets.get(request.url):
+                return kept
+            request.meta["any_host"] = True  # few sites work without their CDN
+        self._crawler.stats.inc_value("render/request_count")
+        try:
+            response: Response = await self._crawler.engine.download(request)
+        except Exception as error:
+            self._crawler.stats.inc_value("render/request_failed_count")
+            self._crawler.log.debug("The browser did not get %s: %s", request.url, describe(error))
+            raise
+        if is_asset:
+            self._keep(request.url, response)
+        return response
+
+    def _keep(self, url: str, asset: Response) -> None:
+        rules = asset.headers.text("Cache-Control")
+        if asset.status != 200 or "no-store" in rules or "no-cache" in rules:
+            return
+        if self._asset_bytes + len(asset.body) > KEPT_ASSET_BYTES:
+            self._assets, self._asset_bytes = LRU(KEPT_ASSETS), 0
+        self._assets[url] = asset
+        self._asset_bytes += len(asset.body)
