@@ -1,0 +1,21 @@
+"""Options that several commands share. Each gives a Path, or None when it is left out."""
+
+from pathlib import Path
+
+import click
+
+_DIRECTORY = click.Path(file_okay=False, path_type=Path)
+
+config_option = click.option(
+    "--config",
+    type=_DIRECTORY,
+    metavar="DIR",
+    help="The directory of job files. [default: $CRAWLD_CONFIG, ./etc or /etc/crawld]",
+)
+state_option = click.option(
+    "--state",
+    type=_DIRECTORY,
+    metavar="DIR",
+    help="Where queues, items and logs are kept. [default: $CRAWLD_STATE, state_dir in "
+    "crawld.toml, or ~/.local/state/crawld]",
+)

@@ -1,0 +1,144 @@
+"""A TOML file as it was written, and problems placed at its lines."""
+
+from __future__ import annotations
+
+import json
+import re
+import stat
+import tomllib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from crawld.config.key_lines import KeyPath, key_lines
+from crawld.exceptions import ConfigError
+
+MAX_FILE_BYTES = 1 << 20
+MAX_NESTING = 32
+
+_PLACE = re.compile(r" \(at (?:line (\d+), column (\d+)|end of document)\)$")
+
+
+class Problem(NamedTuple):
+    path: KeyPath
+    message: str
+
+
+@dataclass(frozen=True)
+class Document:
+    label: str  # how messages name it
+    data: dict[str, Any]
+    text: str = ""
+
+    def __post_init__(self) -> None:
+        if _nests_deeper(self.data, MAX_NESTING):
+            raise _too_deep(self.label)
+
+    @classmethod
+    def read(cls, path: Path) -> Document:
+        try:
+            text = read_text(path, MAX_FILE_BYTES)
+        except ValueError as error:
+            raise ConfigError(f"{path}: {error}") from None
+        try:
+            return cls(str(path), tomllib.loads(text), text)
+        except RecursionError:
+            raise _too_deep(str(path)) from None
+        except ValueError as error:
+            raise ConfigError(f"{path}:{_syntax_error(str(error), text)}") from None
+
+    def written(self, path: KeyPath) -> tuple[KeyPath, KeyPath]:
+        """A path into the models, split into the part that is in the file and the rest."""
+        node: Any = self.data
+        found: KeyPath = ()
+        for position, step in enumerate(path):
+            if isinstance(node, dict) and step in node:
+                node = node[step]
+            elif isinstance(node, list | tuple) and step in range(len(node)):
+                node = node[int(step)]
+            elif step == 0 and not isinstance(node, list):
+                continue  # a list of one, written as the value alone
+            else:
+                return found, path[position:] if isinstance(node, dict) else ()
+            found += (step,)
+        return found, ()
+
+    def place(self, problem: Problem) -> tuple[int, str]:
+        """The line of a problem (0 if it has none), and its message in full."""
+        found, missing = self.written(problem.path)
+        line = self._lines.get(found, 0)
+        parts = (f"{self.label}:{line}" if line else self.label, _dotted(found + missing))
+        return line, ": ".join(filter(None, (*parts, problem.message)))
+
+    @cached_property
+    def _lines(self) -> dict[KeyPath, int]:
+        return key_lines(self.text)
+
+
+def read_text(path: Path, limit: int) -> str:
+    """A small UTF-8 file. Raises ValueError with the cause."""
+    try:
+        # Opening a named pipe would wait for ever.
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise ValueError("is not a regular file")
+        with path.open("rb") as file:
+            content = file.read(limit + 1)
+    except OSError as error:
+        raise ValueError(f"cannot be read: {error.strerror}") from None
+    if len(content) > limit:
+        raise ValueError(f"is larger than the limit of {limit:,} bytes")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"is not UTF-8 text (line {line}); save it as UTF-8") from None
+
+
+def _syntax_error(message: str, text: str) -> str:
+    lines = text.rstrip("\n").split("\n")
+    place = _PLACE.search(message)
+    number = min(int(place[1]), len(lines)) if place and place[1] else len(lines)
+    column = f" (column {place[2]})" if place and place[2] else ""
+    cause = _PLACE.sub("", message)
+    return f"{number}: not valid TOML: {cause}{column}{_advice(cause, lines[number - 1])}"
+
+
+def _advice(cause: str, line: str) -> str:
+    """The line itself is never shown, because it may hold a password."""
+    if "\0" in line:
+        return "; the file holds NUL bytes, as UTF-16 does: save it as UTF-8"
+    if "\r" in line.removesuffix("\r"):
+        return "; lines must end with LF or CRLF, not CR alone"
+    if "Unescaped" in cause or "hex value" in cause:
+        return r"; put text with backslashes in single quotes, as in '\d+'"
+    if lookalike := re.search("[“”‘’＝，［］｛｝\u00a0\u3000\u200b\ufeff]", line):
+        return f"; the line holds {lookalike[0]!r}, where TOML needs plain ASCII punctuation"
+    if cause == "Invalid value" or cause.startswith("Expected newline"):
+        return '; text needs quotes, as in delay = "2s"'
+    if cause.startswith("Invalid initial character for a key") and line.rstrip()[-1:] in "{,":
+        return "; a { table } must be on one line, with no comma after its last key"
+    if cause.startswith("Invalid") and re.match(r"\s*\[*[\w.]*[^\x00-\x7f]", line):
+        return '; a key that is not ASCII needs quotes, as in "标题" = "h1"'
+    return ""
+
+
+def _dotted(path: KeyPath) -> str:
+    def spell(step: str | int) -> str:
+        if isinstance(step, int):
+            return f"[{step + 1}]"
+        plain = re.fullmatch(r"[\w-]+", step)
+        return "." + (step if plain else json.dumps(step, ensure_ascii=not step.isprintable()))
+
+    return "".join(map(spell, path)).removeprefix(".")
+
+
+def _nests_deeper(value: object, levels: int) -> bool:
+    if not isinstance(value, dict | list | tuple):
+        return False
+    members = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_nests_deeper(member, levels - 1) for member in members)
+
+
+def _too_deep(label: str) -> ConfigError:
+    return ConfigError(f"{label}: tables and lists nest deeper than the limit of {MAX_NESTING}")

@@ -1,0 +1,109 @@
+"""A job file as a whole."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import PrivateAttr
+
+from crawld.config.fetching import Http, Login, Scope
+from crawld.config.modules import load_object
+from crawld.config.pages import Page, Start
+from crawld.config.results import Checks, Limits, Log, Output
+from crawld.config.table import REQUIRED, Many, Shorthand, Table, key
+from crawld.config.values import (
+    Flag,
+    Line,
+    Option,
+    Positive,
+    ReadableFile,
+    Reference,
+    Revisit,
+    Timetable,
+    Timezone,
+)
+from crawld.config.web_values import UrlPattern
+from crawld.config.writing import to_toml
+
+
+class Component(Table):
+    """A middleware, pipeline or extension."""
+
+    terse = True
+
+    use: Line = key(REQUIRED, '"module:Class", or the name of a built-in one')
+    options: dict[str, Option] = key({}, "Keyword arguments for the class; each may be a secret")
+    before: Line | None = key(None, "The name of the component that this one goes before")
+    after: Line | None = key(None, "The name of the component that this one goes after")
+    enabled: Flag = key(True, "false leaves it out, even if it is built in")
+
+
+Components = Many[Annotated[Component, Shorthand("use")]]
+
+
+class SharedKeys(Table):
+    """The keys of a job that crawld.toml may give defaults for."""
+
+    schedule: Timetable | None = key(None, 'Cron, "@daily" and its kin, or "every 15m"')
+    timezone: Timezone | None = key(None, "The time zone of cron and {today}; else the machine's")
+    overlap: Literal["skip", "queue"] = key("skip", "What becomes of a tick during a run")
+    enabled: Flag = key(True, "false parks the job")
+    revisit: Revisit = key("auto", "When a page that is done is fetched again")
+    emit: Literal["all", "changes"] = key("all", "Every item, or those new, changed or gone")
+    keep_runs: Positive | None = key(None, "How many runs' files to keep; else all")
+    fleet: Flag = key(False, "The daemons of a fleet crawl this job together")
+    scope: Scope = key({}, "Which URLs may be fetched")
+    http: Http = key({}, "Speed, manners and the details of requests")
+    login: Login | None = key(None, "A form to log in with")
+    limits: Limits = key({}, "What ends a run early")
+    checks: Checks = key({}, "What a run must achieve, or be marked as failed")
+    log: Log = key({}, "What a run writes to crawl.log and events.jsonl")
+    outputs: Many[Output] = key([], "Places that items are delivered to, besides items.jsonl")
+    middlewares: Components = key([], "Classes that see requests, responses and spider output")
+    pipelines: Components = key([], "Classes that see each item")
+    extensions: Components = key([], "Classes that listen to signals")
+
+
+class OwnKeys(Table):
+    """The keys that make a job what it is."""
+
+    start: Many[Annotated[Start, Shorthand("url")]] = key([], "URLs that every run begins with")
+    start_file: ReadableFile | None = key(None, "A file of URLs, one a line")
+    sitemaps: Many[UrlPattern] = key([], "Sitemap, sitemap index, RSS, Atom or robots.txt URLs")
+    spider: Reference | None = key(None, '"module:Class": a Python spider in place of [pages]')
+    pages: dict[Line, Page] = key({}, "The kinds of page; start URLs get the first")
+
+
+class Job(SharedKeys, OwnKeys):
+    """A crawld job file."""
+
+    _name: str = PrivateAttr("")
+    _folders: tuple[Path, ...] = PrivateAttr(())  # its own, then that of its defaults
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def base_dir(self) -> Path:
+        return self._folders[0]
+
+    @property
+    def crawl_hash(self) -> str:
+        """Changes when the sources, scope, pages or spider do."""
+        # Defaults are left out, so that a release with a new key does not rerun every job.
+        own = self.model_dump(include=set(OwnKeys.model_fields), exclude_defaults=True)
+        if self.start_file and self.start_file.is_relative_to(self.base_dir):
+            own["start_file"] = str(self.start_file.relative_to(self.base_dir))
+        scope = self.scope.model_dump(exclude_defaults=True)
+        text = json.dumps([own, scope, list(self.pages)], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def to_toml(self) -> str:
+        """The job with its defaults filled in and its secrets masked."""
+        return to_toml(self.dump())
+
+    def load(self, reference: str) -> Any:
+        """Imports "module:name", looking beside the job file first. Raises ConfigError."""
+        return load_object(reference, self._folders)

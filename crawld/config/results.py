@@ -1,0 +1,90 @@
+"""The tables that say when a run ends, whether it was good, and where its data goes."""
+
+import re
+from typing import Annotated, Literal, TypeAlias
+
+from crawld import signals
+from crawld.config.suggest import suggest
+from crawld.config.table import REQUIRED, Many, Parsed, Table, key, listed
+from crawld.config.values import TEXT, Count, Fraction, Line, Period, Positive
+from crawld.config.web_values import HeaderName, JobHeader, Webhook
+
+Format: TypeAlias = Literal["jsonl", "json", "csv", "sqlite", "warc", "webhook"]
+
+_SIGNALS = [name for name, value in vars(signals).items() if value == name]
+_EVENTS = [name for name in _SIGNALS if name != signals.update_telnet_vars]
+_CHATTY = re.compile("request_(?!failed)|spider_idle")
+_USUAL_EVENTS = [name for name in _EVENTS if not _CHATTY.match(name)]
+_LEVELS = ["debug", "info", "warning", "error"]
+
+
+def _events(value: object) -> list[str]:
+    names = listed(value)
+    for name in names:
+        if name not in (*_EVENTS, "all"):
+            raise ValueError(f"unknown signal {name!r}{suggest(name, [*_EVENTS, 'all'])}")
+    return list(_EVENTS) if "all" in names else names
+
+
+def _level(name: str) -> str:
+    if name.lower() not in _LEVELS:
+        raise ValueError(f"unknown level {name!r}{suggest(name, _LEVELS)}")
+    return name.lower()
+
+
+def _output_path(text: str) -> str:
+    if re.search(r"[{}\x00-\x1f]", re.sub(r"\{job\}|\{run\}", "", text)):
+        raise ValueError(f"{text!r} may hold {{job}} and {{run}}, and no other braces or controls")
+    if text.endswith("/"):
+        raise ValueError(f"{text!r} must name a file, not a directory")
+    return text
+
+
+_EVENT = {"enum": [*_EVENTS, "all"]}
+Events: TypeAlias = Annotated[
+    list[str], Parsed(_events, {"anyOf": [_EVENT, {"type": "array", "items": _EVENT}]})
+]
+Level: TypeAlias = Annotated[
+    str, Parsed(_level, {**TEXT, "enum": [*_LEVELS, *map(str.upper, _LEVELS)]})
+]
+OutputPath: TypeAlias = Annotated[str, Parsed(_output_path, TEXT)]
+
+
+class Limits(Table):
+    """What ends a run early. The next run inherits the queue, with fresh counters."""
+
+    pages: Positive | None = key(None, "The most pages in a run")
+    items: Positive | None = key(None, "The most items in a run")
+    errors: Positive | None = key(None, "The most failed pages in a run")
+    time: Period | None = key(None, "The longest that a run may take")
+    pages_per_host: Positive | None = key(None, "The most pages from one host in a run")
+
+
+class Checks(Table):
+    """What a run must achieve, or be marked as failed."""
+
+    min_items: Count | None = key(None, "The fewest items")
+    max_error_rate: Fraction | None = key(None, "The largest share of pages that fail, 0 to 1")
+    min_fill: dict[Line, Fraction] = key({}, "By field, the least share of items with a value")
+    max_drop: Fraction | None = key(None, "The largest fall in items since the last good run")
+
+
+class Log(Table):
+    """What a run writes to crawl.log and events.jsonl."""
+
+    level: Level = key("info", "The least level in crawl.log: debug, info, warning or error")
+    events: Events = key(_USUAL_EVENTS, 'The signals written to events.jsonl, or "all"')
+
+
+class Output(Table):
+    """A place that items are delivered to, besides items.jsonl."""
+
+    terse = True
+
+    format: Format = key(REQUIRED, "The kind of output")
+    path: OutputPath | None = key(None, "The file, under the job's directory; {job} and {run} work")
+    url: Webhook | None = key(None, "For a webhook: where items are posted; may be a secret")
+    headers: dict[HeaderName, JobHeader] = key({}, "For a webhook: headers; values may be secrets")
+    kinds: Many[Line] = key([], "Only the items of these page kinds; else all")
+    table: Line = key("items", "For SQLite: the table")
+    mode: Literal["append", "upsert"] = key("append", "For SQLite: add rows, or replace by key")

@@ -1,0 +1,75 @@
+"""crawld.toml: the daemon's settings."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import PrivateAttr
+
+from crawld.config.document import Document
+from crawld.config.table import Many, Table, key
+from crawld.config.values import AnyPath, Flag, Line, Period, Port, Positive, SecretText, Size
+
+
+class Console(Table):
+    """The telnet console."""
+
+    enabled: Flag = key(True, "Whether there is a console")
+    host: Line = key("127.0.0.1", "The address to listen on")
+    port: Port = key(6023, "The port to listen on; 0 takes a free one")
+    user: Line = key("crawld", "The user name")
+    password: SecretText | None = key(None, "The password; else generated into console.password")
+
+
+class Memory(Table):
+    """Bounds on the daemon's memory."""
+
+    warn: Size | None = key(None, "The size at which a warning is given")
+    limit: Size | None = key(None, "The size at which the daemon saves its work and restarts")
+    interval: Period = key("10s", "How often memory is measured")
+
+
+class Alerts(Table):
+    """Who is told when something goes wrong."""
+
+    urls: Many[SecretText] = key([], "Apprise URLs; each may be a secret")
+
+
+class Web(Table):
+    """The status page, with /metrics and /healthz."""
+
+    host: Line = key("127.0.0.1", "The address to listen on")
+    port: Port | None = key(None, "The port to listen on; without one there is no page")
+
+
+class Fleet(Table):
+    """Several daemons that crawl together."""
+
+    database: SecretText | None = key(None, "The PostgreSQL URL that they share; may be a secret")
+    lease: Period = key("30s", "How long a silent daemon keeps the work that it has taken")
+
+
+@dataclass(frozen=True, repr=False)
+class Defaults:
+    """[defaults] as written, with the file that is to blame for them."""
+
+    document: Document
+    base_dir: Path
+
+
+class DaemonSettings(Table):
+    """The settings of the crawld daemon."""
+
+    state_dir: AnyPath | None = key(None, "Where queues, items and logs are kept")
+    max_running: Positive = key(16, "The most jobs that run at once")
+    console: Console = key({}, "The telnet console")
+    memory: Memory = key({}, "Bounds on the daemon's memory")
+    alerts: Alerts = key({}, "Who is told when something goes wrong")
+    web: Web = key({}, "The status page, with /metrics and /healthz")
+    fleet: Fleet = key({}, "Several daemons that crawl together")
+
+    _defaults: Defaults | None = PrivateAttr(None)
+
+    @property
+    def defaults(self) -> Defaults | None:
+        """What `load_job` merges under each job."""
+        return self._defaults
