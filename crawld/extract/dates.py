@@ -1,0 +1,79 @@
+"""Dates as pages write them, turned into ISO 8601."""
+
+import contextlib
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+_LONGEST = 100
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d.*)?|\d{8}")
+_TIMESTAMP = re.compile(r"(\d{9,10}(?:\.\d+)?)|(\d{12,13})(?:\.0)?")
+_DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
+_YEAR_FIRST = re.compile(r"(?<!\d)\d{4}\s?[./年-]\s?\d\d?\s?[./月-]")
+_TIME_DIRECTIVE = re.compile(r"%[HIMSTXcR]")
+# Trying all 200 that dateparser knows would hold the process for seconds at the first non-date.
+_USUAL_LANGUAGES = ["en", "zh", "ja", "ko", "ru", "es", "fr", "de", "pt", "it", "ar"]
+
+
+def to_date(value: object, format: str | None = None, locale: str | None = None) -> str:
+    """ "2026-01-05"; with a time, "2026-01-05T09:30:00", and its offset if the page gives one."""
+    text = str(value).strip()
+    if len(text) > _LONGEST:
+        raise ValueError("it is too long for a date")
+    if format:
+        return _in_format(text, format, locale)
+    if _ISO.fullmatch(text):
+        with contextlib.suppress(ValueError):
+            return _iso(datetime.fromisoformat(text), has_time=len(text) > 10)
+    if stamp := _TIMESTAMP.fullmatch(text):
+        seconds = float(stamp[1]) if stamp[1] else int(stamp[2]) / 1000
+        return _iso(datetime.fromtimestamp(seconds, UTC), has_time=True)
+    if not locale and (parts := _DAY_AND_MONTH.search(text)):
+        first, second = int(parts[1]), int(parts[3])
+        if first != second and max(first, second) <= 12:
+            raise ValueError("day and month could be either way round; give format or locale")
+    order = {"DATE_ORDER": "YMD"} if _YEAR_FIRST.search(text) else {}
+    found = _parse(text, locale, None, REQUIRE_PARTS=["day", "month", "year"], **order)
+    return _iso(found.date_obj, has_time=found.period == "time")
+
+
+def _in_format(text: str, format: str, locale: str | None) -> str:
+    try:
+        moment = datetime.strptime(text, format)
+    except ValueError:
+        if not locale:
+            raise ValueError(f"it does not fit the format {format!r}") from None
+        moment = _parse(text, locale, [format], PARSERS=["custom-formats"]).date_obj
+    return _iso(moment, has_time=bool(_TIME_DIRECTIVE.search(format)))
+
+
+def _parse(text: str, locale: str | None, formats: list[str] | None, **settings: Any) -> Any:
+    from dateparser.date import DateDataParser
+
+    parser = DateDataParser(
+        languages=None if locale else _USUAL_LANGUAGES,
+        locales=[known_locale(locale)] if locale else None,
+        settings={"RETURN_TIME_AS_PERIOD": True, **settings},
+    )
+    try:
+        found = parser.get_date_data(text, formats)
+    except OverflowError:
+        raise ValueError("it is not a date") from None
+    if found.date_obj is None:
+        raise ValueError("it is not a date")
+    return found
+
+
+def known_locale(locale: str) -> str:
+    """dateparser's name for a locale. It calls a language's main region by the language alone."""
+    from dateparser.data.languages_info import language_locale_dict
+
+    name = locale.replace("_", "-")
+    language = name.partition("-")[0].lower()
+    if language not in language_locale_dict:
+        raise ValueError(f"{locale!r} is not a known locale; write one such as 'de' or 'en-GB'")
+    return name if name in language_locale_dict[language] else language
+
+
+def _iso(moment: datetime, *, has_time: bool) -> str:
+    return moment.isoformat(timespec="seconds") if has_time else moment.date().isoformat()

@@ -1,0 +1,109 @@
+"""Reads the fields of an item from a row."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+from crawld.config.pages import FieldRule
+from crawld.extract.convert import convert
+from crawld.extract.rows import Row
+from crawld.extract.templates import as_text
+from crawld.extract.values import Loader, RowFinder, ValueReader
+from crawld.stats import Stats
+
+_WARNINGS_PER_FIELD = 3
+
+
+class Tally:
+    """Counts what did not come out, so that a selector gone stale shows in the stats."""
+
+    def __init__(self, stats: Stats, log: logging.Logger) -> None:
+        self._stats = stats
+        self._log = log
+
+    def null(self, field: str) -> None:
+        self._stats.inc_value(f"fields/null/{field}")
+
+    def unconvertible(self, field: str, value: Any, cause: Exception, url: str) -> None:
+        key = f"fields/unconvertible/{field}"
+        self._stats.inc_value(key)
+        if self._stats.get_value(key) <= _WARNINGS_PER_FIELD:
+            self._log.warning("Field %s on %s: cannot read %.80r: %s", field, url, value, cause)
+
+
+class _Field:
+    def __init__(self, label: str, rule: FieldRule, load: Loader, tally: Tally) -> None:
+        self._label = label
+        self._rule = rule
+        self._tally = tally
+        self._reader = ValueReader(rule, load, many=rule.many or rule.join is not None)
+        self._rows = RowFinder(rule.each) if rule.each else None
+        self._names = ValueReader(rule.name, load, many=False) if rule.name else None
+
+    def read(self, row: Row, earlier: Mapping[str, Any]) -> Any:
+        rule = self._rule
+        value = self._table(self._rows, row, earlier) if self._rows else self._value(row, earlier)
+        if value is not None:
+            return value
+        self._tally.null(self._label)
+        if rule.default is not None:
+            return deepcopy(rule.default)  # a pipeline may change it
+        return [] if rule.many and rule.join is None and not rule.name else None
+
+    def _value(self, row: Row, earlier: Mapping[str, Any]) -> Any:
+        rule = self._rule
+        values = self._reader.read(row, earlier)
+        if rule.value is not None:
+            values = deepcopy(values)
+        if rule.type:
+            values = [one for value in values if (one := self._convert(value, row)) is not None]
+        if not values:
+            return None
+        if rule.join is not None:
+            return rule.join.join(map(as_text, values))
+        return values if rule.many else values[0]
+
+    def _convert(self, value: Any, row: Row) -> Any:
+        response = row.page.response
+        try:
+            return convert(value, self._rule, response)
+        except ValueError as cause:
+            self._tally.unconvertible(self._label, value, cause, response.url)
+            return None
+
+    def _table(self, finder: RowFinder, row: Row, earlier: Mapping[str, Any]) -> Any:
+        lines = finder.rows(row)
+        if not self._names:
+            return [self._value(line, earlier) for line in lines] or None
+        table: dict[str, Any] = {}
+        for line in lines:
+            for name in self._names.read(line, earlier):
+                label = as_text(name).rstrip(":： ")
+                if label and table.get(label) is None:
+                    table[label] = self._value(line, earlier)
+        return table or None
+
+
+class Fields:
+    """The `fields` of a kind, or the `carry` of a follow rule."""
+
+    def __init__(self, kind: str, rules: Mapping[str, FieldRule], load: Loader, tally: Tally):
+        self._fields = {
+            name: _Field(f"{kind}.{name}", rule, load, tally) for name, rule in rules.items()
+        }
+        self._required = [name for name, rule in rules.items() if rule.required]
+        self.wants_files = any(rule.type == "file" for rule in rules.values())
+
+    def read(self, row: Row, known: Mapping[str, Any]) -> dict[str, Any]:
+        """Templates may also name what is `known`."""
+        values: dict[str, Any] = {}
+        for name, field in self._fields.items():
+            values[name] = field.read(row, {**known, **values} if known else values)
+        return values
+
+    def missing(self, values: Mapping[str, Any]) -> list[str]:
+        """The required fields that have no value."""
+        return [name for name in self._required if values[name] is None or values[name] == []]

@@ -1,0 +1,205 @@
+"""Takes values from a source, and passes them through a rule's steps."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+from crawld.config.pages import Rows, ValueRule
+from crawld.extract.links import link_encoding
+from crawld.extract.rows import Element, JsonTree, Row, Value, find_json, select
+from crawld.extract.templates import Unfilled, as_text, fill, fill_url
+from crawld.selector import DocumentError
+
+Loader: TypeAlias = Callable[[str], Any]
+
+_LINK_TYPES = ("url", "file")
+
+
+def _searcher(expression: str) -> Callable[[Any], Any]:
+    import jmespath
+    from jmespath.exceptions import JMESPathTypeError
+
+    compiled = jmespath.compile(expression)
+
+    def search(data: Any) -> Any:
+        try:
+            return compiled.search(data)
+        except JMESPathTypeError:  # such as length() of a key that this page lacks
+            return None
+
+    return search
+
+
+class RowFinder:
+    """An `each`."""
+
+    def __init__(self, rule: Rows) -> None:
+        self._query = ("css", rule.css) if rule.css else ("xpath", rule.xpath or "")
+        self._search = _searcher(rule.json_) if rule.json_ else None
+
+    def rows(self, row: Row) -> list[Row]:
+        holders = [row]
+        if self._query[1]:
+            matches = select(row, *self._query)
+            holders = [m if isinstance(m, Element) else Value(row.page, m) for m in matches]
+        if not self._search:
+            return holders
+        rows: list[Row] = []
+        for holder in holders:
+            data = holder.data
+            if isinstance(data, str):
+                data = _json_or_none(data)
+            tree = JsonTree(data)
+            rows += [Value(row.page, one, tree) for one in _members(self._search(data))]
+        return rows
+
+
+class ValueReader:
+    """A rule's source, and its steps up to `call`."""
+
+    def __init__(self, rule: ValueRule, load: Loader, *, many: bool, follows: bool = False) -> None:
+        self._rule = rule
+        self._many = many
+        self._follows = follows
+        self._wants_links = follows or rule.type in _LINK_TYPES
+        self._queries = [("css", q) for q in rule.css] + [("xpath", q) for q in rule.xpath]
+        self._search = _searcher(rule.json_) if rule.json_ else None
+        self._call = load(rule.call) if rule.call else None
+        self._has_steps = any((rule.re, rule.json_, rule.replace, rule.template, rule.call))
+        # A JSON list stays one value, unless something is to be done with its members.
+        self._spreads = many or any((rule.type, rule.replace, rule.template))
+
+    def read(self, row: Row, fields: Mapping[str, Any]) -> list[Any]:
+        """The values of the first source that gives any; at most one, unless `many`."""
+        if self._rule.from_ == "page":
+            row = row.page
+        elif self._rule.from_ == "parent":
+            row = row.parent
+        for matches in self._sources(row):
+            values = []
+            for match in matches:
+                values += self._steps(match, row, fields) if self._has_steps else self._as_is(match)
+                if values and not self._many:
+                    return values[:1]
+            if values:
+                return values
+        return []
+
+    def _sources(self, row: Row) -> Iterator[Iterable[Any]]:
+        rule = self._rule
+        if self._queries:
+            for language, query in self._queries:
+                yield self._matches(row, language, query)
+        elif rule.header:
+            headers = row.page.response.headers.getlist(rule.header)
+            yield [header.decode(errors="replace") for header in headers]
+        elif rule.value is not None:
+            yield _members(rule.value) if self._spreads else [rule.value]
+        elif rule.from_ == "url":
+            yield [row.page.response.url]
+        elif self._search and not rule.re:
+            yield [_Parsed(row.data)]
+        else:
+            yield [row.whole]
+
+    def _matches(self, row: Row, language: str, query: str) -> Iterator[Any]:
+        if language == "css" and not self._many:
+            # The first match nearly always serves, and finding it alone is much quicker.
+            document, node = row.place
+            first = document.css_first(node, query)
+            if first is None:
+                return
+            yield first if isinstance(first, str) else Element(row.page, document, first)
+            yield from select(row, language, query)[1:]
+        else:
+            yield from select(row, language, query)
+
+    def _as_is(self, match: Any) -> list[Any]:
+        value = self._plain(match)
+        if isinstance(value, str):
+            value = value.strip()
+        return [] if value is None or value == "" else [value]
+
+    def _plain(self, match: Any) -> Any:
+        if not isinstance(match, Element):
+            return match
+        if self._rule.type == "html":
+            return match.markup
+        if not self._wants_links or self._search:
+            return match.text
+        if (link := match.link) is not None:
+            return link
+        # The text of <link> in a feed is a URL; that of a disabled "Next" button is not.
+        text = match.text
+        is_url = match.document.type == "xml" or text.startswith(("http://", "https://"))
+        return text if is_url or self._has_steps else None
+
+    def _steps(self, match: Any, row: Row, fields: Mapping[str, Any]) -> list[Any]:
+        rule = self._rule
+        values = [self._plain(match)]
+        if rule.re:
+            values = self._captures(rule.re, as_text(values[0]))
+        if self._search:
+            found = [self._search(_data_of(value)) for value in values]
+            # A filter that finds nothing in one script must not hide what the next one holds.
+            spreads = self._spreads or (found == [[]] and bool(self._queries))
+            values = [m for one in found for m in _members(one)] if spreads else found
+        values = [value for value in values if value is not None]
+        if rule.replace:
+            values = [as_text(value).replace(*rule.replace) for value in values]
+        return self.finish([kept for value in values for kept in self._as_is(value)], row, fields)
+
+    def finish(self, values: list[Any], row: Row, fields: Mapping[str, Any]) -> list[Any]:
+        """The last two steps: `template` and `call`."""
+        rule = self._rule
+        if rule.template:
+            try:
+                values = [self._fill(rule.template, value, row, fields) for value in values]
+            except Unfilled:
+                return []
+        if self._call:
+            results = [self._call(value) for value in values]
+            values = [m for one in results for m in _members(one)] if self._many else results
+        return [value for value in values if value is not None]
+
+    def _captures(self, pattern: re.Pattern[str], text: str) -> list[str]:
+        captures = []
+        for match in pattern.finditer(text):
+            if captured := match[1 if pattern.groups else 0]:
+                captures.append(captured)
+                if not self._many:
+                    break
+        return captures
+
+    def _fill(self, template: str, value: Any, row: Row, fields: Mapping[str, Any]) -> str:
+        if not self._wants_links:
+            return fill(template, value, fields)
+        encoding = link_encoding(row.page.response)
+        return fill_url(template, value, fields, encoding, whole=self._follows)
+
+
+class _Parsed:
+    """JSON that need not be looked for in a text."""
+
+    def __init__(self, data: Any) -> None:
+        self.data = data
+
+
+def _data_of(value: Any) -> Any:
+    if isinstance(value, _Parsed):
+        return value.data
+    return _json_or_none(value) if isinstance(value, str) else value
+
+
+def _json_or_none(text: str) -> Any:
+    try:
+        return find_json(text)
+    except DocumentError:
+        return None
+
+
+def _members(value: Any) -> list[Any]:
+    members = value if isinstance(value, list) else [value]
+    return [member for member in members if member is not None]

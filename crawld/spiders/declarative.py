@@ -1,0 +1,109 @@
+"""The spider that a job file's [pages] compile to."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+from crawld import signals
+from crawld.exceptions import DropItem
+from crawld.extract.fields import Tally
+from crawld.extract.robots_tags import says_nofollow
+from crawld.request import Request
+from crawld.response import Response
+from crawld.spider import Flaw, PageKind, Spider
+from crawld.spiders.files import Files
+from crawld.spiders.kinds import Kind, Reading, TitleAndStatus
+from crawld.spiders.requests import DEFAULT_KIND
+from crawld.spiders.sources import SITEMAP_KIND, Sources
+
+if TYPE_CHECKING:
+    from crawld.crawler import Crawler
+
+
+class DeclarativeSpider(Spider):
+    @classmethod
+    def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
+        return cls(crawler)
+
+    def __init__(self, crawler: Crawler) -> None:
+        self.crawler = crawler
+        job = crawler.settings
+        self.name = job.name
+        tally = Tally(crawler.stats, crawler.log)
+        self._kinds = {name: Kind(job, name, rule, tally) for name, rule in job.pages.items()}
+        self._kinds = self._kinds or {DEFAULT_KIND: TitleAndStatus(job, DEFAULT_KIND, tally)}
+        self.page_kinds = {name: kind.page_kind for name, kind in self._kinds.items()} | {
+            SITEMAP_KIND: PageKind(revisit="always", leads=True, follow_hash=job.crawl_hash)
+        }
+        self._agent = job.http.user_agent.partition("/")[0].strip().lower()
+        self._files = Files(crawler)
+        self._sources = Sources(crawler)
+        self._sources.lend_to(self)
+
+    def start_requests(self) -> Iterator[Request | Flaw | None]:
+        return self._sources.requests()
+
+    def parse(self, response: Response, **cb_kwargs: Any) -> Any:
+        # A request from elsewhere, such as the console, may have no kind.
+        kind = self._kinds.get(response.request.kind or "") or next(iter(self._kinds.values()))
+        carried: Mapping[str, Any] = cb_kwargs.get("carried", {})
+        reading = kind.read(response, carried, follow=self._may_follow(response, kind))
+        if kind.wants_files:
+            return self._with_files(response, kind, reading)
+        return self._outputs(response, kind, reading)
+
+    def _may_follow(self, response: Response, kind: Kind) -> bool:
+        if not (kind.page_kind.leads and self.crawler.settings.http.robots):
+            return True
+        if not says_nofollow(response, self._agent):
+            return True
+        stats = self.crawler.stats
+        stats.inc_value("robots/nofollow")
+        if stats.get_value("robots/nofollow") == 1:
+            self.logger.warning(
+                "%s says nofollow, so its links are not followed; robots = false would ignore that",
+                response.url,
+            )
+        return False
+
+    async def _with_files(
+        self, response: Response, kind: Kind, reading: Reading
+    ) -> AsyncIterator[Any]:
+        failures: list[str] = []
+        for item in reading.items:
+            if not kind.fields.missing(item):
+                item.update(await self._files.fetch_into(item, response, failures))
+        for lead in reading.leads:
+            lead.carried = await self._files.fetch_into(lead.carried, response, failures)
+        for failure in failures:
+            yield Flaw(failure)
+        for output in self._outputs(response, kind, reading):
+            yield output
+
+    def _outputs(self, response: Response, kind: Kind, reading: Reading) -> Iterator[Any]:
+        for item in reading.items:
+            missing = kind.fields.missing(item)
+            yield self._drop(item, missing, response) if missing else item
+        # A 304 replays the links that were stored, so where one may come, they must all be.
+        stores_links = not kind.page_kind.has_items or self.crawler.settings.emit == "changes"
+        unseen = list if stores_links else self.crawler.engine.unseen
+        for lead in reading.leads:
+            if missing := lead.rule.carry.missing(lead.carried):
+                yield self._drop(lead.carried, missing, response)
+            else:
+                yield from lead.new_requests(unseen)
+        if reading.next_page:
+            yield reading.next_page
+
+    def _drop(self, item: dict[str, Any], missing: list[str], response: Response) -> Flaw:
+        names = ", ".join(map(repr, missing))
+        cause = f"no value for the required field{'s' * (len(missing) > 1)} {names}"
+        self.crawler.signals.send(
+            signals.item_dropped,
+            item=item,
+            response=response,
+            exception=DropItem(cause),
+            spider=self,
+        )
+        return Flaw(cause)

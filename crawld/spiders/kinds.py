@@ -1,0 +1,125 @@
+"""A kind of page, compiled: what it takes from a response."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from crawld.config.pages import Page as PageRule
+from crawld.extract.fields import Fields, Tally
+from crawld.extract.rows import Page
+from crawld.extract.values import RowFinder
+from crawld.request import Request
+from crawld.response import Response
+from crawld.spider import PageKind
+from crawld.spiders.follow import Follower, Lead
+from crawld.spiders.paginate import Turn, is_past_the_end
+from crawld.spiders.requests import kind_meta
+
+if TYPE_CHECKING:
+    from crawld.config import Job
+
+
+@dataclass(slots=True)
+class Reading:
+    """What one page holds."""
+
+    items: list[dict[str, Any]]
+    leads: list[Lead]
+    next_page: Request | None = None
+
+
+class Kind:
+    def __init__(self, job: Job, name: str, rule: PageRule, tally: Tally) -> None:
+        self.fields = Fields(name, rule.fields, job.load, tally)
+        self._name = name
+        self._rule = rule
+        self._meta = kind_meta(job, name)
+        self._rows = RowFinder(rule.each) if rule.each else None
+        self._followers = [Follower(job, name, follow, tally) for follow in rule.follow]
+        carries = (follower.carry for follower in self._followers)
+        self.wants_files = any(fields.wants_files for fields in (self.fields, *carries))
+        self.page_kind = PageKind(
+            revisit=rule.revisit,
+            leads=bool(rule.follow or rule.paginate),
+            has_items=bool(rule.fields),
+            fields_hash=_fields_hash(rule),
+            follow_hash=f"{job.crawl_hash}{job.http.robots:d}",
+            key=tuple(rule.key),
+        )
+
+    def read(self, response: Response, carried: Mapping[str, Any], *, follow: bool) -> Reading:
+        rule, page = self._rule, Page(response)
+        if is_past_the_end(response):
+            return Reading([], [])
+        rows = self._rows.rows(page) if self._rows else [page]
+        items = [self.fields.read(row, carried) for row in rows] if rule.fields else []
+        known = {**carried, **items[0]} if items and not self._rows else carried
+        followers = self._followers if follow else []
+        leads = [lead for follower in followers for lead in follower.leads(page, known)]
+
+        next_page = None
+        if rule.paginate:
+            turn = Turn(rule.paginate, response, self._row_contents(rows, items), _targets(leads))
+            if turn.is_repeat:
+                return Reading([], [])
+            next_page = turn.next_request(self._meta)
+        if carried:
+            self._hand_on(carried, items, leads)
+        return Reading(items, leads, next_page)
+
+    def _row_contents(self, rows: list[Any], items: list[dict[str, Any]]) -> list[Any]:
+        """What tells one page of a series from the next."""
+        if self._rows and not items:
+            return [getattr(row, "text", None) or row.whole for row in rows]
+        if not self._rows and self._followers:
+            return []
+        # A field from the URL or from around the row may differ even when the rows do not.
+        own = [
+            name
+            for name, rule in self._rule.fields.items()
+            if not (rule.from_ or rule.header or rule.template) and rule.value is None
+        ]
+        contents = [[item[name] for name in own or item] for item in items]
+        return contents if self._rows else [one for one in contents if any(one)]
+
+    def _hand_on(
+        self, carried: Mapping[str, Any], items: list[dict[str, Any]], leads: list[Lead]
+    ) -> None:
+        for item in items:
+            item.update({name: one for name, one in carried.items() if item.get(name) is None})
+        # They go on until they reach an item, and along the pages of a list.
+        for lead in leads:
+            if not self._rule.fields or (self._rows and lead.rule.kind == self._name):
+                lead.carried = {**carried, **lead.carried}
+
+
+class TitleAndStatus(Kind):
+    """The kind of a job with no [pages]: every link is followed."""
+
+    def __init__(self, job: Job, name: str, tally: Tally) -> None:
+        rule = {"follow": [{}], "fields": {"title": "title:not(svg *)"}}
+        super().__init__(job, name, PageRule.model_validate(rule), tally)
+
+    def read(self, response: Response, carried: Mapping[str, Any], *, follow: bool) -> Reading:
+        if not response.is_html:
+            return Reading([], [])
+        reading = super().read(response, carried, follow=follow)
+        reading.items[0]["status"] = response.status
+        return reading
+
+
+def _targets(leads: list[Lead]) -> list[str]:
+    links = [url for lead in leads for url in lead.urls]
+    return links + [request.fingerprint for lead in leads for request in lead.requests]
+
+
+def _fields_hash(rule: PageRule) -> str:
+    # Without defaults, so that a release with a new key does not fetch every page again.
+    written = rule.model_dump(include={"each", "fields"}, exclude_defaults=True)
+    text = orjson.dumps(written, option=orjson.OPT_SORT_KEYS)
+    return hashlib.blake2b(text, digest_size=8).hexdigest()

@@ -1,0 +1,112 @@
+"""The first requests of a job: `start`, `start_file` and `sitemaps`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import date, datetime
+from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
+
+from crawld.clock import wall_time
+from crawld.config.url_patterns import expand
+from crawld.request import Request
+from crawld.response import Response
+from crawld.selector import DocumentError
+from crawld.spider import Flaw
+from crawld.spiders.requests import build_request, first_kind, kind_meta
+from crawld.spiders.url_list import read_urls
+from crawld.urls import is_web, resolve
+
+if TYPE_CHECKING:
+    from crawld.crawler import Crawler
+
+SITEMAP_KIND = "_sitemap"
+MAX_SITEMAP_LEVELS = 5
+
+_CALLBACK = "_parse_sitemap"
+
+
+class Sources:
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._job = job = crawler.settings
+        self._matches = [(page.match, kind) for kind, page in job.pages.items() if page.match]
+
+    def lend_to(self, spider: object) -> None:
+        """A queued request names its callback, so that must be found on the spider."""
+        setattr(spider, _CALLBACK, self._parse_sitemap)
+
+    def requests(self) -> Iterator[Request | Flaw | None]:
+        """A skipped URL gives None, which lets the engine breathe."""
+        job, today = self._job, self._today()
+        for start in job.start:
+            kind = start.kind or first_kind(job)
+            options = {"kind": kind, "meta": kind_meta(job, kind), "dont_filter": start.dont_filter}
+            for url in expand(start.url, today):
+                yield build_request(url, start, start.post_form, start.post_json, **options)
+        for pattern in job.sitemaps:
+            for url in expand(pattern, today):
+                yield _sitemap_request(url, level=1)
+        for line in read_urls(job.start_file) if job.start_file else ():
+            yield line if isinstance(line, Flaw) else self._listed(line)
+
+    def kind_for(self, url: str) -> str | None:
+        """The first kind whose `match` is in the URL."""
+        return next((kind for pattern, kind in self._matches if pattern.search(url)), None)
+
+    def _today(self) -> date:
+        """The day on which the run began, so that it has the same URLs when it is continued."""
+        crawler = self._crawler
+        zone = ZoneInfo(str(self._job.timezone)) if self._job.timezone else None
+        now = datetime.fromtimestamp(wall_time(crawler.reactor), zone)
+        return date.fromisoformat(crawler.run.notes.setdefault("today", now.date().isoformat()))
+
+    def _listed(self, url: str, changed_at: float | None = None) -> Request | None:
+        job = self._job
+        kind = self.kind_for(url) if self._matches else first_kind(job)
+        if self._matches and kind is None:
+            self._crawler.stats.inc_value("sources/unmatched")
+            return None
+        page = job.pages.get(kind or "")
+        return Request(
+            url.partition("#")[0],
+            kind=kind,
+            meta=kind_meta(job, kind),
+            revisit=job.revisit if page is None or page.revisit is None else page.revisit,
+            changed_at=changed_at,
+        )
+
+    def _parse_sitemap(self, response: Response, level: int) -> Iterator[Request | Flaw | None]:
+        from crawld.extract.sitemaps import read_sitemap
+
+        stats = self._crawler.stats
+        try:
+            for entry in read_sitemap(response.body):
+                url = resolve(response.url, entry.link)
+                if url is None or not is_web(url):
+                    stats.inc_value("sitemap/bad_urls")
+                    yield None
+                elif not entry.is_sitemap:
+                    stats.inc_value("sitemap/urls")
+                    yield self._listed(url, entry.changed_at)
+                elif level < MAX_SITEMAP_LEVELS:
+                    yield _sitemap_request(url, level + 1)
+                else:
+                    yield Flaw(f"sitemaps are nested more than {MAX_SITEMAP_LEVELS} deep")
+        except DocumentError as error:
+            yield Flaw(str(error))
+
+
+def _sitemap_request(url: str, level: int) -> Request:
+    from crawld.extract.sitemaps import MAX_SIZE
+
+    return Request(
+        url,
+        _CALLBACK,
+        kind=SITEMAP_KIND,
+        meta={"any_host": True, "download_maxsize": MAX_SIZE},
+        cb_kwargs={"level": level},
+        # The pages that one sitemap lists go first, which keeps the queue short.
+        priority=-1,
+        revisit=None if level == 1 else "always",
+    )
