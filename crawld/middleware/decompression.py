@@ -1,0 +1,30 @@
+"""Asks for compressed bodies, and decodes them within `max_size`."""
+
+from crawld.download.decoding import decode_body
+from crawld.exceptions import DownloadError
+from crawld.middleware.base import Middleware
+from crawld.middleware.locations import is_redirect
+from crawld.request import Request
+from crawld.response import Response
+
+
+class Decompression(Middleware):
+    def process_request(self, request: Request) -> None:
+        request.attempt.headers.setdefault(b"Accept-Encoding", b"gzip, deflate, br")
+
+    def process_response(self, request: Request, response: Response) -> Response:
+        codings = response.headers.getlist(b"Content-Encoding")
+        if not codings or not response.body:
+            return response
+        limit = request.meta.get("download_maxsize") or self.crawler.settings.http.max_size
+        try:
+            body = decode_body(response.body, b",".join(codings), limit)
+        except DownloadError:
+            if not is_redirect(response):
+                raise
+            body = b""
+        self.crawler.stats.inc_value("httpcompression/response_count")
+        self.crawler.stats.inc_value("httpcompression/response_bytes", len(body))
+        headers = response.headers.copy()
+        del headers[b"Content-Encoding"]
+        return response.replace(body=body, headers=headers)

@@ -1,0 +1,47 @@
+"""Counts transfers, under Scrapy's keys."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from crawld import signals
+from crawld.exceptions import DownloadError, IgnoreRequest
+from crawld.headers import Headers
+from crawld.middleware.base import Middleware
+from crawld.request import Request
+from crawld.response import Response
+
+if TYPE_CHECKING:
+    from crawld.crawler import Crawler
+
+
+class DownloaderStats(Middleware):
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        # Not in process_request, after which a request may still be put back.
+        crawler.signals.connect(self._count_request, signals.request_reached_downloader)
+
+    def _count_request(self, request: Request) -> None:
+        headers = _size(request.headers) + _size(request.attempt.headers)
+        count = self.crawler.stats.inc_value
+        count("downloader/request_count")
+        count(f"downloader/request_method_count/{request.method}")
+        count("downloader/request_bytes", len(request.url) + headers + len(request.body))
+
+    def process_response(self, request: Request, response: Response) -> Response:
+        count = self.crawler.stats.inc_value
+        count("downloader/response_count")
+        count(f"downloader/response_status_count/{response.status}")
+        count("downloader/response_bytes", _size(response.headers) + len(response.body))
+        return response
+
+    def process_exception(self, request: Request, exception: Exception) -> None:
+        if isinstance(exception, IgnoreRequest):
+            return
+        kind = exception.code if isinstance(exception, DownloadError) else type(exception).__name__
+        self.crawler.stats.inc_value("downloader/exception_count")
+        self.crawler.stats.inc_value(f"downloader/exception_type_count/{kind}")
+
+
+def _size(headers: Headers) -> int:
+    return sum([len(name) + len(value) + 4 for name, values in headers.items() for value in values])

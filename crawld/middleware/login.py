@@ -1,0 +1,146 @@
+"""Logs in before the first page, and again whenever a page shows that the login has expired."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import TYPE_CHECKING
+
+from crawld.exceptions import (
+    CrawldError,
+    DownloadError,
+    IgnoreRequest,
+    NotConfigured,
+    Postpone,
+    describe,
+)
+from crawld.middleware.base import Middleware, NowOrLater, from_the_start
+from crawld.middleware.locations import is_same_page, target_of
+from crawld.middleware.login_form import PASSWORD_INPUT, log_in
+from crawld.middleware.markup import has_match
+from crawld.middleware.once import Once
+from crawld.middleware.sites import HostPatterns, site_of
+from crawld.middleware.sources import SourceSites
+from crawld.request import Request
+from crawld.response import Response
+from crawld.urls import origin_of
+
+if TYPE_CHECKING:
+    from crawld.crawler import Crawler
+
+MAX_LOGINS_FOR_A_PAGE = 2
+MAX_FRUITLESS_LOGINS = 10  # in a row, with no page seen logged in between them
+
+
+class Login(Middleware):
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        job = crawler.settings
+        if job.login is None:
+            raise NotConfigured
+        self._login = job.login
+        self._sources = SourceSites(crawler)
+        self._hosts = HostPatterns(host for host in job.scope.hosts if host != "*")
+        self._once = Once()
+        self._session = 0  # counts logins, so that a page of an earlier one cannot end this one
+        self._is_open = False
+        self._has_worked = False
+        self._fruitless = 0
+        self._has_failed = False
+
+    def process_request(self, request: Request) -> NowOrLater[None]:
+        if request.meta.get("dont_login"):
+            return None
+        if not self._is_open:
+            return self._wait_for_login(request)
+        request.meta["login_session"] = self._session
+        return None
+
+    async def _wait_for_login(self, request: Request) -> None:
+        while not self._is_open:
+            if self._has_failed:
+                raise Postpone  # the run is closing, and the page stays in its queue
+            await self._once.do("login", self._open)
+        request.meta["login_session"] = self._session
+
+    async def _open(self) -> None:
+        shelf = self.crawler.shelf("login")
+        # Cookies from before a restart are trusted only if a page would show that they are stale.
+        may_resume = self._session == 0 and self._login.expect
+        if not (may_resume and await shelf.get("account") == self._account()):
+            try:
+                self._has_worked |= await log_in(self.crawler, self._login)
+            except (CrawldError, DownloadError, IgnoreRequest, ValueError) as error:
+                return self._fail(str(error) if isinstance(error, ValueError) else describe(error))
+            self._fruitless += 1
+            shelf.put("account", self._account())
+            self.crawler.log.info("Logged in at %s", origin_of(self._login.url))
+        self._session += 1
+        self._is_open = True
+        return None
+
+    def _account(self) -> str:
+        """Enough bits to notice an edit of the fields, and too few to give the password away."""
+        fields = sorted((name, value.reveal()) for name, value in self._login.fields.items())
+        return hashlib.blake2b(repr((self._login.url, fields)).encode(), digest_size=2).hexdigest()
+
+    def _fail(self, cause: str) -> None:
+        if not self._has_failed:
+            self._has_failed, self._is_open = True, False
+            self.crawler.shelf("login").put("account", None)
+            self.crawler.engine.fail(f"cannot log in at {self._login.url}: {cause}")
+
+    async def process_response(self, request: Request, response: Response) -> Request | Response:
+        meta = request.meta
+        session = meta.pop("login_session", None)
+        if session is None or meta.get("browser"):
+            return response
+        is_covered = await self._covers(request.url)
+        if not (sign := self._sign_of_logout(response, is_covered)):
+            if is_covered and response.status < 300:
+                self._has_worked, self._fruitless = True, 0
+            return response
+        if not request.is_start and self._is_a_link_to_the_form(request.url):
+            raise IgnoreRequest("the login page")
+        times = meta.get("login_times", 0)
+        if self._is_open and session == self._session:
+            times += 1
+            self._close_session(request, sign, times)
+        # Ahead of the others, so that it is fetched while the new login is fresh.
+        again = from_the_start(request, login_times=times)
+        again.priority += 1
+        return again
+
+    def _close_session(self, request: Request, sign: str, times: int) -> None:
+        if self._fruitless >= (MAX_FRUITLESS_LOGINS if self._has_worked else 1):
+            self._fail(f"afterwards, {request.url} still {sign}; check [login] fields and expect")
+        elif times > MAX_LOGINS_FOR_A_PAGE:
+            raise DownloadError(f"the page {sign}, even just after logging in", "logged_out")
+        else:
+            self._is_open = False
+            self.crawler.stats.inc_value("login/expired")
+
+    async def _covers(self, url: str) -> bool:
+        """Whether the login is meant for this page, rather than for some site that it links to."""
+        return self._hosts.matches(origin_of(url)) or bool(await self._sources.scheme(site_of(url)))
+
+    def _is_a_link_to_the_form(self, url: str) -> bool:
+        is_home_page = self._login.url == f"{origin_of(self._login.url)}/"
+        return not is_home_page and is_same_page(url, self._login.url)
+
+    def _sign_of_logout(self, response: Response, is_covered: bool) -> str | None:
+        try:
+            target = target_of(response)
+        except ValueError:
+            target = None
+        if target and is_same_page(target, self._login.url):
+            return "leads to the login page"
+        if not is_covered:
+            return None
+        if response.status == 401:
+            return "answers HTTP 401"
+        expect = self._login.expect
+        if not (expect and response.status == 200 and response.is_html):
+            return None
+        # A file or a sitemap may be served as HTML, and is no page of the site's.
+        is_page = not response.meta.get("any_host") or has_match(response, PASSWORD_INPUT)
+        return f"lacks {expect!r}" if is_page and not has_match(response, expect) else None

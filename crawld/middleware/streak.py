@@ -1,0 +1,39 @@
+"""A host's refusals in a row, and when to stop waiting for them to end."""
+
+from dataclasses import dataclass
+
+from crawld.exceptions import DownloadError
+
+PATIENCE = 3600.0  # the longest that a run waits for a host that only refuses
+GIVE_UP_TIME = 600.0
+
+
+@dataclass(slots=True)
+class Streak:
+    began: float
+    steps: int = 0
+    stepped_at: float = float("-inf")
+    shut_until: float = 0
+    cause: str = ""
+
+    def is_news(self, sent_at: float) -> bool:
+        """A request that was on its way at the last refusal says nothing about the time since."""
+        return sent_at >= self.stepped_at
+
+    def step(self, sent_at: float, now: float) -> bool:
+        if not self.is_news(sent_at):
+            return False
+        self.steps += 1
+        self.stepped_at = now
+        return True
+
+    def is_hopeless(self, now: float, wait: float, max_steps: int) -> bool:
+        return self.steps > max_steps or now + wait - self.began > PATIENCE
+
+    def shut(self, now: float, wait: float, cause: str) -> None:
+        self.shut_until = max(self.shut_until, now + max(wait, GIVE_UP_TIME))
+        self.cause = cause
+
+    def refuse_if_shut(self, now: float) -> None:
+        if now < self.shut_until:
+            raise DownloadError(f"not tried: {self.cause}", "given_up")
