@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     )
     from crawld.request import FormRequest, Request
     from crawld.response import Response
+    from crawld.selector import Selector
     from crawld.spider import Spider
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "NotConfigured",
     "Request",
     "Response",
+    "Selector",
     "Spider",
     "signals",
 ]
@@ -37,6 +39,7 @@ _MODULE_OF = {
     "FormRequest": "request",
     "Request": "request",
     "Response": "response",
+    "Selector": "selector",
     "Spider": "spider",
 }
 

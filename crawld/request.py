@@ -33,6 +33,7 @@ class Attempt:
     headers: Headers = field(default_factory=Headers)  # sent unless the request has its own
     proxy: str | None = None
     allow_private: bool = False
+    is_errand: bool = False  # it came through `engine.download`, not from the queue
 
 
 class Request:

@@ -27,6 +27,8 @@ response_received = "response_received"  # response, request, spider
 item_scraped = "item_scraped"  # item, response, spider
 item_dropped = "item_dropped"  # item, response, exception, spider
 item_error = "item_error"  # item, response, failure, spider
+page_finished = "page_finished"  # request, response (or None); before its commit
+run_ending = "run_ending"  # reason; the last moment for `engine.fail`
 control_action = "control_action"  # action, source, details
 memusage_warning_reached = "memusage_warning_reached"  # usage, level
 update_telnet_vars = "update_telnet_vars"  # telnet_vars
@@ -94,8 +96,9 @@ class SignalManager:
         """How many asynchronous handlers are still at work."""
         return len(self._unfinished)
 
-    def drained(self) -> Deferred[Any]:
-        return DeferredList(list(self._unfinished))
+    async def drain(self, reactor: Any, timeout: float) -> None:
+        """Waits for the asynchronous handlers, and cancels those that take too long."""
+        await DeferredList([one.addTimeout(timeout, reactor) for one in list(self._unfinished)])
 
     def _call(
         self,

@@ -45,9 +45,8 @@ class Spider:
     # By `Request.kind`. If there are any, a queued request of another kind has failed.
     page_kinds: Mapping[str, PageKind] = {}
 
-    # Set after __init__, which therefore need not call super.
     crawler: Crawler
-    state: dict[str, Any]
+    state: dict[str, Any]  # JSON; stored with each commit
 
     def __init__(self, name: str | None = None, **attributes: Any) -> None:
         self.name = name or self.name
@@ -55,8 +54,10 @@ class Spider:
 
     @classmethod
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
-        spider = cls(*args, **kwargs)
-        spider.crawler = crawler
+        # Before __init__, which may then use them and need not call super.
+        spider = cls.__new__(cls)
+        spider.crawler, spider.state = crawler, {}
+        cls.__init__(spider, *args, **kwargs)
         return spider
 
     @property

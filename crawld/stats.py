@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
+import orjson
+
 # What one page has added to the counters. It is stored only when that page is.
 Ledger: TypeAlias = dict[str, float]
 
@@ -54,3 +56,21 @@ def _subtract(values: dict[str, Any], ledger: Ledger) -> None:
                 del values[key]
             else:
                 values[key] = value - count
+
+
+def as_data(values: dict[str, Any]) -> dict[str, Any]:
+    """A deep copy that is all JSON, whatever was put in."""
+
+    def plain(value: object) -> object:
+        return list(value) if isinstance(value, set | frozenset) else str(value)
+
+    options = orjson.OPT_NON_STR_KEYS | orjson.OPT_UTC_Z
+    try:
+        copy: dict[str, Any] = orjson.loads(orjson.dumps(values, plain, options))
+    except TypeError:
+        if len(values) == 1:
+            return {ascii(key)[1:-1]: ascii(value) for key, value in values.items()}
+        copy = {}
+        for key, value in values.items():
+            copy |= as_data({key: value})
+    return copy

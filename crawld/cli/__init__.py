@@ -13,6 +13,7 @@ _MODULE_OF = {
     "check": "check",
     "new": "new",
     "show": "show",
+    "schema": "schema",
     "try": "try_page",
     "daemon": "daemon",
     "demo": "demo",

@@ -14,7 +14,8 @@ Verdict: TypeAlias = Literal["queued", "duplicate", "skipped"]
 # Which evidence may show that an item is gone: only a 404 or 410, or every kind.
 Evidence: TypeAlias = Literal["missing", "all"]
 
-MISSING_STATUSES = (404, 410)
+# A due time that never comes in this run: the request is left for the next.
+NEXT_RUN = -1.0
 
 
 @dataclass(slots=True)
@@ -96,6 +97,7 @@ class Batch:
     idle_hosts: list[str] = field(default_factory=list)  # that the scheduler has let go of
     shelves: dict[tuple[str, str], str | None] = field(default_factory=dict)
     lines: dict[str, list[bytes]] = field(default_factory=dict)  # for files of the run, by name
+    files: dict[str, bytes] = field(default_factory=dict)  # replaced whole, after the transaction
     retry_failed: bool = False  # queue the failures of earlier runs that this one has not reached
     sweep: Evidence | None = None  # give some of the items that are gone
     publish_stats: bool = False

@@ -16,6 +16,7 @@ from crawld.store.schema import Connection
 SYNC_SECONDS = 1.0
 SYNC_BYTES = 4 * 2**20
 _EDGE_BYTES = 4096
+_NOT_OURS = "changed"  # a stamp that matches no file
 
 
 @dataclass(slots=True)
@@ -38,13 +39,14 @@ class Journal:
         self._directory = directory
         self._files: dict[str, _File] = {}
         self._last_sync = time.monotonic()
+        self._disturbed: set[str] = set()
         self.warnings: list[str] = []
 
     def recover(self) -> None:
         """Finishes the appends that were committed."""
         for path, size in self._db.execute("SELECT path, size FROM files").fetchall():
             tail = self.tail(path)
-            if not tail and not (self._directory / path).parent.is_dir():
+            if path in self._files or not (tail or (self._directory / path).parent.is_dir()):
                 continue
             file = self._files[path] = _File(self._open(path), size)
             found = os.fstat(file.descriptor).st_size
@@ -164,6 +166,7 @@ class Journal:
 
     def _adopt(self, path: str, pending: bytes) -> None:
         old = self._files.pop(path)
+        self._disturbed.add(path)
         try:
             self.track(path, pending)
         except BaseException:
@@ -194,8 +197,8 @@ class Journal:
             self._db.execute("INSERT INTO tails (path, content) VALUES (?, ?)", (path, content))
 
     def _note_synced(self, path: str, file: _File) -> None:
-        row = (path, file.end, _stamp(file.descriptor, file.end))
-        self._db.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", row)
+        stamp = _NOT_OURS if path in self._disturbed else _stamp(file.descriptor, file.end)
+        self._db.execute("REPLACE INTO files VALUES (?, ?, ?)", (path, file.end, stamp))
         self._db.execute("DELETE FROM tails WHERE path = ?", (path,))
 
 

@@ -70,12 +70,13 @@ def plan(batch: Batch, known: dict[str, Page], receipt: Receipt) -> Plan:
 
 
 def _record(page: Page, result: Result, batch: Batch) -> None:
+    carried_over = page.outcome == "queued" and page.taken > 0
+    if not page.seen and not carried_over:
+        page.reached = batch.run.number
     page.url, page.kind, page.taken = result.url, result.kind, batch.run.number
     page.status, page.attempts = result.status, result.attempts
     page.cause, page.referrer, page.request = result.cause, result.referrer, result.request
     page.outcome = "done" if result.outcome == "unchanged" else result.outcome
-    if not page.seen:
-        page.reached = batch.run.number
     if result.leads is not None:
         page.leads = result.leads
     if result.outcome in ("failed", "ignored"):

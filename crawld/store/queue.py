@@ -1,5 +1,7 @@
 """The per-host queues in state.db."""
 
+from typing import Any
+
 from crawld.store.facts import Batch, Candidate, Queued, Receipt
 from crawld.store.schema import Connection, as_json
 
@@ -28,7 +30,7 @@ def update(db: Connection, batch: Batch, admitted: list[Candidate], receipt: Rec
     return growth
 
 
-def _release_due(db: Connection, now: float) -> list[list[object]]:
+def _release_due(db: Connection, now: float) -> list[list[Any]]:
     due = "due > 0 AND due <= :now"
     source = f"(SELECT host, max(priority) AS best FROM queue WHERE {due} GROUP BY +host)"
     if released := db.select("host, best", source, now=now):
@@ -67,6 +69,7 @@ def drop(db: Connection) -> None:
 
 def inherit(db: Connection, run: int, now: float) -> None:
     """Makes what is queued the work of a new run."""
+    db.execute("UPDATE queue SET due = 1 WHERE due < 0")
     db.execute(
         """UPDATE pages SET reached = :run, taken = :run
            WHERE outcome = 'queued' AND fingerprint IN (SELECT fingerprint FROM queue)""",

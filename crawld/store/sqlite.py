@@ -99,6 +99,8 @@ class SqliteStore:
         try:
             with explained(self.path):
                 self._journal.append(appends, sync=run.status != "running")
+                for name, content in batch.files.items():
+                    layout.replace_file(self.directory / self._path_in(run, name), content)
                 if batch.publish_stats:
                     layout.publish_stats(self.directory, run)
                 if run.ended is not None:

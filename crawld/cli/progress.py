@@ -1,0 +1,73 @@
+"""What `crawld run` shows while it works: warnings, and on a terminal a live line below them."""
+
+import logging
+import shutil
+import sys
+from collections import Counter, deque
+from typing import Self
+
+from crawld import signals
+from crawld.cli.summary import printable
+from crawld.clock import Alarm
+from crawld.crawler import Crawler
+
+_REFRESH_SECONDS = 0.25
+_RATE_SAMPLES = 20
+_CLEAR_LINE = "\r\x1b[K"
+# The rest are in crawl.log, and the summary counts them.
+_MOST_OF_A_LEVEL = 20
+
+
+class Progress(logging.Handler):
+    _crawler: Crawler
+    _alarm: Alarm
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._clear = _CLEAR_LINE if sys.stderr.isatty() else ""
+        self._samples: deque[tuple[float, int]] = deque(maxlen=_RATE_SAMPLES)
+        self._counts: Counter[int] = Counter()
+
+    def __enter__(self) -> Self:
+        logging.getLogger().addHandler(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        logging.getLogger().removeHandler(self)
+        self._write("")
+
+    def follow(self, crawler: Crawler) -> None:
+        if self._clear:
+            self._crawler = crawler
+            self._alarm = Alarm(crawler.reactor, self._refresh)
+            crawler.signals.connect(self._refresh, signals.spider_opened)
+            crawler.signals.connect(self._alarm.cancel, signals.engine_stopped)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._counts[record.levelno] += 1
+        count = self._counts[record.levelno]
+        if count <= _MOST_OF_A_LEVEL:
+            lines = self.format(record).splitlines()
+            self._write("".join(f"{printable(line)}\n" for line in lines))
+        elif count == _MOST_OF_A_LEVEL + 1:
+            self._write(f"Further {record.levelname.lower()}s go to crawl.log only.\n")
+
+    def _refresh(self) -> None:
+        self._alarm.set(_REFRESH_SECONDS)
+        engine, count = self._crawler.engine, self._crawler.stats.get_value
+        now, pages = self._crawler.reactor.seconds(), count("page_count", 0)
+        self._samples.append((now, pages))
+        then, pages_then = self._samples[0]
+        rate = (pages - pages_then) / (now - then) if now > then else 0
+        line = (
+            f"{pages:,} pages, {count('item_scraped_count', 0):,} items, "
+            f"{len(engine.scheduler):,} queued, {count('request_failed_count', 0):,} failed, "
+            f"{rate:,.1f} pages/s"
+        )
+        if note := engine.trouble or (engine.state != "running" and engine.state):
+            line = f"{line} ({printable(note)})"
+        self._write(line[: shutil.get_terminal_size().columns - 1])
+
+    def _write(self, text: str) -> None:
+        sys.stderr.write(self._clear + text)
+        sys.stderr.flush()

@@ -1,0 +1,72 @@
+"""What `crawld run` says when it has ended."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
+
+from crawld.crawler import Crawler
+from crawld.store import layout
+from crawld.store.facts import Run
+
+_FAILURES_SHOWN = 5
+_LIMITS = {
+    "closespider_pagecount": "limits.pages",
+    "closespider_itemcount": "limits.items",
+    "closespider_errorcount": "limits.errors",
+    "closespider_timeout": "limits.time",
+    "closespider_host_pagecount": "limits.pages_per_host",
+}
+
+
+def printable(text: str) -> str:
+    """Text from a site must not be able to steer the terminal."""
+    return "".join(c if c.isprintable() or c == "\u3000" else ascii(c)[1:-1] for c in text)
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def summarize(crawler: Crawler, run: Run) -> str:
+    return "\n".join(printable(line) for line in _lines(crawler, run))
+
+
+def _lines(crawler: Crawler, run: Run) -> Iterator[str]:
+    def count(key: str) -> float:
+        value: float = run.stats.get(key, 0)
+        return value
+
+    yield (
+        f"{crawler.settings.name}: run {run.number} {_outcome(run)} after "
+        f"{count('elapsed_time_seconds'):,.1f} s, with {counted(count('page_count'), 'page')} "
+        f"and {counted(count('item_scraped_count'), 'item')}."
+    )
+    if run.error:
+        yield f"Cause: {run.error}"
+    if crawler.settings.emit == "changes":
+        changes = ("new", "changed", "gone")
+        yield "Changes: " + ", ".join(f"{count(f'changes/{one}'):,} {one}" for one in changes) + "."
+    if skipped := count("revisit/skipped"):
+        yield f"Skipped {counted(skipped, 'page')} as already seen; --fresh fetches everything."
+    if forbidden := count("robotstxt/forbidden"):
+        yield f"robots.txt forbids {counted(forbidden, 'page')}."
+    if dropped := count("item_dropped_count"):
+        yield f"Dropped {counted(dropped, 'item')}."
+    if failed := count("request_failed_count"):
+        yield f"{counted(failed, 'page')} failed, to be tried again in the next run:"
+        with closing(crawler._make_store()) as store:
+            for page in islice(store.failures(), min(int(failed), _FAILURES_SHOWN)):
+                yield f"  {page.url}: {page.cause}"
+        if failed > _FAILURES_SHOWN:
+            yield f"  `crawld failed {crawler.settings.name}` lists them all."
+    if run.queued:
+        yield f"{counted(run.queued, 'request')} still queued: the same command goes on from here."
+    yield f"Items: {layout.run_directory(crawler.directory, run.number) / layout.ITEMS}"
+
+
+def _outcome(run: Run) -> str:
+    if run.ended is None:
+        return "stopped"
+    if run.reason in _LIMITS:
+        return f"reached {_LIMITS[run.reason]}"
+    return run.status if run.reason == run.status else f"ended ({run.reason})"

@@ -1,0 +1,154 @@
+"""The one place that wires a job into an engine."""
+
+import hashlib
+import inspect
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from crawld import extensions, middleware, signals
+from crawld.config import Job
+from crawld.config.job import Component
+from crawld.download.downloader import Downloader
+from crawld.engine import components
+from crawld.engine.context import Context
+from crawld.engine.engine import Engine
+from crawld.engine.runtime import Runtime
+from crawld.engine.shelf import Shelf
+from crawld.engine.starts import Source
+from crawld.exceptions import ConfigError
+from crawld.signals import SignalManager
+from crawld.spider import PageKind, Spider
+from crawld.spiders.declarative import DeclarativeSpider
+from crawld.spiders.sources import source_requests
+from crawld.stats import Stats
+from crawld.store.facts import Run
+from crawld.store.interface import Store
+from crawld.store.sqlite import SqliteStore
+from crawld.worker import Worker
+
+
+class Crawler:
+    """One job's spider, components and engine, for one `crawl`. Making it touches no disk."""
+
+    def __init__(
+        self,
+        job: Job,
+        runtime: Runtime,
+        directory: Path,
+        fresh: bool = False,
+        spider_class: type[Spider] | None = None,
+    ) -> None:
+        self.settings = job
+        self.reactor = runtime.reactor
+        self.directory = directory
+        self.log = _job_logger(job)
+        self.stats = Stats()
+        self.signals = SignalManager(self.log, self)
+        self._fresh = fresh
+        self._context = Context(
+            job,
+            directory,
+            runtime,
+            runtime.reactor,
+            self.stats,
+            self.signals,
+            self.log,
+            self._make_store(),
+            self._start_worker,
+        )
+        self.engine = Engine(self._context)
+        self.extensions: dict[str, Any] = {}
+        self.spider = self._context.spider = self._make_spider(spider_class)
+        self.extensions = self._build("extensions", extensions.BUILT_IN, job.extensions)
+        middlewares = self._build("middlewares", middleware.BUILT_IN, job.middlewares, "referer")
+        # An extension that has a middleware's hooks goes first, farthest from the network.
+        self._middlewares = [*self.extensions.values(), *middlewares.values()]
+        self._pipelines = list(self._build("pipelines", {}, job.pipelines).values())
+
+    @property
+    def run(self) -> Run:
+        return self._context.run
+
+    def shelf(self, name: str) -> Shelf:
+        return self.engine.shelf(name)
+
+    async def crawl(self, paused: bool = False) -> Run:
+        """Continues the job's unfinished run, or begins one, and returns when it has closed."""
+        if paused:
+            self.engine.pause(self.engine.pause_reason or "")
+        self.engine._assemble(self._middlewares, self._pipelines, self._make_downloader())
+        return await self.engine._run(self._sources(), fresh=self._fresh)
+
+    def _make_store(self) -> Store:
+        return SqliteStore(self.directory, track_changes=self.settings.emit == "changes")
+
+    def _start_worker(self) -> Worker:
+        return Worker(self.reactor, f"store of {self.settings.name}")
+
+    def _make_downloader(self) -> Downloader:
+        return Downloader(self.reactor, self.settings)
+
+    def _make_spider(self, spider_class: type[Spider] | None) -> Spider:
+        job = self.settings
+        spider_class = spider_class or (job.load(job.spider) if job.spider else DeclarativeSpider)
+        if not (isinstance(spider_class, type) and issubclass(spider_class, Spider)):
+            raise ConfigError(
+                f"{job.name}: spider: {job.spider} is not a subclass of crawld.Spider"
+            )
+        spider: Spider = components.create(spider_class, self, {}, f"{job.name}: spider")
+        spider.crawler, spider.state = self, getattr(spider, "state", {})
+        spider.name = spider.name or job.name
+        if callable(closed := getattr(spider, "closed", None)):
+            self.signals.connect(lambda reason: closed(reason), signals.spider_closed)
+        if spider_class is not DeclarativeSpider:
+            self._context.unnamed_kind = PageKind(follow_hash=_source_hash(spider_class))
+        return spider
+
+    def _build(
+        self,
+        table: str,
+        built_in: Mapping[str, type],
+        listed: Sequence[Component],
+        users_after: str | None = None,
+    ) -> dict[str, Any]:
+        return components.build(
+            self, f"{self.settings.name}: {table}", built_in, listed, users_after
+        )
+
+    def _sources(self) -> list[Source]:
+        spider = self.spider
+        start = getattr(spider, "start", None)
+        own = start if inspect.isasyncgenfunction(start) else spider.start_requests
+        if isinstance(spider, DeclarativeSpider):
+            return [own]
+        if getattr(spider, "custom_settings", None):
+            self.log.warning("custom_settings is not read: put settings in the job file")
+        return [lambda: source_requests(self.settings), own]
+
+    def __repr__(self) -> str:
+        return f"<Crawler of {self.settings.name}>"
+
+
+def _job_logger(job: Job) -> logging.Logger:
+    # Not from getLogger, which would keep one for ever for each job that has come and gone.
+    log = logging.Logger(f"crawld.job.{job.name}", job.log.level.upper())
+    log.parent = logging.getLogger("crawld.job")
+    name = job.name
+
+    def name_the_job(record: logging.LogRecord) -> bool:
+        record.job = name
+        return True
+
+    log.addFilter(name_the_job)
+    return log
+
+
+def _source_hash(spider_class: type) -> str:
+    """So that a 304 never stands in for a page that edited code would read differently."""
+    with suppress(AttributeError, OSError, TypeError):
+        source = Path(inspect.getfile(spider_class)).read_bytes()
+        return hashlib.blake2b(source, digest_size=8).hexdigest()
+    return ""

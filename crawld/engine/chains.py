@@ -1,0 +1,183 @@
+"""Middleware chains and item pipelines. A hook that a component lacks costs nothing."""
+
+import inspect
+from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from crawld.calls import PENDING, settle
+from crawld.engine.pacer import Pacer
+from crawld.exceptions import CrawldError, Postpone
+from crawld.request import Request
+from crawld.response import Response
+from crawld.spider import Spider
+
+MAX_OUTPUTS = 500_000
+
+Hook = Callable[..., Any]
+
+
+def hooks(
+    components: Sequence[object], name: str, arguments: int, spider: Spider
+) -> list[tuple[int, Hook]]:
+    """Each component's method of that name, with its place, and `spider` given if it takes one."""
+    found = []
+    for place, component in enumerate(components):
+        if hook := getattr(component, name, None):
+            if len(inspect.signature(hook).parameters) > arguments:
+                hook = _given(hook, spider)
+            found.append((place, hook))
+    return found
+
+
+def _given(hook: Hook, spider: Spider) -> Hook:
+    def call(*arguments: Any) -> Any:
+        return hook(*arguments, spider)
+
+    call.__qualname__ = getattr(hook, "__qualname__", repr(hook))
+    return call
+
+
+def _checked(result: Any, hook: Hook) -> Request | Response:
+    if not isinstance(result, Request | Response):
+        raise CrawldError(
+            f"{hook.__qualname__} returned {type(result).__name__}, not a Request or a Response"
+        )
+    return result
+
+
+class DownloaderChain:
+    """Requests go down the list; responses and exceptions come back up."""
+
+    def __init__(self, components: Sequence[object], spider: Spider) -> None:
+        self._on_request = [hook for _, hook in hooks(components, "process_request", 1, spider)]
+        on_response = dict(hooks(components, "process_response", 2, spider))
+        on_exception = dict(hooks(components, "process_exception", 2, spider))
+        self._on_response = list(reversed(on_response.items()))
+        self._on_exception = list(reversed(on_exception.items()))
+        self._length = len(components)
+
+    async def run(self, request: Request, transfer: Hook) -> Request | Response:
+        top = self._length
+        try:
+            result = await self._descend(request) or await transfer(request)
+        except Postpone:
+            raise
+        except Exception as error:
+            result = await self._recover(request, error, top)
+        # A response that stands in for an exception passes every middleware that has not had one.
+        for place, hook in self._on_response:
+            if isinstance(result, Request):
+                break
+            result.request = request
+            try:
+                result = hook(request, result)
+                if isinstance(result, PENDING):
+                    result = await result
+                _checked(result, hook)
+            except Postpone:
+                raise
+            except Exception as error:
+                result = await self._recover(request, error, place)
+        if isinstance(result, Response):
+            result.request = request
+        return result
+
+    async def _descend(self, request: Request) -> Request | Response | None:
+        for hook in self._on_request:
+            if (result := hook(request)) is not None and (
+                result := await settle(result)
+            ) is not None:
+                return _checked(result, hook)
+        return None
+
+    async def _recover(self, request: Request, error: Exception, below: int) -> Request | Response:
+        for place, hook in self._on_exception:
+            if place < below and (result := await settle(hook(request, error))) is not None:
+                return _checked(result, hook)
+        raise error
+
+
+class SpiderChain:
+    """Responses go down the list; what the spider gives comes back up."""
+
+    def __init__(self, components: Sequence[object], spider: Spider, pacer: Pacer) -> None:
+        self._on_input = hooks(components, "process_spider_input", 1, spider)
+        self._on_output = hooks(components, "process_spider_output", 2, spider)[::-1]
+        self._on_exception = hooks(components, "process_spider_exception", 2, spider)[::-1]
+        self._on_start = hooks(components, "process_start_requests", 1, spider)[::-1]
+        self._pacer = pacer
+
+    async def admit(self, response: Response) -> None:
+        for _, hook in self._on_input:
+            if isinstance(result := hook(response), PENDING):
+                await result
+
+    async def collect(self, result: Any, outputs: list[Any]) -> None:
+        """Adds what a callback or hook returned to `outputs`, which keeps it if that raises."""
+        if isinstance(result, PENDING):
+            result = await result
+        pacer = self._pacer
+        if isinstance(result, AsyncIterable):
+            async for output in result:
+                outputs.append(output)
+                if pacer.spent():
+                    await self._pause(outputs)
+        elif _is_many(result):
+            for output in result:
+                outputs.append(output)
+                if pacer.spent():
+                    await self._pause(outputs)
+        elif result is not None:
+            outputs.append(result)
+
+    async def _pause(self, outputs: list[Any]) -> None:
+        if len(outputs) > MAX_OUTPUTS:
+            outputs.clear()
+            raise CrawldError(f"one page gave more than {MAX_OUTPUTS:,} requests and items")
+        await self._pacer.turn()
+
+    async def filter(self, response: Response, outputs: list[Any]) -> list[Any]:
+        for _, hook in self._on_output:
+            result, outputs = hook(response, outputs), []
+            if type(result) is list:
+                outputs = result
+            else:
+                await self.collect(result, outputs)
+        return outputs
+
+    async def recover(self, response: Response, error: Exception, outputs: list[Any]) -> bool:
+        """Whether a middleware has dealt with the error."""
+        for _, hook in self._on_exception:
+            if (result := await settle(hook(response, error))) is not None:
+                await self.collect(result, outputs)
+                return True
+        return False
+
+    def filter_start(self, requests: Iterable[Any]) -> Iterable[Any]:
+        for _, hook in self._on_start:
+            requests = hook(requests)
+        return requests
+
+
+def _is_many(result: Any) -> bool:
+    is_item = isinstance(result, Mapping | str | bytes) or hasattr(result, "model_dump")
+    return isinstance(result, Iterable) and not is_item
+
+
+class Pipelines:
+    def __init__(self, components: Sequence[object], spider: Spider) -> None:
+        self._on_item = hooks(components, "process_item", 1, spider)
+        self._on_open = hooks(components, "open_spider", 0, spider)
+        self.closers = [hook for _, hook in reversed(hooks(components, "close_spider", 0, spider))]
+
+    async def open(self) -> None:
+        for _, hook in self._on_open:
+            await settle(hook())
+
+    async def process(self, item: Any) -> Any:
+        for _, hook in self._on_item:
+            if (item := await settle(hook(item))) is None:
+                raise CrawldError(
+                    f"{hook.__qualname__} returned None: return the item, or raise DropItem"
+                )
+        return item

@@ -1,0 +1,42 @@
+"""What every part of one job's engine works with."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from crawld.clock import Reactor
+from crawld.config import Job
+from crawld.engine.runtime import Runtime
+from crawld.request import Request
+from crawld.signals import SignalManager
+from crawld.spider import PageKind, Spider
+from crawld.stats import Stats
+from crawld.store.facts import Run
+from crawld.store.interface import Store
+from crawld.worker import Worker
+
+
+@dataclass
+class Context:
+    job: Job
+    directory: Path
+    runtime: Runtime
+    reactor: Reactor
+    stats: Stats
+    signals: SignalManager
+    log: logging.Logger
+    store: Store
+    start_worker: Callable[[], Worker]
+    unnamed_kind: PageKind = field(default_factory=PageKind)  # of a Python spider's pages
+
+    spider: Spider = field(init=False)
+    worker: Worker = field(init=False)  # the store's thread, while the run is open
+    run: Run = field(init=False)
+
+    def kind_of(self, request: Request) -> tuple[str, PageKind]:
+        callback = request.callback or "parse"
+        name = request.kind or (
+            callback if isinstance(callback, str) else getattr(callback, "__name__", "")
+        )
+        return name, self.spider.page_kinds.get(name, self.unnamed_kind)

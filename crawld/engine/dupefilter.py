@@ -1,0 +1,93 @@
+"""The dupefilter's near half: it drops what was offered lately, and words the rest for the store,
+which has the last say (see `store.pages`)."""
+
+from collections.abc import Iterable
+from math import inf
+
+from crawld import signals
+from crawld.clock import wall_time
+from crawld.engine.context import Context
+from crawld.engine.packing import pack
+from crawld.request import Request, Revisit
+from crawld.spider import PageKind
+from crawld.store.facts import Candidate
+from crawld.urls import host_of
+
+# For each of two generations. A URL takes about 100 bytes besides its text.
+_CACHE_BYTES = 12 * 2**20
+_PRIORITY_LIMIT = 2**31 - 1
+
+
+class Dupefilter:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._recent: set[str] = set()
+        self._older: set[str] = set()
+        self._recent_bytes = 0
+
+    def unseen(self, urls: Iterable[str]) -> list[str]:
+        """Those that are not known to have been offered in this run."""
+        listed = list(urls)
+        if self._context.signals.has_handlers(signals.request_dropped):
+            return listed
+        recent, older = self._recent, self._older
+        unseen = [url for url in listed if url not in recent and url not in older]
+        if repeats := len(listed) - len(unseen):
+            self._context.stats.inc_value("dupefilter/filtered", repeats)
+        return unseen
+
+    def candidate(self, request: Request) -> Candidate | None:
+        """None for a request that is known to be a repeat."""
+        if not _insists(request) and _is_its_url(request) and not self.unseen((request.url,)):
+            return None
+        return self.describe(request, unfiltered=request.dont_filter)
+
+    def describe(self, request: Request, *, unfiltered: bool) -> Candidate:
+        name, kind = self._context.kind_of(request)
+        revisit = self._revisit(request, kind)
+        return Candidate(
+            request.fingerprint,
+            request.url,
+            host_of(request.url),
+            name,
+            pack(request, self._context.spider),
+            priority=max(-_PRIORITY_LIMIT, min(int(request.priority), _PRIORITY_LIMIT)),
+            due=request.not_before,
+            fields_hash=kind.fields_hash,
+            leads=kind.leads,
+            stale_before=max(self._stale_before(revisit), request.changed_at or 0),
+            revisit_leaders=revisit == "auto",
+            insists=_insists(request),
+            unfiltered=unfiltered,
+        )
+
+    def remember(self, request: Request) -> None:
+        """Call it only once the request is in a batch: later pages will count on that."""
+        if not _is_its_url(request):
+            return
+        self._recent.add(request.url)
+        self._recent_bytes += 100 + len(request.url)
+        if self._recent_bytes > _CACHE_BYTES:
+            self._older, self._recent, self._recent_bytes = self._recent, set(), 0
+
+    def _revisit(self, request: Request, kind: PageKind) -> Revisit:
+        job = self._context.job
+        choices = (request.revisit, "always" if request.is_start else kind.revisit, job.revisit)
+        revisit: Revisit = next(choice for choice in choices if choice is not None)
+        if revisit == "auto" and job.emit == "changes" and not request.changed_at:
+            return "always"
+        return revisit
+
+    def _stale_before(self, revisit: Revisit) -> float:
+        if isinstance(revisit, str):
+            return inf if revisit == "always" else 0
+        return wall_time(self._context.reactor) - revisit
+
+
+def _insists(request: Request) -> bool:
+    return request.is_start or request.revisit is not None or request.changed_at is not None
+
+
+def _is_its_url(request: Request) -> bool:
+    """Whether its URL alone decides if it is a repeat."""
+    return request.method == "GET" and not request.body and not request.dont_filter

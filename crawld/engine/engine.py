@@ -1,0 +1,280 @@
+"""The engine, as spiders, components and the console see it."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from typing import Any
+
+from twisted.internet.defer import Deferred, succeed
+
+from crawld.engine.chains import DownloaderChain, Pipelines, SpiderChain
+from crawld.engine.context import Context
+from crawld.engine.dispatcher import Dispatcher
+from crawld.engine.fact import Fact
+from crawld.engine.lifecycle import Lifecycle
+from crawld.engine.packing import unpack
+from crawld.engine.politeness import Host, Limits
+from crawld.engine.shelf import Shelf
+from crawld.engine.starts import Source
+from crawld.engine.states import Ending, State
+from crawld.engine.transfers import Downloader
+from crawld.engine.waiting import Condition
+from crawld.exceptions import CrawldError
+from crawld.request import Request
+from crawld.response import Response
+from crawld.store.facts import Run, Tally
+from crawld.store.interface import LONGEST_WAIT
+
+MAX_BLOCKS = 1000
+_HOSTS_DESCRIBED = 50
+_ENDINGS = {"shutdown": Ending.SHUTDOWN, "stopped": Ending.STOPPED, "cancelled": Ending.CANCELLED}
+
+
+class Queue:
+    """`engine.scheduler`: a look at the requests that are waiting."""
+
+    def __init__(self, context: Context, dispatcher: Dispatcher) -> None:
+        self._context = context
+        self._dispatcher = dispatcher
+
+    def __len__(self) -> int:
+        """Requests that were given moments ago count, though some may prove to be repeats."""
+        if not hasattr(self._context, "run"):
+            return 0
+        committer = self._dispatcher.committer
+        taken = self._dispatcher.in_flight + committer.uncommitted_pages
+        return max(0, self._context.run.queued + committer.queue_growth - taken)
+
+    def has_pending_requests(self) -> bool:
+        return len(self) > 0
+
+    async def peek(self, limit: int = 20) -> list[Request]:
+        """The oldest requests in the queue, those in flight included."""
+        context = self._context
+        await self._dispatcher.committer.flush()
+        packed = await context.worker.call(context.store.peek, limit)
+        return [unpack(one, context.spider) for one in packed]
+
+
+class Engine:
+    def __init__(self, context: Context) -> None:
+        http = context.job.http
+        self._context = context
+        self._limits = Limits(context.job.name, http.delay, http.per_host, http.concurrency)
+        self._dispatcher = Dispatcher(context, self._limits, lambda why: self.close_spider(why))
+        self._committer = self._dispatcher.committer
+        self._life = Lifecycle(context, self._dispatcher)
+        self._closed = Condition()
+        self._tuned: dict[str, float] = {}
+        self.scheduler = Queue(context, self._dispatcher)
+
+    def _assemble(
+        self, middlewares: Sequence[object], pipelines: Sequence[object], downloader: Downloader
+    ) -> None:
+        context, dispatcher = self._context, self._dispatcher
+        dispatcher.transfers.downloader = downloader
+        dispatcher.transfers.chain = DownloaderChain(middlewares, context.spider)
+        dispatcher.visits.chain = SpiderChain(middlewares, context.spider, context.runtime.pacer)
+        dispatcher.harvest.pipelines = Pipelines(pipelines, context.spider)
+
+    async def _run(self, sources: list[Source], *, fresh: bool) -> Run:
+        if self.state != "new":
+            raise CrawldError("a crawler runs once: make another")
+        try:
+            return await self._life.run(sources, fresh=fresh, restore=self._restore)
+        finally:
+            self._context.reactor.callLater(0, self._closed.notify)
+
+    # Steering
+
+    @property
+    def state(self) -> State:
+        return self._life.state
+
+    @property
+    def paused(self) -> bool:
+        return self.state == "paused"
+
+    @property
+    def running(self) -> bool:
+        return self.state in ("running", "paused")
+
+    @property
+    def pause_reason(self) -> str | None:
+        return self._life.pause_reason
+
+    def pause(self, reason: str = "") -> None:
+        """Lets transfers in flight end, and starts none."""
+        self._life.pause(reason)
+
+    def unpause(self) -> None:
+        self._life.unpause()
+
+    def stop(self, reason: str = "stopped") -> Deferred[None]:
+        """ "stopped" and "shutdown" keep the run for later; "cancelled" drops its queue."""
+        self._life.end(_ENDINGS.get(reason, Ending.ENDED), reason)
+        return succeed(None) if self.state in ("new", "closed") else self._closed.wait()
+
+    def close_spider(self, spider: object = None, reason: str = "cancelled") -> None:
+        """Ends the run, as raising CloseSpider does. The next run inherits the queue."""
+        self._life.end(Ending.ENDED, spider if isinstance(spider, str) else reason)
+
+    def fail(self, error: str) -> None:
+        """Ends the run as failed."""
+        self._life.error = self._life.error or error
+        self._life.end(Ending.ENDED, "failed")
+
+    def tune(
+        self,
+        delay: float | None = None,
+        per_host: int | None = None,
+        concurrency: int | None = None,
+    ) -> None:
+        """Changes limits until the run ends."""
+        given = {"delay": delay, "per_host": per_host, "concurrency": concurrency}
+        changes = {name: value for name, value in given.items() if value is not None}
+        for name, value in changes.items():
+            kinds, least = ((int, float), 0) if name == "delay" else ((int,), 1)
+            if not isinstance(value, kinds) or not least <= value <= 100_000:
+                raise CrawldError(f"{name} must be a number from {least} to 100,000, not {value!r}")
+        self._tuned |= changes
+        for name, value in self._tuned.items():
+            setattr(self._limits, name, value)
+        self._dispatcher.scheduler.limits_changed()
+        self._remember()
+
+    def block(self, pattern: str) -> None:
+        """Drops the requests whose URL this regex is found in, until the run ends."""
+        blocked = self._dispatcher.visits.blocked
+        if len(blocked) >= MAX_BLOCKS:
+            raise CrawldError(f"a run can block at most {MAX_BLOCKS:,} patterns")
+        try:
+            blocked.append(re.compile(pattern))
+        except re.error as error:
+            raise CrawldError(f"{pattern!r} is not a regex: {error}") from None
+        self._remember()
+
+    def _restore(self) -> None:
+        notes = self._context.run.notes
+        self._dispatcher.visits.blocked += map(re.compile, notes.get("blocked", ()))
+        self._tuned = notes.get("tuned", {}) | self._tuned
+        self.tune()
+
+    def _remember(self) -> None:
+        if hasattr(self._context, "run"):
+            patterns = [pattern.pattern for pattern in self._dispatcher.visits.blocked]
+            self._context.run.notes.update(tuned=self._tuned, blocked=patterns)
+            self._committer.soon()
+            self._dispatcher.wake()
+
+    # Requests
+
+    def crawl(self, request: Request, spider: object = None) -> None:
+        """Adds a request to the queue."""
+        fact = Fact()
+        self._dispatcher.harvest.add_request(request, fact)
+        self._dispatcher.submit(fact)
+        self._dispatcher.wake()
+
+    def download(self, request: Request) -> Deferred[Response]:
+        """Fetches a request now: past the queue and dupefilter, but politely."""
+        errand = self._dispatcher.transfers.run_errand(request)
+        return Deferred.fromCoroutine(self._dispatcher.run_task(errand, Fact()))
+
+    def unseen(self, urls: Iterable[str]) -> list[str]:
+        """Drops and counts known repeats, which is cheaper than making requests of them."""
+        page = self._dispatcher.steps.current
+        return list(urls) if page and page.keeps_links else self._dispatcher.dupefilter.unseen(urls)
+
+    def host(self, name: str) -> Host:
+        return self._context.runtime.politeness.host(name)
+
+    def rest_host(self, name: str, seconds: float, reason: str) -> None:
+        """Makes a host wait, in all jobs and across a restart."""
+        host = self.host(name)
+        host.rest(self._context.reactor.seconds() + min(seconds, LONGEST_WAIT), reason)
+        self._committer.next.rests[name] = host.rest_until
+        self._committer.soon()
+
+    def add_brake(self, brake: Callable[[], bool]) -> None:
+        """While it is true, no page starts."""
+        self._dispatcher.brakes.append(brake)
+
+    # Storage
+
+    def shelf(self, name: str) -> Shelf:
+        return self._committer.shelf(name)
+
+    def append(self, file_name: str, line: bytes, *, with_page: bool = False) -> None:
+        """Adds a line to a file of the run, in the next commit or in that of the current page."""
+        page = self._dispatcher.steps.current
+        if with_page and page and page.row:
+            page.lines.append((file_name, line))
+            page.size += len(line)
+        else:
+            self._committer.add_line(file_name, line)
+
+    def publish(self, file_name: str, content: bytes) -> None:
+        """Replaces a file of the run, after the next commit."""
+        self._committer.next.files[file_name] = content
+        self._committer.soon()
+
+    def publish_stats(self) -> None:
+        self._committer.next.publish_stats = True
+        self._committer.soon()
+
+    async def commit(self) -> None:
+        """Waits until all that has happened so far is stored."""
+        await self._committer.flush()
+
+    async def tally(self) -> Tally:
+        context = self._context
+        return await context.worker.call(context.store.tally, context.run.number)
+
+    async def read(self, run: int, file_name: str, offset: int, size: int) -> bytes:
+        """About `size` bytes of whole, committed lines from a file of any run."""
+        context = self._context
+        return await context.worker.call(context.store.read, run, file_name, offset, size)
+
+    # Status
+
+    @property
+    def trouble(self) -> str | None:
+        """Why the crawl is held, while its state cannot be written."""
+        return self._committer.trouble
+
+    @property
+    def in_flight(self) -> int:
+        return self._dispatcher.in_flight
+
+    @property
+    def uncommitted_items(self) -> int:
+        return self._committer.uncommitted_items
+
+    def spider_is_idle(self) -> bool:
+        return self._dispatcher.idle
+
+    def slowed_by(self) -> list[str]:
+        """The other jobs whose limits are stricter, on a host that this one is crawling."""
+        hosts = self._dispatcher.scheduler.busy_hosts()
+        return sorted({job for host in hosts for job in host.stricter_jobs(self._limits)})
+
+    def describe(self) -> dict[str, Any]:
+        now = self._context.reactor.seconds()
+        hosts = islice(self._dispatcher.scheduler.busy_hosts(), _HOSTS_DESCRIBED)
+        return {
+            "state": self.state,
+            "trouble": self.trouble,
+            "queued": len(self.scheduler),
+            "in_flight": self.in_flight,
+            "transfers": self._dispatcher.transfers.active,
+            "uncommitted": self._committer.uncommitted_pages,
+            "start_requests_done": self._dispatcher.feeder.done,
+            "delay": self._limits.delay,
+            "per_host": self._limits.per_host,
+            "concurrency": self._limits.concurrency,
+            "hosts": {host.name: host.explain(now) for host in hosts},
+        }
+
+    def __repr__(self) -> str:
+        return f"<Engine of {self._context.job.name}: {self.state}>"

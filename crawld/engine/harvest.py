@@ -1,0 +1,157 @@
+"""Turns what a spider gives into the requests and items of a fact."""
+
+import dataclasses
+import hashlib
+from collections.abc import Mapping
+from decimal import Decimal
+from pathlib import PurePath
+from typing import Any
+
+import orjson
+from twisted.python.failure import Failure
+
+from crawld import signals
+from crawld.clock import iso_time, wall_time
+from crawld.engine.chains import Pipelines
+from crawld.engine.context import Context
+from crawld.engine.dupefilter import Dupefilter
+from crawld.engine.fact import Fact
+from crawld.exceptions import CloseSpider, CrawldError, DropItem, describe
+from crawld.request import Request
+from crawld.spider import Flaw
+from crawld.store.facts import Item
+from crawld.urls import is_web
+
+MAX_PAGE_BYTES = 256 * 2**20
+_REQUEST_OVERHEAD = 600
+_OURS = ("_url", "_kind", "_job", "_run", "_fetched", "_change")
+
+
+class Harvest:
+    pipelines: Pipelines
+
+    def __init__(self, context: Context, dupefilter: Dupefilter) -> None:
+        self._context = context
+        self._dupefilter = dupefilter
+
+    async def add(self, output: Any, fact: Fact) -> None:
+        if isinstance(output, Request):
+            self.add_request(output, fact)
+        elif isinstance(output, Flaw):
+            fact.flaw = fact.flaw or output.cause
+        elif output is not None:
+            await self._add_item(output, fact)
+
+    def add_request(self, request: Request, fact: Fact) -> None:
+        if not is_web(request.url):
+            self._context.stats.inc_value("scheduler/not_http")
+        elif candidate := self._dupefilter.candidate(request):
+            fact.offers.append((request, candidate))
+            fact.size += _REQUEST_OVERHEAD + len(candidate.request)
+
+    def add_retry(self, request: Request, fact: Fact) -> None:
+        """Another try of the fact's own page, which the dupefilter has no say in."""
+        fact.offers.append((request, self._dupefilter.describe(request, unfiltered=True)))
+
+    async def _add_item(self, item: Any, fact: Fact) -> None:
+        context = self._context
+        _fields_of(item)
+        about = {"item": item, "response": fact.response, "spider": context.spider}
+        try:
+            self._store(await self.pipelines.process(item), fact)
+        except DropItem as drop:
+            context.log.debug("Dropped an item: %s", drop)
+            context.signals.send(signals.item_dropped, exception=drop, **about)
+        except CloseSpider:
+            raise
+        except Exception as error:
+            fact.flaw = fact.flaw or f"an item was not stored: {describe(error)}"
+            source = fact.response.url if fact.response else "the spider"
+            log_error(context, error, f"An item from {source} was not stored")
+            context.signals.send(signals.item_error, failure=as_failure(error), **about)
+
+    def _store(self, item: Any, fact: Fact) -> None:
+        context = self._context
+        fields = _fields_of(item)
+        result = fact.result
+        ours = {
+            "_url": result and result.url,
+            "_kind": result and result.kind,
+            "_job": context.job.name,
+            "_run": context.run.number,
+            "_fetched": iso_time(wall_time(context.reactor)),
+        }
+        stored = Item(_dump(record := fields | ours))
+        fact.size += len(stored.line)
+        if fact.size > MAX_PAGE_BYTES:
+            raise CrawldError(f"one page gave more than {MAX_PAGE_BYTES:,} bytes of items")
+        if context.job.emit == "changes":
+            self._identify(stored, fields, fact)
+        fact.items.append((record if isinstance(item, Mapping) else item, stored))
+        if result:
+            result.items.append(stored)
+            for name, value in fields.items():
+                filled = value is not None and value != "" and value != []
+                result.filled[str(name)] = result.filled.get(str(name), 0) + filled
+
+    def _identify(self, item: Item, fields: dict[str, Any], fact: Fact) -> None:
+        item.digest = _digest(fields)
+        kind = fact.result.kind if fact.result else ""
+        key = self._context.spider.page_kinds.get(kind, self._context.unnamed_kind).key
+        values = [fields.get(name) for name in key]
+        if any(value is not None for value in values):
+            item.identity, item.movable = _digest([kind, key, values]), True
+        elif fact.result and not fact.items:
+            item.identity = fact.result.fingerprint
+        else:
+            # With no key and no URL of its own, an item is what it says.
+            item.identity, item.movable = _digest([kind, item.digest]), True
+
+
+def _fields_of(item: Any) -> dict[str, Any]:
+    if isinstance(item, Mapping):
+        fields = item
+    elif dataclasses.is_dataclass(item) and not isinstance(item, type):
+        fields = dataclasses.asdict(item)
+    elif hasattr(item, "model_dump"):
+        fields = item.model_dump(mode="json")
+    else:
+        raise CrawldError(
+            f"got {type(item).__name__}; a spider may give requests, dicts and dataclasses"
+        )
+    return {name: value for name, value in fields.items() if name not in _OURS}
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if isinstance(value, Decimal | PurePath):
+        return str(value)
+    if isinstance(value, tuple):
+        return list(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, bytes):
+        return value.decode()
+    raise TypeError
+
+
+def _dump(value: Any, options: int = 0) -> bytes:
+    return orjson.dumps(value, _plain, orjson.OPT_NON_STR_KEYS | options)
+
+
+def _digest(value: Any) -> str:
+    return hashlib.blake2b(_dump(value, orjson.OPT_SORT_KEYS), digest_size=16).hexdigest()
+
+
+def as_failure(error: BaseException, request: Request | None = None) -> Failure:
+    """What errbacks and handlers get, as in Scrapy: `.value`, `.check()` and `.request`."""
+    failure = Failure(error, type(error), error.__traceback__)  # type: ignore[no-untyped-call]
+    failure.request = request  # type: ignore[attr-defined]
+    return failure
+
+
+def log_error(context: Context, error: Exception, what: str) -> None:
+    """With a traceback, unless the message says it all."""
+    trace = None if isinstance(error, CrawldError) else error
+    context.log.error("%s: %s", what, describe(error), exc_info=trace)

@@ -1,0 +1,229 @@
+"""A run from its opening to its last commit."""
+
+from collections.abc import Callable
+from math import inf
+
+from crawld import signals
+from crawld.calls import settle
+from crawld.clock import wall_time
+from crawld.engine.context import Context
+from crawld.engine.dispatcher import Dispatcher
+from crawld.engine.fact import Fact
+from crawld.engine.harvest import log_error
+from crawld.engine.starts import Source
+from crawld.engine.states import TRANSITIONS, Ending, Event, State
+from crawld.engine.steps import MAX_CRASHES
+from crawld.exceptions import CloseSpider, DontCloseSpider, describe
+from crawld.store.facts import Run
+
+# How long pages in flight have to end, once the run is closing.
+GRACE_SECONDS = 5.0
+# How often spider_idle is sent again, while a handler objects to closing.
+IDLE_SECONDS = 5.0
+
+
+class Lifecycle:
+    def __init__(self, context: Context, dispatcher: Dispatcher) -> None:
+        self._context = context
+        self._dispatcher = dispatcher
+        self._committer = dispatcher.committer
+        self.state: State = "new"
+        self.pause_reason: str | None = None  # None: no pause has been asked for
+        self.error: str | None = None
+        self._ending: Ending | None = None
+        self._reason = ""
+        self._ending_is_final = False
+
+    def pause(self, reason: str) -> None:
+        if self.state in ("new", "opening", "running"):
+            self.pause_reason = reason
+        if self._move("pause"):
+            self._dispatcher.pull(False)
+            self._record_pause()
+            self._context.signals.send(signals.engine_paused, reason=reason)
+
+    def unpause(self) -> None:
+        if self.state in ("new", "opening", "paused"):
+            self.pause_reason = None
+        if self._move("unpause"):
+            self._record_pause()
+            self._dispatcher.pull(True)
+            self._context.signals.send(signals.engine_resumed)
+
+    def end(self, ending: Ending, reason: str) -> None:
+        if not self._ending_is_final and (self._ending is None or ending > self._ending):
+            self._ending, self._reason = ending, reason
+        if ending != Ending.ENDED:
+            self._committer.give_up_on_trouble()
+        if self._move("stop"):
+            self._dispatcher.pull(False)
+
+    async def run(self, sources: list[Source], *, fresh: bool, restore: Callable[[], None]) -> Run:
+        context, dispatcher = self._context, self._dispatcher
+        self._move("open")
+        context.worker = context.start_worker()
+        try:
+            await self._open(fresh)
+            restore()
+            await self._greet()
+            if self.state != "closing":
+                dispatcher.spawn(dispatcher.feeder.feed(sources, dispatcher.visits.chain), Fact())
+            await self._crawl()
+            await self._close()
+        finally:
+            await self._release()
+        return context.run
+
+    async def _open(self, fresh: bool) -> None:
+        context, store = self._context, self._context.store
+        time, now = wall_time(context.reactor), context.reactor.seconds()
+        await context.worker.call(store.open, time)
+        run = context.run = await context.worker.call(lambda: store.begin(time, now, fresh=fresh))
+        await self._committer.state.load()
+        context.stats.get_stats().update(run.stats)
+        run.status, run.reason, run.error = "running", None, None
+        if self.pause_reason is not None:
+            run.status = "paused"
+        self._blame(await context.worker.call(self._dispatcher.steps.open, context.directory))
+        self._dispatcher.spawn(self._committer.serve())
+
+    def _blame(self, fingerprint: str) -> None:
+        crashes: dict[str, int] = self._context.run.notes.setdefault("crashes", {})
+        if fingerprint:
+            crashes[fingerprint] = crashes.pop(fingerprint, 0) + 1
+        for suspect in list(crashes)[:-100]:
+            del crashes[suspect]
+        for suspect, count in crashes.items():
+            if count >= MAX_CRASHES:
+                self._dispatcher.visits.set_aside[suspect] = count
+
+    async def _greet(self) -> None:
+        context = self._context
+        await context.signals.send_and_wait(signals.engine_started)
+        try:
+            await self._dispatcher.harvest.pipelines.open()
+        except Exception as error:
+            log_error(context, error, "A pipeline could not be opened")
+            self.error = f"a pipeline could not be opened: {describe(error)}"
+            self.end(Ending.ENDED, "failed")
+        await self._send_and_heed(signals.spider_opened)
+        await self._committer.flush()
+        self._move("opened")
+        if self._ending:
+            self._move("stop")
+        elif self.pause_reason is not None:
+            self.pause(self.pause_reason)
+        else:
+            self._record_pause()
+            self._dispatcher.pull(True)
+
+    async def _crawl(self) -> None:
+        """Returns when the run is closing."""
+        dispatcher = self._dispatcher
+        retried = False
+        while await self._until(lambda: self.state == "running" and dispatcher.idle):
+            if not retried:
+                # Last, so that a failed page which is still linked to comes by its link instead.
+                retried = self._committer.next.retry_failed = True
+                await self._committer.flush()
+                continue
+            objected = await self._send_and_heed(signals.spider_idle)
+            await self._committer.flush()
+            if objected:
+                await self._until(lambda: not dispatcher.idle, IDLE_SECONDS)
+            elif self.state == "running" and dispatcher.idle:
+                left_for_next_run = self._context.run.queued > 0
+                self.end(
+                    Ending.ENDED, "closespider_host_pagecount" if left_for_next_run else "finished"
+                )
+
+    async def _until(self, test: Callable[[], bool], timeout: float = inf) -> bool:
+        """False if the run is closing."""
+        dispatcher = self._dispatcher
+        await dispatcher.changes.until(
+            lambda: dispatcher.crash or self.state == "closing" or test(),
+            self._context.reactor,
+            timeout,
+        )
+        if dispatcher.crash:
+            raise dispatcher.crash
+        return self.state != "closing"
+
+    async def _send_and_heed(self, signal: str) -> bool:
+        """Whether a handler asked to keep the run open."""
+        raised = await self._context.signals.send_and_wait(
+            signal, (DontCloseSpider, CloseSpider), spider=self._context.spider
+        )
+        for wish in raised:
+            if isinstance(wish, CloseSpider):
+                self.end(Ending.ENDED, wish.reason)
+        return any(isinstance(wish, DontCloseSpider) for wish in raised)
+
+    async def _close(self) -> None:
+        context, dispatcher, run = self._context, self._dispatcher, self._context.run
+        await dispatcher.changes.until(
+            lambda: not dispatcher.in_flight or dispatcher.crash, context.reactor, GRACE_SECONDS
+        )
+        dispatcher.abandon()
+        await self._committer.flush()
+        self._ending_is_final = True
+        ending = self._ending
+        assert ending is not None
+        await self._close_pipelines()
+        if ending == Ending.ENDED:
+            await self._judge()
+        run.reason, run.error = self._reason, self.error
+        await context.signals.send_and_wait(
+            signals.spider_closed, spider=context.spider, reason=self._reason
+        )
+        await context.signals.send_and_wait(signals.engine_stopped)
+        await context.signals.drain(context.reactor, GRACE_SECONDS)
+        run.status = ending.status(paused=self.pause_reason is not None, failed=bool(self.error))
+        run.ended = wall_time(context.reactor) if ending >= Ending.ENDED else None
+        self._committer.next.publish_stats = True
+        await self._committer.flush()
+        run.stats = context.stats.get_stats()
+
+    async def _close_pipelines(self) -> None:
+        for close in self._dispatcher.harvest.pipelines.closers:
+            try:
+                await settle(close())
+            except Exception as error:
+                log_error(self._context, error, "A pipeline could not be closed")
+                self.error = self.error or f"a pipeline could not be closed: {describe(error)}"
+
+    async def _judge(self) -> None:
+        context = self._context
+        self.error = self.error or self._dispatcher.visits.starts.error()
+        context.run.error = self.error
+        await context.signals.send_and_wait(signals.run_ending, reason=self._reason)
+        if self.error:
+            self._reason = "failed"
+        elif context.job.emit == "changes":
+            await self._committer.sweep("all" if self._reason == "finished" else "missing")
+
+    async def _release(self) -> None:
+        context, dispatcher = self._context, self._dispatcher
+        self._ending_is_final = True
+        dispatcher.pull(False)
+        dispatcher.abandon()
+        self._committer.stop()
+        try:
+            await dispatcher.transfers.downloader.close()
+            await context.worker.call(context.store.close)
+        finally:
+            context.worker.stop()
+            dispatcher.scheduler.close()
+            dispatcher.steps.close()
+            self._move("closed")
+
+    def _record_pause(self) -> None:
+        run = self._context.run
+        run.status = "running" if self.pause_reason is None else "paused"
+        run.reason = self.pause_reason or None
+        self._committer.soon(0)
+
+    def _move(self, event: Event) -> bool:
+        before = self.state
+        self.state = TRANSITIONS[before].get(event, before)
+        return self.state != before

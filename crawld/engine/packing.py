@@ -1,0 +1,99 @@
+"""Requests as the JSON that waits in the queue."""
+
+from typing import Any
+
+import orjson
+
+from crawld.exceptions import CrawldError
+from crawld.request import Callback, Request
+from crawld.spider import Spider
+from crawld.urls import host_of
+
+MAX_REQUEST_BYTES = 2**20
+
+# Stored only when they differ from these.
+_DEFAULTS = {
+    "method": "GET",
+    "cookies": {},
+    "meta": {},
+    "encoding": "utf-8",
+    "priority": 0,
+    "dont_filter": False,
+    "cb_kwargs": {},
+    "kind": None,
+    "revisit": None,
+    "changed_at": None,
+    "is_start": False,
+}
+# Otherwise these would go in as objects and come back as text, with nothing said.
+_STRICT = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_DATACLASS
+
+
+def pack(request: Request, spider: Spider) -> str:
+    data: dict[str, Any] = {"url": request.url}
+    for name, default in _DEFAULTS.items():
+        if (value := getattr(request, name)) != default:
+            data[name] = value
+    if request.callback:
+        data["callback"] = _name_of(request.callback, spider)
+    if request.errback:
+        data["errback"] = _name_of(request.errback, spider)
+    # Latin-1 carries any bytes through JSON unchanged.
+    if request.body:
+        data["body"] = request.body.decode("latin-1")
+    if request.headers:
+        data["headers"] = {
+            name.decode("latin-1"): [value.decode("latin-1") for value in values]
+            for name, values in request.headers.items()
+        }
+    try:
+        packed = orjson.dumps(data, option=_STRICT)
+    except TypeError as error:
+        raise CrawldError(
+            f"{request} cannot be queued: meta and cb_kwargs may hold only JSON values ({error})"
+        ) from None
+    if len(packed) > MAX_REQUEST_BYTES:
+        raise CrawldError(
+            f"a request for {request.url[:200]} cannot be queued: it takes {len(packed):,} bytes, "
+            f"and the limit is {MAX_REQUEST_BYTES:,}"
+        )
+    return packed.decode()
+
+
+def unpack(packed: str, spider: Spider) -> Request:
+    """A callback that the spider no longer has stays a name."""
+    data = orjson.loads(packed)
+    data.pop("host", None)
+    is_start = data.pop("is_start", False)
+    for role in ("callback", "errback"):
+        if role in data:
+            data[role] = getattr(spider, data[role], data[role])
+    if "body" in data:
+        data["body"] = data["body"].encode("latin-1")
+    if "headers" in data:
+        data["headers"] = {
+            name.encode("latin-1"): [value.encode("latin-1") for value in values]
+            for name, values in data["headers"].items()
+        }
+    request = Request(**data)
+    request.is_start = is_start
+    return request
+
+
+def for_another_run(packed: str) -> str:
+    """A failed request with a clean slate, and the host by which a store can queue it."""
+    data = orjson.loads(packed)
+    data.pop("is_start", None)
+    data.get("meta", {}).pop("retry_times", None)
+    return orjson.dumps(data | {"host": host_of(data["url"])}).decode()
+
+
+def _name_of(callback: Callback, spider: Spider) -> str:
+    name = callback if isinstance(callback, str) else getattr(callback, "__name__", "")
+    method = getattr(spider, name, None)
+    if not callable(method) or callback not in (name, method):
+        raise CrawldError(
+            f"{callback!r} cannot be a callback: requests wait on disk, so it must be a method "
+            "of the spider. Pass it other values through cb_kwargs"
+        )
+    return name

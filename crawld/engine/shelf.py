@@ -1,0 +1,48 @@
+"""Values that components keep with a job, such as cookies."""
+
+from collections.abc import Callable
+from typing import Any
+
+import orjson
+
+from crawld.engine.context import Context
+from crawld.lru import LRU
+
+CACHED_VALUES = 4096
+
+
+class Shelf:
+    """A table of JSON values. A `put` is stored no later than the page that made it."""
+
+    def __init__(self, name: str, context: Context, changed: Callable[[], None]) -> None:
+        self._name = name
+        self._context = context
+        self._changed = changed
+        self._cache: LRU[str, tuple[Any]] = LRU(CACHED_VALUES)
+        self._unsaved: dict[str, str | None] = {}
+        self._saving: dict[str, str | None] = {}
+
+    async def get(self, key: str) -> Any:
+        if cached := self._cache.get(key):
+            return cached[0]
+        stored = None
+        if key not in self._unsaved and key not in self._saving:
+            store = self._context.store
+            stored = await self._context.worker.call(store.shelf_value, self._name, key)
+            if cached := self._cache.get(key):  # put, or fetched by another, in the meantime
+                return cached[0]
+        text = self._unsaved.get(key, self._saving.get(key, stored))
+        value = None if text is None else orjson.loads(text)
+        self._cache[key] = (value,)
+        return value
+
+    def put(self, key: str, value: Any) -> None:
+        """None removes the key."""
+        self._unsaved[key] = None if value is None else orjson.dumps(value).decode()
+        self._cache[key] = (value,)
+        self._changed()
+
+    def cut(self) -> dict[tuple[str, str], str | None]:
+        """The changes for the commit that is now beginning; the one before it has ended."""
+        self._saving, self._unsaved = self._unsaved, {}
+        return {(self._name, key): text for key, text in self._saving.items()}

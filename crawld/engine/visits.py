@@ -1,0 +1,258 @@
+"""The way of one request, from the queue to its fact."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from crawld import signals
+from crawld.engine import validators
+from crawld.engine.chains import SpiderChain
+from crawld.engine.committer import Committer
+from crawld.engine.context import Context
+from crawld.engine.fact import Fact
+from crawld.engine.harvest import Harvest, as_failure, log_error
+from crawld.engine.packing import for_another_run, pack, unpack
+from crawld.engine.politeness import Host
+from crawld.engine.starts import StartLog
+from crawld.engine.transfers import Transfers
+from crawld.exceptions import (
+    CloseSpider,
+    CrawldError,
+    DownloadError,
+    HttpError,
+    IgnoreRequest,
+    Postpone,
+    describe,
+)
+from crawld.request import Request
+from crawld.response import Response
+from crawld.store.facts import Queued, Result
+
+MAX_CAUSE_LENGTH = 500
+
+
+class Visits:
+    """What the visits of one run share."""
+
+    chain: SpiderChain
+
+    def __init__(
+        self,
+        context: Context,
+        transfers: Transfers,
+        harvest: Harvest,
+        committer: Committer,
+        close: Callable[[str], object],
+    ) -> None:
+        self.context = context
+        self.transfers = transfers
+        self.harvest = harvest
+        self.committer = committer
+        self.close = close
+        self.starts = StartLog(context)
+        self.blocked: list[re.Pattern[str]] = []
+        self.set_aside: dict[str, int] = {}  # fingerprint -> how often it has killed the process
+
+
+class Visit:
+    def __init__(self, shared: Visits, row: Queued) -> None:
+        self._shared = shared
+        self._context = context = shared.context
+        self._row = row
+        self.request = request = unpack(row.request, context.spider)
+        name, self._kind = context.kind_of(request)
+        self.result = Result(
+            row.id,
+            row.fingerprint,
+            request.url,
+            name,
+            "done",
+            attempts=request.meta.get("retry_times", 0) + 1,
+            fields_hash=self._kind.fields_hash,
+        )
+        self.fact = Fact(row, self.result)
+        self._circumstances = validators.circumstances(request, self._kind, context)
+
+    async def run(self, host: Host) -> None:
+        """Fills in the fact, or raises Postpone."""
+        try:
+            await self._visit(host)
+        except CloseSpider as close:
+            self._shared.close(close.reason)
+        result, fact = self.result, self.fact
+        if fact.flaw and result.outcome in ("done", "unchanged"):
+            self._fail(CrawldError(fact.flaw))
+            result.outcome = "flawed"
+        if fact.response:
+            self._context.stats.inc_value("page_count")
+            fact.size += len(fact.response.body)
+            fact.response = fact.response.replace()  # lets go of the parsed document
+        elif result.outcome == "failed":
+            self._context.stats.inc_value("unanswered_count")
+        if self.request.is_start:
+            self._shared.starts.note(self.request, result, answered=fact.response is not None)
+
+    async def _visit(self, host: Host) -> None:
+        request = self.request
+        conditional = (
+            self._circumstances is not None
+            and not self._context.run.fresh
+            and validators.make_conditional(request, self._row.validators, self._circumstances)
+        )
+        try:
+            answer = await self._shared.transfers.fetch_promised(request, host, self._screen)
+            if isinstance(answer, Request):
+                self._follow(answer)
+                return
+        except (Postpone, CloseSpider):
+            raise
+        except Exception as error:
+            await self._handle_failure(error)
+            return
+        self.fact.response, self.result.status = answer, answer.status
+        await self._shared.committer.state.enter(self.fact)
+        if conditional and answer.status == 304:
+            await self._replay_links(answer)
+        else:
+            await self._scrape(answer)
+
+    def _screen(self) -> None:
+        request, kinds = self.request, self._context.spider.page_kinds
+        if crashes := self._shared.set_aside.get(self._row.fingerprint):
+            raise CrawldError(f"set aside: the process died {crashes} times while handling it")
+        if request.kind and kinds and request.kind not in kinds:
+            raise _Unfit(f"the job no longer has the page kind {request.kind!r}")
+        if isinstance(request.callback, str):
+            raise _Unfit(f"the spider no longer has the method {request.callback!r}")
+        if any(pattern.search(request.url) for pattern in self._shared.blocked):
+            self._context.stats.inc_value("scheduler/blocked")
+            raise IgnoreRequest("blocked by the operator")
+
+    def _follow(self, request: Request) -> None:
+        """A middleware has answered with a request: another try, or a redirect."""
+        if request.fingerprint == self._row.fingerprint:
+            self._shared.harvest.add_retry(request, self.fact)
+            self.result.outcome = "again"
+        else:
+            self._shared.harvest.add_request(request, self.fact)
+            self.result.leads = True
+
+    async def _scrape(self, response: Response) -> None:
+        shared, request, result = self._shared, self.request, self.result
+        try:
+            await shared.chain.admit(response)
+        except CloseSpider:
+            raise
+        except Exception as error:
+            await self._handle_failure(error)
+            return
+        if self._circumstances:
+            result.validators = validators.of_response(response, self._circumstances)
+            self.fact.keeps_links = result.validators is not None
+        callback: Any = request.callback or self._context.spider.parse
+        await self._call(lambda: callback(response, **request.cb_kwargs))
+
+    async def _replay_links(self, response: Response) -> None:
+        context = self._context
+        self.result.outcome = "unchanged"
+        context.stats.inc_value("revisit/not_modified")
+        links = await context.worker.call(context.store.links, self._row.fingerprint)
+        packed = validators.split_links(links) if links else []
+        await self._call(lambda: (unpack(one, context.spider) for one in packed))
+
+    async def _handle_failure(self, error: Exception) -> None:
+        request = self.request
+        if isinstance(error, HttpError):
+            self.fact.response, self.result.status = error.response, error.response.status
+        if isinstance(error, IgnoreRequest) and not isinstance(error, HttpError):
+            self.result.outcome, self.result.cause = "ignored", describe(error)[:MAX_CAUSE_LENGTH]
+            self._context.log.debug("Ignored %s: %s", request.url, error)
+        else:
+            self._fail(error)
+        errback = request.errback
+        if callable(errback):
+            await self._shared.committer.state.enter(self.fact)
+            await self._call(lambda: errback(as_failure(error, request)), handled=error)
+
+    async def _call(self, callback: Callable[[], Any], handled: Exception | None = None) -> None:
+        """Harvests a callback. What it gave before raising is kept."""
+        chain, response = self._shared.chain, self.fact.response
+        outputs: list[Any] = []
+        try:
+            await chain.collect(callback(), outputs)
+        except CloseSpider as close:
+            self._shared.close(close.reason)
+        except Exception as error:
+            if error is not handled:
+                await self._spider_error(error, outputs)
+        try:
+            self._note_requests([one for one in outputs if isinstance(one, Request)])
+            if response:
+                outputs = await chain.filter(response, outputs)
+        except CloseSpider:
+            raise
+        except Exception as error:
+            await self._spider_error(error, None)
+            return
+        pacer = self._context.runtime.pacer
+        for output in outputs:
+            try:
+                await self._shared.harvest.add(output, self.fact)
+            except CloseSpider as close:
+                self._shared.close(close.reason)
+            except Exception as error:
+                await self._spider_error(error, None)
+            if pacer.spent():
+                await pacer.turn()
+
+    def _note_requests(self, requests: list[Request]) -> None:
+        if self.result.outcome == "done":
+            self.result.leads = bool(self._kind.leads or requests)
+        if self.fact.keeps_links:
+            packed = [pack(request, self._context.spider) for request in requests]
+            self.result.links = validators.join_links(packed)
+        for request in requests:
+            request.meta["referrer"] = self.request.url
+            request.is_start = False
+
+    async def _spider_error(self, error: Exception, outputs: list[Any] | None) -> None:
+        context, response = self._context, self.fact.response
+        try:
+            chain = self._shared.chain
+            if outputs is not None and response and await chain.recover(response, error, outputs):
+                self.result.validators = None
+                return
+        except Exception as worse:
+            error = worse
+        context.stats.inc_value("spider_exceptions/count")
+        context.stats.inc_value(f"spider_exceptions/{type(error).__name__}")
+        failure = as_failure(error, self.request)
+        context.signals.send(
+            signals.spider_error, failure=failure, response=response, spider=context.spider
+        )
+        if self.result.outcome == "failed":
+            log_error(context, error, f"The spider raised on {self.request.url}")
+        else:
+            self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
+        context, request, result = self._context, self.request, self.result
+        result.outcome, result.validators = "failed", None
+        result.cause = describe(error)[:MAX_CAUSE_LENGTH].encode(errors="replace").decode()
+        result.referrer = request.meta.get("referrer")
+        given_anew = request.is_start and request.revisit is None
+        if not given_anew and not isinstance(error, _Unfit):
+            result.request = for_another_run(self._row.request)
+        context.stats.inc_value("request_failed_count")
+        if isinstance(error, HttpError | DownloadError | CrawldError):
+            context.log.warning("Failed %s: %s", request.url, result.cause)
+        else:
+            log_error(context, error, f"Failed {request.url}")
+        failure = as_failure(error, request)
+        context.signals.send(
+            signals.request_failed, request=request, failure=failure, spider=context.spider
+        )
+
+
+class _Unfit(CrawldError):
+    """The request cannot be fetched as it was queued, in this run or another."""

@@ -1,0 +1,26 @@
+"""What the built-in extensions have in common."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+from crawld import signals
+
+if TYPE_CHECKING:
+    from crawld.crawler import Crawler
+
+
+class Extension:
+    """A method that is named after a signal handles it."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self.crawler = crawler
+        self.stats = crawler.stats
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler, **options: Any) -> Self:
+        extension = cls(crawler, **options)
+        for name in signals.NAMES:
+            if handler := getattr(extension, name, None):
+                crawler.signals.connect(handler, name)
+        return extension

@@ -1,0 +1,62 @@
+"""The stats that every run has. Those that must be exact after a crash are the store's."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from crawld.clock import Alarm, wall_time
+from crawld.extensions.base import Extension
+
+if TYPE_CHECKING:
+    from crawld.crawler import Crawler
+
+_TICK_SECONDS = 1.0
+
+
+class CoreStats(Extension):
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        self._alarm = Alarm(crawler.reactor, self._tick)
+        self._since: float | None = None
+
+    def engine_started(self) -> None:
+        self.stats.set_value("start_time", datetime.fromtimestamp(self.crawler.run.started, UTC))
+        for key in ("finish_time", "finish_reason"):
+            self.stats.get_stats().pop(key, None)
+        self._tick()
+
+    def engine_resumed(self) -> None:
+        self._tick()
+
+    def engine_paused(self) -> None:
+        self._tick()
+        self._alarm.cancel()
+        self._since = None
+
+    def spider_closed(self, reason: str) -> None:
+        self.engine_paused()
+        now = datetime.fromtimestamp(wall_time(self.crawler.reactor), UTC)
+        self.stats.set_value("finish_time", now)
+        self.stats.set_value("finish_reason", reason)
+
+    def response_received(self) -> None:
+        self.stats.inc_value("response_received_count")
+
+    def item_dropped(self, exception: Exception) -> None:
+        self.stats.inc_value("item_dropped_count")
+        self.stats.inc_value(f"item_dropped_reasons_count/{type(exception).__name__}")
+
+    def item_error(self) -> None:
+        self.stats.inc_value("item_error_count")
+
+    def _tick(self) -> None:
+        """Elapsed time leaves out pauses, and the time between processes."""
+        now = self.crawler.reactor.seconds()
+        since, self._since = self._since, now
+        elapsed = self.stats.get_value("elapsed_time_seconds", 0)
+        if since is not None:
+            elapsed += now - since
+        self.stats.set_value("elapsed_time_seconds", round(elapsed, 3))
+        if self.crawler.engine.state != "closed":
+            self._alarm.set(_TICK_SECONDS)

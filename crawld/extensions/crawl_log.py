@@ -1,0 +1,63 @@
+"""Writes a run's crawl.log, and its job.toml."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from typing import TYPE_CHECKING
+
+from crawld.clock import iso_time
+from crawld.extensions.base import Extension
+
+if TYPE_CHECKING:
+    from crawld.crawler import Crawler
+
+MAX_RECORD_LENGTH = 20_000
+
+
+class _ToFile(logging.Handler):
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__()
+        self._crawler = crawler
+        self.reactor_thread = threading.get_ident()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            # Indented, so that scraped text cannot pass for a record of its own.
+            text = "\n    ".join(self.format(record)[:MAX_RECORD_LENGTH].splitlines())
+        except Exception:
+            self.handleError(record)
+            return
+        line = f"{iso_time(record.created)} {record.levelname} {text}\n"
+        arguments = ("crawl.log", line.encode(errors="backslashreplace"))
+        if threading.get_ident() == self.reactor_thread:
+            self._crawler.engine.append(*arguments)
+        else:
+            self._crawler.reactor.callFromThread(self._crawler.engine.append, *arguments)
+
+
+class CrawlLog(Extension):
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        self._handler = _ToFile(crawler)
+        crawler.log.addHandler(self._handler)
+
+    def engine_started(self) -> None:
+        self._handler.reactor_thread = threading.get_ident()
+        run = self.crawler.run
+        self.crawler.engine.publish("job.toml", self.crawler.settings.to_toml().encode())
+        began = "continues" if run.stats else "begins"
+        self.crawler.log.info("Run %d %s, with %d requests queued", run.number, began, run.queued)
+
+    def engine_paused(self, reason: str) -> None:
+        self.crawler.log.info("Paused%s", f": {reason}" if reason else "")
+
+    def engine_resumed(self) -> None:
+        self.crawler.log.info("Resumed")
+
+    def spider_closed(self, reason: str) -> None:
+        run, log = self.crawler.run, self.crawler.log
+        counts = [self.stats.get_value(key, 0) for key in ("page_count", "item_scraped_count")]
+        if run.error:
+            log.error("Run %d failed: %s", run.number, run.error)
+        log.info("Run %d closed (%s): %d pages, %d items", run.number, reason, *counts)
