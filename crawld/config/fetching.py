@@ -9,6 +9,7 @@ from crawld.config.values import (
     Line,
     Period,
     Positive,
+    Program,
     ReadableFile,
     SecretText,
     Size,
@@ -73,7 +74,7 @@ class Http(Table):
     ca_file: ReadableFile | None = key(None, "A PEM file of certificate authorities to trust")
     encoding: Encoding | None = key(None, "Read pages in this encoding, whatever they declare")
     blocked: Blocked | None = key(None, "A ban or captcha page: it is requeued, and its host rests")
-    browser: ReadableFile | None = key(None, "The Chromium program for render; else found on PATH")
+    browser: Program | None = key(None, "The name or path of Chromium; else it is found on PATH")
 
 
 class Login(Table):

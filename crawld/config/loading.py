@@ -7,6 +7,7 @@ from typing import Any, NoReturn, TypeVar
 from pydantic import ValidationError
 
 from crawld.config import paths
+from crawld.config.cross_checks import COMPONENT_LISTS, check_job, check_settings
 from crawld.config.document import Document, Problem
 from crawld.config.job import Job, OwnKeys, SharedKeys
 from crawld.config.messages import MISSING, explain
@@ -41,6 +42,7 @@ def load_settings(config_dir: str | Path) -> DaemonSettings:
     base_dir = paths.absolute(config_dir)
     own = {name: value for name, value in document.data.items() if name != "defaults"}
     settings, problems = _validate(DaemonSettings, own, base_dir)
+    problems += check_settings(own)
     if "defaults" in document.data:
         problems += _check_defaults(document.data["defaults"], base_dir)
     if settings is None or problems:
@@ -68,6 +70,7 @@ def _build_job(
     inherited = _anchored(defaults.document.data["defaults"], defaults.base_dir)
     data = _merged(inherited, document.data)
     job, problems = _validate(Job, data, base_dir)
+    problems += check_job(data)
     try:
         paths.check_job_name(name)
     except ValueError as error:
@@ -96,14 +99,14 @@ def _anchored(value: Any, base_dir: Path, name: str = "") -> Any:
         return {key: _anchored(member, base_dir, key) for key, member in value.items()}
     if isinstance(value, list):
         return [_anchored(member, base_dir) for member in value]
-    if name in ("ca_file", "browser") and isinstance(value, str):
+    if isinstance(value, str) and (name == "ca_file" or (name == "browser" and "/" in value)):
         return str(paths.absolute(value, base_dir))
     return value
 
 
 def _merged(default: Any, own: Any, name: str = "") -> Any:
     """Tables merge key by key. Lists, secrets and credentials are replaced whole."""
-    whole = name in ("auth", "outputs", "middlewares", "pipelines", "extensions")
+    whole = name in ("auth", "outputs", *COMPONENT_LISTS)
     if whole or not all(isinstance(x, dict) and not is_reference(x) for x in (default, own)):
         return own
     if name == "headers":

@@ -21,8 +21,8 @@ _WORDING = {
     "string_type": "must be text, in quotes",
     "dict_type": "must be a table",
     "model_type": "must be a table",
-    "greater_than_equal": "must be at least {ge:,g}",
-    "less_than_equal": "must be at most {le:,g}",
+    "greater_than_equal": "must be at least {ge:,.0f}",
+    "less_than_equal": "must be at most {le:,.0f}",
 }
 
 
@@ -58,7 +58,7 @@ def _unknown_key(path: KeyPath, root: type[Table]) -> str:
         inner = _table_in(annotation)
         if inner and name in _keys(inner) and (table is root or not advice.endswith("?")):
             header = {"pages": "[pages.KIND]", "outputs": "[[outputs]]"}.get(home, f"[{home}]")
-            if home != "start" and (table is root or name not in _keys(table)):
+            if home != "start":
                 return f"unknown key here; it belongs under {header}"
     return f"unknown key{advice}"
 

@@ -2,7 +2,16 @@
 
 from typing import Annotated, Literal, TypeAlias
 
-from crawld.config.syntax import Css, JmesPath, Regex, Replacement, Template, XPath
+from crawld.config.syntax import (
+    Css,
+    DateFormat,
+    JmesPath,
+    Locale,
+    Regex,
+    Replacement,
+    Template,
+    XPath,
+)
 from crawld.config.table import REQUIRED, Many, Shorthand, Table, key
 from crawld.config.values import Flag, Integer, Json, Line, Reference, Revisit, Status
 from crawld.config.web_values import FormValue, HeaderName, HeaderValue, Method, UrlPattern
@@ -60,8 +69,8 @@ class ValueRule(Table):
     template: Template | None = key(None, "Text in which {} is the value and {name} a field")
     call: Reference | None = key(None, '"module:function": takes the value and returns another')
     type: FieldType | None = key(None, "What the value is converted to")
-    format: Line | None = key(None, 'For dates: a strptime format, such as "%d.%m.%Y"')
-    locale: Line | None = key(None, 'For dates: a language or locale, such as "zh" or "en-GB"')
+    format: DateFormat | None = key(None, 'For dates: a strptime format, such as "%d.%m.%Y"')
+    locale: Locale | None = key(None, 'For dates: a language or locale, such as "zh" or "en-GB"')
 
 
 class FieldRule(ValueRule):

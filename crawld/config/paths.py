@@ -7,6 +7,7 @@ from crawld.config.document import Document
 from crawld.exceptions import ConfigError
 
 SETTINGS_FILE = "crawld.toml"
+SYSTEM_DIR = Path("/etc/crawld")
 MAX_NAME_BYTES = 200
 
 
@@ -18,7 +19,7 @@ def absolute(path: str | Path, base: Path = Path()) -> Path:
 def config_dir(flag: str | Path | None = None) -> Path:
     if chosen := flag or os.environ.get("CRAWLD_CONFIG"):
         return absolute(chosen)
-    return absolute("etc" if Path("etc", SETTINGS_FILE).is_file() else "/etc/crawld")
+    return absolute("etc" if Path("etc", SETTINGS_FILE).is_file() else SYSTEM_DIR)
 
 
 def state_dir(flag: str | Path | None, config_dir: Path) -> Path:

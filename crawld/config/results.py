@@ -13,7 +13,7 @@ Format: TypeAlias = Literal["jsonl", "json", "csv", "sqlite", "warc", "webhook"]
 
 _SIGNALS = [name for name, value in vars(signals).items() if value == name]
 _EVENTS = [name for name in _SIGNALS if name != signals.update_telnet_vars]
-_CHATTY = re.compile("request_(?!failed)|spider_idle")
+_CHATTY = re.compile("request_(?!failed)|spider_idle|page_finished|run_ending")
 _USUAL_EVENTS = [name for name in _EVENTS if not _CHATTY.match(name)]
 _LEVELS = ["debug", "info", "warning", "error"]
 

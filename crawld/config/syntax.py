@@ -2,19 +2,48 @@
 
 import re
 from collections.abc import Iterator
-from string import Formatter
+from datetime import datetime
 from typing import Annotated, Any, TypeAlias
 
 from crawld.config.suggest import suggest
 from crawld.config.table import Parsed
 from crawld.config.values import TEXT
 
+_PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
+
 
 def _css(text: str) -> str:
+    from crawld.selector import check_css
+
+    try:
+        check_css(text)
+    except ValueError as error:
+        looks_like_xpath = text.startswith(("/", "./", "(/"))
+        raise ValueError(f"{error}{'; for XPath, write xpath = ...' * looks_like_xpath}") from None
     return text
 
 
 def _xpath(text: str) -> str:
+    from crawld.selector import check_xpath
+
+    check_xpath(text)
+    return text
+
+
+def _date_format(text: str) -> str:
+    try:
+        datetime.strptime("", text)
+    except (ValueError, re.error) as error:
+        if "%" not in text or "does not match" not in str(error):
+            raise ValueError(f'{text!r} is not a strptime format such as "%d.%m.%Y"') from None
+    return text
+
+
+def _locale(text: str) -> str:
+    from dateparser.data.languages_info import language_order
+
+    if re.split("[-_]", text)[0].lower() not in language_order:
+        raise ValueError(f'unknown locale {text!r}; write one such as "zh" or "en-GB"')
     return text
 
 
@@ -56,16 +85,13 @@ def _calls(node: Any) -> Iterator[str]:
 
 
 def template_names(text: str) -> list[str]:
-    """The fields that a template inserts; "" is the value itself. Raises ValueError."""
-    try:
-        return [name for _, name, _, _ in Formatter().parse(text) if name is not None]
-    except ValueError as error:
-        cause = f"{text!r} is not a valid template: {str(error).lower()}"
-        raise ValueError(cause + "; write {{ and }} for plain braces") from None
+    """The fields that a template inserts; "" is the value itself."""
+    return [match[1] for match in _PLACEHOLDER.finditer(text) if match[1] is not None]
 
 
 def _template(text: str) -> str:
-    template_names(text)
+    if re.search("[{}]", _PLACEHOLDER.sub("", text)):
+        raise ValueError(f"{text!r} has an unpaired brace; write {{{{ and }}}} for plain braces")
     return text
 
 
@@ -85,3 +111,5 @@ Replacement: TypeAlias = Annotated[
     tuple[str, str],
     Parsed(_replacement, {"type": "array", "items": TEXT, "minItems": 2, "maxItems": 2}, list),
 ]
+DateFormat: TypeAlias = Annotated[str, Parsed(_date_format, TEXT)]
+Locale: TypeAlias = Annotated[str, Parsed(_locale, TEXT)]

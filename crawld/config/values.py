@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import shutil
 from datetime import date, time
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
@@ -78,6 +79,13 @@ def _readable_file(text: str, base_dir: Path) -> Path:
     return path
 
 
+def _program(text: str, base_dir: Path) -> str:
+    program = str(absolute(_line(text), base_dir)) if "/" in text else _line(text)
+    if not shutil.which(program):
+        raise ValueError(f"there is no program {program}")
+    return program
+
+
 def _line(text: str) -> str:
     if control := re.search(r"[\x00-\x1f\x7f]", text):
         raise ValueError(f"cannot hold the control character {control[0]!r}")
@@ -135,6 +143,7 @@ AnyPath: TypeAlias = Annotated[
     Path, Parsed(lambda text, base: absolute(_line(text), base), TEXT, str, with_base_dir=True)
 ]
 ReadableFile: TypeAlias = Annotated[Path, Parsed(_readable_file, TEXT, str, with_base_dir=True)]
+Program: TypeAlias = Annotated[str, Parsed(_program, TEXT, with_base_dir=True)]
 Reference: TypeAlias = Annotated[str, Parsed(_reference, TEXT)]
 Json: TypeAlias = Annotated[Any, Parsed(_json, {})]
 SecretText: TypeAlias = Annotated[Secret, Parsed(read_secret, SECRET, shown, with_base_dir=True)]

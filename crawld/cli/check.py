@@ -1,0 +1,91 @@
+"""`crawld check`: finds what is wrong with job files, without crawling."""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from crawld.cli.options import config_option
+from crawld.config import paths
+from crawld.exceptions import ConfigError
+
+if TYPE_CHECKING:
+    from crawld.config.settings import Defaults
+
+
+@click.command()
+@click.argument("targets", nargs=-1, metavar="[PATH]...", type=click.Path(path_type=Path))
+@config_option
+def check(targets: tuple[Path, ...], config: Path | None) -> None:
+    """Check job files and crawld.toml, without crawling.
+
+    A PATH is a file or a directory; with none, the config directory is checked. Python that a job
+    names is imported. The exit status is 2 if anything is wrong.
+
+    \b
+    Example:
+      crawld check etc/books.toml
+    """
+    from crawld.config import load_settings
+
+    config_dir = paths.config_dir(config)
+    errors = []
+
+    def report(error: ConfigError) -> None:
+        errors.append(error)
+        click.echo(error, err=True)
+
+    @cache
+    def defaults_in(directory: Path) -> Defaults | None:
+        try:
+            settings = load_settings(directory)
+        except ConfigError as error:
+            report(error)
+            return None
+        if _has_settings(directory):
+            click.echo(f"{directory / paths.SETTINGS_FILE}: ok")
+        return settings.defaults
+
+    for target in targets or (config_dir,):
+        # A directory with a crawld.toml of its own is checked as the daemon would read it.
+        is_config = target.is_dir() and _has_settings(target)
+        if target.name == paths.SETTINGS_FILE and target.exists():
+            defaults_in(paths.absolute(target.parent))
+            continue
+        defaults = defaults_in(paths.absolute(target) if is_config else config_dir)
+        files = paths.job_files(target) if target.is_dir() else [target]
+        if not files and not is_config:
+            report(ConfigError(f"{target}: holds no job files; `crawld new NAME URL` writes one"))
+        for path in files:
+            try:
+                _check_job(path, defaults)
+                click.echo(f"{path}: ok")
+            except ConfigError as error:
+                report(error)
+    if errors:
+        raise click.exceptions.Exit(2)
+
+
+def _has_settings(directory: Path) -> bool:
+    return (directory / paths.SETTINGS_FILE).exists()
+
+
+def _check_job(path: Path, defaults: Defaults | None) -> None:
+    from twisted.internet.task import Clock
+
+    from crawld.config import load_job
+    from crawld.config.document import Document
+    from crawld.config.references import check_references
+    from crawld.crawler import Crawler
+    from crawld.engine.runtime import Runtime
+
+    job = load_job(path, defaults)
+    check_references(job, Document.read(path))
+    try:
+        # Building a crawler builds every plug-in, and touches neither disk nor network.
+        Crawler(job, Runtime(Clock()), Path("jobs", job.name))
+    except ConfigError as error:
+        raise ConfigError("\n".join(f"{path}: {one}" for one in str(error).splitlines())) from None

@@ -1,0 +1,107 @@
+"""Rules that span several keys, or that depend on what is installed."""
+
+from collections.abc import Iterator
+from importlib.util import find_spec
+from typing import Any
+
+from crawld.config.document import Problem
+from crawld.config.page_checks import carried_to, check_kind, check_pages
+from crawld.config.raw import Raw
+from crawld.config.suggest import suggest
+from crawld.config.units import parse_size
+
+COMPONENT_LISTS = ("middlewares", "pipelines", "extensions")
+
+_OUTPUT_KEYS = {"url": "webhook", "headers": "webhook", "table": "sqlite", "mode": "sqlite"}
+_FILE_FORMATS = ("jsonl", "json", "csv", "sqlite", "warc")
+
+
+def check_job(data: dict[str, Any]) -> Iterator[Problem]:
+    job = Raw(data)
+    if not job.given("start", "start_file", "sitemaps", "spider"):
+        yield job.problem(
+            'nothing to crawl: give start = "https://...", start_file, sitemaps or spider'
+        )
+    yield from job.at_most_one("pages", "spider")
+    yield from check_pages(job)
+    yield from _http(job)
+    yield from _min_fill(job)
+    yield from _outputs(job)
+    for page in job["pages"].entries().values():
+        yield from _needs_extra(page["render"], "playwright", "browser")
+    for component in (one for name in COMPONENT_LISTS for one in job[name].members()):
+        yield from component.at_most_one("before", "after")
+
+
+def check_settings(data: dict[str, Any]) -> Iterator[Problem]:
+    settings = Raw(data)
+    yield from _needs_extra(settings["alerts"]["urls"], "apprise", "alerts")
+    yield from _needs_extra(settings["fleet"]["database"], "psycopg", "fleet")
+    memory, console, web = settings["memory"], settings["console"], settings["web"]
+    if _size(memory["warn"]) >= _size(memory["limit"]) > 0:
+        yield memory["warn"].problem("must be below limit")
+    if console["password"].value == "":
+        yield console["password"].problem("cannot be empty; leave it out to have one generated")
+    same_port = web["port"].value and web["port"].value == console["port"].value
+    if same_port and console["enabled"].value is not False:
+        yield web["port"].problem("is also the console's port")
+
+
+def _size(size: Raw) -> int:
+    try:
+        return parse_size(size.value)
+    except ValueError:
+        return 0
+
+
+def _needs_extra(wanted: Raw, module: str, extra: str) -> Iterator[Problem]:
+    if wanted and find_spec(module) is None:
+        yield wanted.problem(f"needs the {extra} extra: pip install 'crawld[{extra}]'")
+
+
+def _http(job: Raw) -> Iterator[Problem]:
+    http = job["http"]
+    auth, blocked = http["auth"], http["blocked"]
+    given = auth.given("user", "password", "bearer")
+    if isinstance(auth.value, dict) and given not in (["user", "password"], ["bearer"]):
+        yield auth.problem("must be { user, password } or { bearer }")
+    if isinstance(blocked.value, dict) and not blocked.given("status", "css"):
+        yield blocked.problem("needs status or css, to know such a page by")
+    if job["login"] and http["cookies"].value is False:
+        yield http["cookies"].problem("cannot be false with [login], which a cookie remembers")
+
+
+def _min_fill(job: Raw) -> Iterator[Problem]:
+    if job.given("spider", "pipelines", "middlewares"):
+        return  # Python may give any field
+    kinds = job["pages"].entries()
+    known = [] if kinds else ["title", "status"]
+    for kind, page in kinds.items():
+        known += [*page["fields"].entries(), *carried_to(kind, job)]
+    for name, share in job["checks"]["min_fill"].entries().items():
+        if name not in known:
+            yield share.problem(f"no page has this field{suggest(name, dict.fromkeys(known))}")
+
+
+def _outputs(job: Raw) -> Iterator[Problem]:
+    files = set()
+    for output in job["outputs"].members():
+        format, path = output["format"].text, output["path"]
+        for kind in output["kinds"].members():
+            yield from check_kind(kind, job)
+        if format == "webhook":
+            if path:
+                yield path.problem("has no effect on a webhook, which takes url")
+            if not output["url"]:
+                yield output["url"].problem("is required for a webhook")
+        elif format in _FILE_FORMATS:
+            if not path:
+                yield path.problem(f'is required, as in path = "items.{format}"')
+            for name in output.given(*_OUTPUT_KEYS):
+                if _OUTPUT_KEYS[name] != format:
+                    yield output[name].problem(f'needs format = "{_OUTPUT_KEYS[name]}"')
+        if format == "warc":
+            yield from _needs_extra(output["format"], "warcio", "warc")
+        if path.text in files and format != "sqlite":
+            yield path.problem("is the file of an earlier output")
+        files |= {path.text} - {""}
