@@ -162,7 +162,8 @@ class Response:
         """A copy, with these constructor arguments changed."""
         names = ("url", "status", "headers", "body", "request", "ip_address", "protocol")
         same = {name: getattr(self, name) for name in names}
-        return type(self)(**same | {"encoding": self._forced_encoding} | changes)
+        same["encoding"] = self._forced_encoding
+        return type(self)(**same | changes)
 
     def __repr__(self) -> str:
         return f"<{self.status} {self.url}>"

@@ -38,7 +38,7 @@ def web_links(response: Response, hrefs: Iterable[str]) -> list[str]:
     encoding = link_encoding(response)
     parts = _BASE.match(base)
     directory, root = parts.groups() if parts else (base, base)
-    urls = {}
+    urls: dict[str, None] = {}
     # The "#" itself stays, because a space before it is not a trailing one.
     for href in dict.fromkeys([href[: href.find("#") + 1] or href for href in hrefs]):
         key = (root if href.startswith(_FROM_ROOT) else directory, encoding, href)

@@ -101,6 +101,8 @@ class ValueReader:
             yield [row.page.response.url]
         elif self._search and not rule.re:
             yield [_Parsed(row.data)]
+        elif rule.template and "{}" not in rule.template and not rule.re:
+            yield [rule.template]  # made of other fields alone, so any value will do
         else:
             yield [row.whole]
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
-from crawld.selector import css
+from crawld.selector.css import CONTAINS_MARK, SCOPE_MARK, Branch, Query, parse
 from crawld.selector.document import Match
 from crawld.selector.nesting import refuse_deep_nesting
 from crawld.selector.text import visible_text
@@ -42,14 +42,14 @@ class HtmlDocument:
 
     def css(self, node: Match, query: str) -> list[Match]:
         try:
-            return self._select(node, css.parse(query))
+            return self._select(node, parse(query))
         except SelectolaxError:
             raise ValueError(f"{query!r} is not a CSS selector") from None
         except ValueError as error:
             raise ValueError(f"{query!r} is not a CSS selector: {error}") from None
 
     def css_first(self, node: Match, query: str) -> Match | None:
-        if node is self.root and css.parse(query).plain:
+        if node is self.root and parse(query).plain:
             found = _matcher.engine.find_first(query, node)
         else:
             found = self.css(node, query)
@@ -89,18 +89,18 @@ class HtmlDocument:
 
         return Mirror(self.root)
 
-    def _select(self, node: LexborNode, query: css.Query) -> list[Match]:
+    def _select(self, node: LexborNode, query: Query) -> list[Match]:
         nested = node is not self.root
         selectors = [branch.within if nested else branch.anywhere for branch in query.branches]
         # `+ dd` reaches the siblings of the node, so the search starts above it.
         top = (self.parent(node) or node) if query.names_scope and _reaches_out(query) else node
         marks = [
-            (holder, f"{css.CONTAINS_MARK}{number}")
+            (holder, f"{CONTAINS_MARK}{number}")
             for number, needle in enumerate(query.needles)
             for holder in _holders(top, needle)
         ]
-        if any(css.SCOPE_MARK in selector for selector in selectors):
-            marks.append((node, css.SCOPE_MARK))
+        if any(SCOPE_MARK in selector for selector in selectors):
+            marks.append((node, SCOPE_MARK))
         for element, mark in marks:
             element.attrs[mark] = ""
         try:
@@ -113,7 +113,7 @@ class HtmlDocument:
         return list(_in_document_order(top, query.branches, found))
 
 
-def _reaches_out(query: css.Query) -> bool:
+def _reaches_out(query: Query) -> bool:
     return any("+" in branch.anywhere or "~" in branch.anywhere for branch in query.branches)
 
 
@@ -133,7 +133,7 @@ def _attribute(node: LexborNode, name: str) -> str | None:
     return attributes[name] or "" if name in attributes else None
 
 
-def _parts(branch: css.Branch, nodes: list[LexborNode]) -> list[Match]:
+def _parts(branch: Branch, nodes: list[LexborNode]) -> list[Match]:
     if branch.attribute:
         values = (_attribute(node, branch.attribute) for node in nodes)
         return [value for value in values if value is not None]
@@ -142,13 +142,13 @@ def _parts(branch: css.Branch, nodes: list[LexborNode]) -> list[Match]:
     return nodes
 
 
-def _text_nodes(branch: css.Branch, node: LexborNode) -> Iterator[LexborNode]:
+def _text_nodes(branch: Branch, node: LexborNode) -> Iterator[LexborNode]:
     below = node.traverse if branch.text == "all" else node.iter
     return (child for child in below(include_text=True) if child.is_text_node)
 
 
 def _in_document_order(
-    top: LexborNode, branches: tuple[css.Branch, ...], found: list[list[LexborNode]]
+    top: LexborNode, branches: tuple[Branch, ...], found: list[list[LexborNode]]
 ) -> Iterator[Match]:
     wanted: dict[int, dict[str, Match]] = {}
     for branch, nodes in zip(branches, found, strict=True):

@@ -1,5 +1,6 @@
 """An XML document. Its CSS is translated to XPath."""
 
+import re
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import Any
@@ -11,12 +12,18 @@ from lxml import etree
 from crawld.selector.document import DocumentError, Match
 from crawld.selector.xpath import evaluate, prefixes
 
+_BARE_AMPERSAND = re.compile(
+    rb"(<!\[CDATA\[.*?(?:\]\]>|\Z))|&(?!(?:amp|lt|gt|quot|apos|#\d+|#x[0-9a-fA-F]+);)", re.DOTALL
+)
+
 
 class XmlDocument:
     type = "xml"
 
     def __init__(self, utf8: bytes) -> None:
-        # Entities are left alone: they can name local files, or expand to gigabytes.
+        # Every other "&" is made text. The parser would drop the "&b" of "?a=1&b=2", and declared
+        # entities can name local files, or expand to gigabytes.
+        utf8 = _BARE_AMPERSAND.sub(lambda match: match[1] or b"&amp;", utf8)
         parser = etree.XMLParser(encoding="utf-8", recover=True, resolve_entities=False)
         try:
             root = etree.fromstring(utf8.lstrip(), parser)
@@ -80,10 +87,7 @@ def refuse_past_limits(error_log: Any) -> None:
     """When it recovers, libxml2 meets one of its limits by dropping the rest without a word."""
     for error in error_log:
         if error.type_name == "ERR_RESOURCE_LIMIT" or "Excessive depth" in error.message:
-            raise DocumentError(
-                "the XML is nested more than 256 deep, has a text of over 10 MB, "
-                "or has entities that expand without end"
-            )
+            raise DocumentError("the XML is nested more than 256 deep, or has a text over 10 MB")
 
 
 class _Translator(cssselect.GenericTranslator):

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Self
 from crawld import signals
 from crawld.exceptions import DropItem
 from crawld.extract.fields import Tally
-from crawld.extract.robots_tags import says_nofollow
 from crawld.request import Request
 from crawld.response import Response
 from crawld.spider import Flaw, PageKind, Spider
@@ -36,7 +35,6 @@ class DeclarativeSpider(Spider):
         self.page_kinds = {name: kind.page_kind for name, kind in self._kinds.items()} | {
             SITEMAP_KIND: PageKind(revisit="always", leads=True, follow_hash=job.crawl_hash)
         }
-        self._agent = job.http.user_agent.partition("/")[0].strip().lower()
         self._files = Files(crawler)
         self._sources = Sources(crawler)
         self._sources.lend_to(self)
@@ -48,24 +46,10 @@ class DeclarativeSpider(Spider):
         # A request from elsewhere, such as the console, may have no kind.
         kind = self._kinds.get(response.request.kind or "") or next(iter(self._kinds.values()))
         carried: Mapping[str, Any] = cb_kwargs.get("carried", {})
-        reading = kind.read(response, carried, follow=self._may_follow(response, kind))
+        reading = kind.read(response, carried)
         if kind.wants_files:
             return self._with_files(response, kind, reading)
         return self._outputs(response, kind, reading)
-
-    def _may_follow(self, response: Response, kind: Kind) -> bool:
-        if not (kind.page_kind.leads and self.crawler.settings.http.robots):
-            return True
-        if not says_nofollow(response, self._agent):
-            return True
-        stats = self.crawler.stats
-        stats.inc_value("robots/nofollow")
-        if stats.get_value("robots/nofollow") == 1:
-            self.logger.warning(
-                "%s says nofollow, so its links are not followed; robots = false would ignore that",
-                response.url,
-            )
-        return False
 
     async def _with_files(
         self, response: Response, kind: Kind, reading: Reading
@@ -85,14 +69,11 @@ class DeclarativeSpider(Spider):
         for item in reading.items:
             missing = kind.fields.missing(item)
             yield self._drop(item, missing, response) if missing else item
-        # A 304 replays the links that were stored, so where one may come, they must all be.
-        stores_links = not kind.page_kind.has_items or self.crawler.settings.emit == "changes"
-        unseen = list if stores_links else self.crawler.engine.unseen
         for lead in reading.leads:
             if missing := lead.rule.carry.missing(lead.carried):
                 yield self._drop(lead.carried, missing, response)
             else:
-                yield from lead.new_requests(unseen)
+                yield from lead.new_requests(self.crawler.engine.unseen)
         if reading.next_page:
             yield reading.next_page
 

@@ -10,7 +10,7 @@ from crawld.config.pages import FollowRule
 from crawld.extract.fields import Fields, Tally
 from crawld.extract.forms import submit
 from crawld.extract.links import every_link, link_encoding, web_links
-from crawld.extract.rows import Element, Page, Row, select
+from crawld.extract.rows import Element, Page, Row, Value, select
 from crawld.extract.templates import Unfilled, as_text, fill_data, uses_value
 from crawld.extract.values import RowFinder, ValueReader
 from crawld.request import Request
@@ -59,12 +59,9 @@ class Follower:
         self._is_plain = not rule.headers and rule.method in (None, "GET")
         self._is_plain &= rule.post_form is None and rule.post_json is None
 
-        sources = (rule.css, rule.xpath, rule.header, rule.value, rule.from_ == "url", rule.json_)
-        self._has_source = any(sources) or bool(rule.re) or "{}" not in (rule.template or "{}")
-        self._has_source |= bool(rule.each and rule.template)
-        if not self._has_source and (rule.replace or rule.template or rule.call):
+        if _reworks_every_link(rule):
             rule = rule.model_copy(update={"css": ["a[href], area[href]"]})
-            self._has_source = True
+        self._takes_every_link = not (_names_source(rule) or _has_late_steps(rule))
         self._targets = ValueReader(rule, job.load, many=True, follows=True)
         # With {} in a body or header, the value is needed as it was before the template.
         bare = rule.model_copy(update={"template": None, "call": None})
@@ -89,7 +86,7 @@ class Follower:
 
     def _urls(self, row: Row, names: Mapping[str, Any]) -> list[str]:
         response = row.page.response
-        if self._has_source:
+        if not self._takes_every_link or isinstance(row, Value):
             urls = web_links(response, map(as_text, self._targets.read(row, names)))
         elif isinstance(row, Page):
             urls = every_link(response)
@@ -130,7 +127,7 @@ class Follower:
         rule = self._rule
         forms = [match for match in select(row, "css", query) if isinstance(match, Element)]
         # A source says whether to send it, and with what: "Next" is there, and names a page.
-        values = self._values.read(row, names) if self._has_source else [None]
+        values = [None] if self._takes_every_link else self._values.read(row, names)
         for form in forms:
             for value in values:
                 if not (filled := self._filled(value, names)):
@@ -155,3 +152,18 @@ class Follower:
         form = form and {name: as_text(text) for name, text in form.items()}
         # Scraped text must not start a header of its own.
         return form, json, {name: " ".join(as_text(text).split()) for name, text in headers.items()}
+
+
+def _names_source(rule: FollowRule) -> bool:
+    named = (rule.css, rule.xpath, rule.header, rule.from_ == "url", rule.json_, rule.re)
+    return any(named) or rule.value is not None
+
+
+def _has_late_steps(rule: FollowRule) -> bool:
+    return bool(rule.replace or rule.template or rule.call)
+
+
+def _reworks_every_link(rule: FollowRule) -> bool:
+    """Whether it has steps that need a value, and nothing else to take one from."""
+    needs_value = _has_late_steps(rule) and "{}" in (rule.template or "{}")
+    return needs_value and not (_names_source(rule) or rule.each)

@@ -52,15 +52,14 @@ class Kind:
             key=tuple(rule.key),
         )
 
-    def read(self, response: Response, carried: Mapping[str, Any], *, follow: bool) -> Reading:
+    def read(self, response: Response, carried: Mapping[str, Any]) -> Reading:
         rule, page = self._rule, Page(response)
         if is_past_the_end(response):
             return Reading([], [])
         rows = self._rows.rows(page) if self._rows else [page]
         items = [self.fields.read(row, carried) for row in rows] if rule.fields else []
         known = {**carried, **items[0]} if items and not self._rows else carried
-        followers = self._followers if follow else []
-        leads = [lead for follower in followers for lead in follower.leads(page, known)]
+        leads = [lead for follower in self._followers for lead in follower.leads(page, known)]
 
         next_page = None
         if rule.paginate:
@@ -105,10 +104,10 @@ class TitleAndStatus(Kind):
         rule = {"follow": [{}], "fields": {"title": "title:not(svg *)"}}
         super().__init__(job, name, PageRule.model_validate(rule), tally)
 
-    def read(self, response: Response, carried: Mapping[str, Any], *, follow: bool) -> Reading:
+    def read(self, response: Response, carried: Mapping[str, Any]) -> Reading:
         if not response.is_html:
             return Reading([], [])
-        reading = super().read(response, carried, follow=follow)
+        reading = super().read(response, carried)
         reading.items[0]["status"] = response.status
         return reading
 

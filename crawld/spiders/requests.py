@@ -55,6 +55,7 @@ def build_request(
         return FormRequest(url, formdata=form, **arguments)
     if json is None:
         return Request(url, **arguments)
-    request = Request(url, body=orjson.dumps(json), **{"method": "POST"} | arguments)
+    arguments.setdefault("method", "POST")
+    request = Request(url, body=orjson.dumps(json), **arguments)
     request.headers.setdefault("Content-Type", "application/json")
     return request

@@ -57,7 +57,7 @@ class Sources:
     def _today(self) -> date:
         """The day on which the run began, so that it has the same URLs when it is continued."""
         crawler = self._crawler
-        zone = ZoneInfo(str(self._job.timezone)) if self._job.timezone else None
+        zone = ZoneInfo(self._job.timezone) if self._job.timezone else None
         now = datetime.fromtimestamp(wall_time(crawler.reactor), zone)
         return date.fromisoformat(crawler.run.notes.setdefault("today", now.date().isoformat()))
 
