@@ -11,8 +11,8 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from playwright.async_api import Browser as Chromium
+from playwright.async_api import BrowserContext, Playwright, async_playwright
 from playwright.async_api import Error as BrowserError
-from playwright.async_api import Playwright, async_playwright
 from twisted.internet.defer import Deferred, DeferredSemaphore
 
 from crawld.clock import Reactor
@@ -25,6 +25,7 @@ Result = TypeVar("Result")
 Download = Callable[[Request], Awaitable[Response]]
 
 MAX_TABS = 4
+ANSWER_TIMEOUT = 30.0
 CLOSE_TIMEOUT = 10.0
 
 # Requests are answered by the crawler. These stop whatever slips past, such as a preconnect.
@@ -34,7 +35,6 @@ _NO_NETWORK = (
     "--disable-background-networking",
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
-    "--disable-features=MediaRouter",
 )
 
 
@@ -53,6 +53,7 @@ class Browser:
         self._renders: set[asyncio.Task[Any]] = set()
         self._closed = False
         self._loop = asyncio.new_event_loop()
+        self._loop.set_exception_handler(lambda _, report: log.debug("Playwright: %s", report))
         threading.Thread(target=self._serve, name="browser", daemon=True).start()
 
     async def render(self, page: Response, download: Download, timeout: float) -> Response:
@@ -115,8 +116,9 @@ class Browser:
     # On the browser's thread.
 
     def _serve(self) -> None:
-        with contextlib.closing(self._loop):
-            self._loop.run_forever()
+        # A Runner, because on leaving it ends the tasks that Playwright has left behind.
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.get_loop().run_forever()
 
     async def _render(self, new_tab: Callable[[], Tab]) -> Response:
         if task := asyncio.current_task():
@@ -124,35 +126,55 @@ class Browser:
             task.add_done_callback(self._renders.discard)
         try:
             with contextlib.suppress(BrowserError):  # a crash may be another tab's doing
-                return await new_tab().load(await self._living_chromium())
-            return await new_tab().load(await self._living_chromium())
+                return await self._load(new_tab())
+            return await self._load(new_tab())
         except BrowserError as error:
-            raise DownloadError(f"the browser failed ({_first_line(error)})", "render") from None
+            cause = error.message.partition("\n")[0]
+            raise DownloadError(f"the browser failed ({cause})", "render") from None
 
-    async def _living_chromium(self) -> Chromium:
+    async def _load(self, tab: Tab) -> Response:
         # Shielded: a launch that is cancelled halfway would leave a process that nothing closes.
-        return await asyncio.shield(self._launch_if_needed())
+        opening = asyncio.create_task(self._new_context(tab.user_agent))
+        try:
+            return await tab.load(await asyncio.shield(opening))
+        finally:
+            with contextlib.suppress(Exception):  # a dead browser has nothing to close
+                await asyncio.wait_for((await opening).close(), CLOSE_TIMEOUT)
 
-    async def _launch_if_needed(self) -> Chromium:
+    async def _new_context(self, user_agent: str | None) -> BrowserContext:
+        def ask(chromium: Chromium) -> Awaitable[BrowserContext]:
+            return chromium.new_context(
+                user_agent=user_agent, service_workers="block", accept_downloads=False
+            )
+
         async with self._launching:
-            if self._chromium is not None and self._chromium.is_connected():
-                return self._chromium
             if self._chromium is not None:
-                self._log.warning("The browser died; starting another")
+                # `is_connected` knows neither of a frozen browser nor of a dead driver.
+                with contextlib.suppress(Exception):
+                    return await asyncio.wait_for(ask(self._chromium), ANSWER_TIMEOUT)
+                self._log.warning("The browser has died; starting another")
             await self._stop_processes()
             self._playwright = await async_playwright().start()
-            try:
-                self._chromium = await self._launch(self._playwright, self._sandbox)
-            except BrowserError:
-                if not self._sandbox:
-                    raise
-                self._chromium = await self._launch(self._playwright, sandbox=False)
-                self._sandbox = False
-                self._log.warning(
-                    "Chromium runs without its sandbox, which needs user namespaces and a user "
-                    "other than root"
-                )
-            return self._chromium
+            self._chromium = await self._launch_safest(self._playwright)
+            return await ask(self._chromium)
+
+    async def _launch_safest(self, playwright: Playwright) -> Chromium:
+        if self._sandbox:
+            with contextlib.suppress(BrowserError):
+                return await self._launch(playwright, sandbox=True)
+        try:
+            chromium = await self._launch(playwright, sandbox=False)
+        except BrowserError as error:
+            self._log.error("%s", error.message)  # it holds the browser's own output
+            message = f"the browser {self._executable} could not be started; the log says why"
+            raise DownloadError(message, "render") from None
+        if self._sandbox:
+            self._sandbox = False
+            self._log.warning(
+                "Chromium runs without its sandbox, which needs user namespaces and a user other "
+                "than root"
+            )
+        return chromium
 
     async def _launch(self, playwright: Playwright, sandbox: bool) -> Chromium:
         return await playwright.chromium.launch(
@@ -174,13 +196,9 @@ class Browser:
     async def _stop_processes(self) -> None:
         playwright, self._playwright, self._chromium = self._playwright, None, None
         if playwright is not None:
-            with contextlib.suppress(BrowserError, TimeoutError):
+            with contextlib.suppress(Exception):
                 await asyncio.wait_for(playwright.stop(), CLOSE_TIMEOUT)  # Chromium ends with it
 
 
 def _cancel(future: Future[Any]) -> None:
     future.cancel()
-
-
-def _first_line(error: BrowserError) -> str:
-    return error.message.partition("\n")[0]

@@ -60,7 +60,7 @@ class Downloader:
         except Exception as error:
             self._idle.append(transfer)
             return fail(error)
-        result: Deferred[Response] = Deferred(lambda _: self._cancel(transfer, result))
+        result: Deferred[Response] = Deferred(lambda _: self._abandon(transfer, result))
         self._active[transfer.curl] = _Fetch(transfer, result, on_send)
         pump.add(transfer.curl)
         return result
@@ -118,7 +118,7 @@ class Downloader:
         transfer.clear()
         self._idle.append(transfer)
 
-    def _cancel(self, transfer: Transfer, result: Deferred[Response]) -> None:
+    def _abandon(self, transfer: Transfer, result: Deferred[Response]) -> None:
         fetch = self._active.get(transfer.curl)
         if self._pump is not None and fetch is not None and fetch.result is result:
             del self._active[transfer.curl]
@@ -127,17 +127,23 @@ class Downloader:
 
     def _on_step(self, ended: Ended) -> None:
         # The books are settled before anyone is told, as they may fetch, cancel or close.
-        sent = [self._active[transfer.curl].on_send for transfer in self._just_sent]
+        sent = [self._active[transfer.curl] for transfer in self._just_sent]
         self._just_sent.clear()
         outcomes = []
         for curl, error_number, detail in ended:
             fetch = self._active.pop(curl)
             outcomes.append((fetch.result, fetch.transfer.outcome(error_number, detail)))
             self._release(fetch.transfer)
-        for on_send in sent:
-            if on_send is not None:
-                on_send()
+        for fetch in sent:
+            if fetch.on_send is not None and not fetch.result.called:
+                try:
+                    fetch.on_send()
+                except Exception as error:
+                    self._abandon(fetch.transfer, fetch.result)
+                    fetch.result.errback(error)
         for result, outcome in outcomes:
+            if result.called:
+                continue
             if isinstance(outcome, Response):
                 result.callback(outcome)
             else:

@@ -30,11 +30,6 @@ _CAUSES = {
     _HTTP2_STREAM: ("connection_lost", True, "the HTTP/2 stream broke"),
     pycurl.E_PARTIAL_FILE: ("cut_short", True, "the body was cut short"),
     _WEIRD_REPLY: ("bad_response", False, "the reply is not valid HTTP"),
-    pycurl.E_UNSUPPORTED_PROTOCOL: (
-        "bad_response",
-        False,
-        "the reply does not begin with an HTTP status line",
-    ),
 }
 
 
@@ -42,6 +37,8 @@ def curl_error(number: int, detail: str, *, in_body: bool, at_proxy: bool) -> Do
     """`in_body`: the headers had come. `at_proxy`: a proxy had not yet taken the request."""
     if number == _LINE_TOO_LONG:
         return headers_too_large()
+    if number == pycurl.E_UNSUPPORTED_PROTOCOL:
+        return no_status_line()
     if number == pycurl.E_PEER_FAILED_VERIFICATION:
         return DownloadError(
             f"the certificate was refused ({detail}); to trust it, name its authority in "
@@ -62,6 +59,10 @@ def body_too_large(max_size: int) -> DownloadError:
 
 def headers_too_large() -> DownloadError:
     return DownloadError(f"the headers are larger than {MAX_HEADER_SIZE:,} bytes", "too_large")
+
+
+def no_status_line() -> DownloadError:
+    return DownloadError("the reply does not begin with an HTTP/1 status line", "bad_response")
 
 
 def private_address(address: str) -> DownloadError:

@@ -7,9 +7,10 @@ from crawld.download.addresses import is_plainly_private
 from crawld.download.errors import MAX_HEADER_SIZE, MAX_URL_LENGTH, private_address
 from crawld.exceptions import DownloadError
 from crawld.request import Request
-from crawld.urls import host_of, is_web
+from crawld.urls import host_of, is_web, origin_of
 
 _TOKEN = re.compile(rb"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
+_LOWER_CASE_ESCAPE = re.compile(r"%[0-9A-F]?[a-f]")
 _BREAKS_TO_SPACES = bytes.maketrans(b"\r\n\0", b"   ")
 # Unless told otherwise, libcurl would wait for "100 Continue" and call every body a form.
 _NOT_IMPLIED_BY_A_BODY: dict[bytes, list[bytes]] = {b"Expect": [], b"Content-Type": []}
@@ -48,6 +49,18 @@ def header_lines(request: Request) -> list[bytes]:
         message = f"the request's headers are larger than {MAX_HEADER_SIZE:,} bytes"
         raise DownloadError(message, "bad_request")
     return lines
+
+
+def would_be_rewritten(url: str) -> bool:
+    """Left to itself, libcurl sends %2f as %2F, which breaks signed URLs."""
+    return _LOWER_CASE_ESCAPE.search(url) is not None
+
+
+def request_target(url: str, proxy: str | None) -> str:
+    """What follows the method on the request line."""
+    target = url[url.index("/", len("https://")) :].partition("#")[0]
+    is_relayed = proxy and url.startswith("http:") and not proxy.lower().startswith("socks")
+    return origin_of(url) + target if is_relayed else target
 
 
 def proxy_url(proxy: str | None) -> str:

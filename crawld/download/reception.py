@@ -2,7 +2,12 @@
 
 import re
 
-from crawld.download.errors import MAX_HEADER_SIZE, body_too_large, headers_too_large
+from crawld.download.errors import (
+    MAX_HEADER_SIZE,
+    body_too_large,
+    headers_too_large,
+    no_status_line,
+)
 from crawld.exceptions import IgnoreRequest
 from crawld.headers import Headers
 from crawld.request import Request
@@ -10,6 +15,7 @@ from crawld.request import Request
 _DOCUMENT = re.compile(
     rb"text/|application/([\w.-]+\+|x-)?(json|ndjson|xml|xhtml|javascript)\b|(?![\w-]+/)", re.I
 )
+_STATUS_LINE = re.compile(rb"\s*(HTTP/[\d.]+)\s+(\d{3})", re.I)
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 
 
@@ -41,15 +47,21 @@ class Reception:
     def is_redirect(self) -> bool:
         return self.has_headers and self.status in _REDIRECTS and "Location" in self.headers
 
+    @property
+    def ends_by_closing(self) -> bool:
+        framed = "Content-Length" in self.headers or "Transfer-Encoding" in self.headers
+        return self.protocol.startswith("HTTP/1") and not framed
+
     def add_line(self, line: bytes) -> None:
         self._header_size += len(line)
         if self._header_size > MAX_HEADER_SIZE:
             raise headers_too_large()
         if self.has_headers:
             return  # a trailer
-        if not self.status:  # libcurl has checked the form of the status line
-            protocol, status = line.split(None, 2)[:2]
-            self.protocol, self.status = protocol.decode(), int(status[:3])
+        if not self.status:
+            if not (match := _STATUS_LINE.match(line)):
+                raise no_status_line()
+            self.protocol, self.status = match[1].decode(), int(match[2])
             return
         name, colon, value = line.partition(b":")
         if colon:

@@ -8,7 +8,6 @@ import json
 import time
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
-from urllib.parse import urldefrag
 
 from playwright.async_api import Error as BrowserError
 
@@ -18,14 +17,22 @@ from crawld.response import Response
 from crawld.urls import origin_of
 
 if TYPE_CHECKING:
-    from playwright.async_api import Browser, BrowserContext, Page, Route
+    from playwright.async_api import BrowserContext, Page, Route
 
 MAX_REQUESTS = 200
 MAX_SECONDS = 600.0  # even while downloads keep it waiting
 QUIET_SECONDS = 0.5
 
 _TICK = 0.05
-_CLOSE_TIMEOUT = 5.0
+_INHERITED_META = ("cookiejar", "dont_merge_cookies", "dont_obey_robotstxt", "proxy")
+# Python's names for encodings that a browser knows by another.
+_LABELS = {
+    "big5hkscs": "big5",
+    "cp874": "windows-874",
+    "cp932": "shift_jis",
+    "cp949": "euc-kr",
+    "euc_jp": "euc-jp",
+}
 _FETCHED = frozenset({"document", "script", "stylesheet", "xhr", "fetch"})
 _THE_CRAWLERS_HEADERS = ("user-agent", "cookie", "accept-encoding", "accept-language", "sec-")
 _NOT_FOR_THE_BROWSER = frozenset(
@@ -38,36 +45,31 @@ class Tab:
     def __init__(
         self, page: Response, download: Callable[[Request], Awaitable[Response]], timeout: float
     ) -> None:
+        self.user_agent = _sent(page.request, "User-Agent") or None
+        self._first = page.request
         self._document = page  # the one on show; a script may go on to another
         self._wait_for: str | None = page.meta.get("wait_for")
+        self._inherited_meta = {key: page.meta[key] for key in _INHERITED_META if key in page.meta}
         self._download = download
         self._timeout = timeout
-        self._at_hand = {urldefrag(page.url).url: page}
+        self._at_hand = {_without_fragment(page.url): page}
         self._cookies_in_jar: set[tuple[str, str]] = set()
         self._answering: set[asyncio.Task[None]] = set()
         self._asked = 0
         self._last_busy = time.monotonic()
         self._last_refusal = ""
 
-    async def load(self, chromium: Browser) -> Response:
-        first = self._document.request
-        context = await chromium.new_context(
-            user_agent=_sent(first, "User-Agent") or None,
-            service_workers="block",
-            accept_downloads=False,
-        )
+    async def load(self, context: BrowserContext) -> Response:
         reading = asyncio.create_task(self._read(context))
         try:
             html = await self._within_time(reading)
         finally:
             for task in (reading, *self._answering):
                 task.cancel()
-            with contextlib.suppress(BrowserError, TimeoutError):
-                await asyncio.wait_for(context.close(), _CLOSE_TIMEOUT)
         shown = self._document
         # In the page's own encoding, on which the queries of its links and forms depend.
         body = html.encode(shown.encoding, "xmlcharrefreplace")
-        return shown.replace(body=body, encoding=shown.encoding, request=first)
+        return shown.replace(body=body, encoding=shown.encoding, request=self._first)
 
     async def _within_time(self, reading: asyncio.Task[str]) -> str:
         """The timeout stands still during downloads, which wait their turn and have their own."""
@@ -117,30 +119,38 @@ class Tab:
         task.add_done_callback(self._answering.discard)
 
     async def _answer(self, route: Route) -> None:
-        with contextlib.suppress(BrowserError):  # the page may have gone on, or away
-            asked = route.request
-            response = await self._response_for(route) if asked.resource_type in _FETCHED else None
-            if response is None:
-                await route.abort("aborted")  # any other reason would show an error page
+        answered = False
+        try:
+            with contextlib.suppress(BrowserError):  # the page may have gone on, or away
+                wanted = route.request.resource_type in _FETCHED
+                if wanted and (response := await self._response_for(route)):
+                    self._last_busy = time.monotonic()
+                    await self._fulfil(route, response)
+                    answered = True
+        finally:
+            if not answered:  # Playwright would keep the request for ever
+                with contextlib.suppress(Exception):
+                    await route.abort("aborted")  # any other reason shows an error page
+
+    async def _fulfil(self, route: Route, response: Response) -> None:
+        asked = route.request
+        if asked.is_navigation_request():
+            final_url = _without_fragment(response.url)
+            if final_url != _without_fragment(asked.url):
+                # Playwright does not route what follows a redirect, so a script makes the hop.
+                self._at_hand[final_url] = response
+                target = json.dumps(response.url).replace("<", r"\u003c")
+                hop = f"<script>location.replace({target})</script>"
+                await route.fulfill(body=hop, content_type="text/html")
                 return
-            self._last_busy = time.monotonic()
-            if asked.is_navigation_request():
-                final_url = urldefrag(response.url).url
-                if final_url != urldefrag(asked.url).url:
-                    # Playwright does not route what follows a redirect, so a script makes the hop.
-                    self._at_hand[final_url] = response
-                    target = json.dumps(response.url).replace("<", r"\u003c")
-                    hop = f"<script>location.replace({target})</script>"
-                    await route.fulfill(body=hop, content_type="text/html")
-                    return
-                if asked.frame == self._page.main_frame:
-                    self._document = response
-            headers = self._headers_for_browser(response, asked.url)
-            await route.fulfill(status=response.status, headers=headers, body=response.body)
+            if asked.frame == self._page.main_frame:
+                self._document = response
+        headers = self._headers_for_browser(response, asked.url)
+        await route.fulfill(status=response.status, headers=headers, body=response.body)
 
     async def _response_for(self, route: Route) -> Response | None:
         asked = route.request
-        if response := self._at_hand.pop(urldefrag(asked.url).url, None):
+        if response := self._at_hand.pop(_without_fragment(asked.url), None):
             return response
         self._asked += 1
         headers = await asked.all_headers()
@@ -158,7 +168,7 @@ class Tab:
                 },
                 body=asked.post_data_buffer,
                 cookies=dict(cookies - self._cookies_in_jar),  # those that scripts have set
-                meta={"browser": asked.resource_type},
+                meta=self._inherited_meta | {"browser": asked.resource_type},
             )
             response = await self._download(request)
         except Exception as error:
@@ -181,14 +191,13 @@ class Tab:
         # Without the header, Playwright would let a page read any other site of the job.
         headers.setdefault("access-control-allow-origin", origin_of(response.url))
         if response.is_html:
-            headers["content-type"] = f"text/html; charset={_charset(response)}"
+            label = _LABELS.get(response.encoding, response.encoding)
+            headers["content-type"] = f"text/html; charset={label}"
         return headers
 
 
-def _charset(page: Response) -> str:
-    """The name by which the browser knows the encoding in which the crawler reads a page."""
-    name = page.encoding.replace("_", "-")
-    return {"cp932": "shift_jis", "cp949": "euc-kr", "big5hkscs": "big5"}.get(name, name)
+def _without_fragment(url: str) -> str:
+    return url.partition("#")[0]
 
 
 def _sent(request: Request, name: str) -> str:

@@ -11,7 +11,7 @@ from crawld.download import outgoing
 from crawld.download.addresses import is_public
 from crawld.download.errors import curl_error, private_address
 from crawld.download.reception import Reception
-from crawld.exceptions import DownloadError
+from crawld.exceptions import DownloadError, IgnoreRequest
 from crawld.request import Request
 from crawld.response import Response
 
@@ -36,6 +36,7 @@ class Transfer:
         self._sending = sending
         self._timeout: float | None = None
         self._proxy: str | None = None
+        self._names_target = False
         self._headers: list[bytes] = []
         self._is_plain_get = True
         self._reception: Reception | None = None  # None until the request goes out
@@ -45,6 +46,9 @@ class Transfer:
         outgoing.check(request)
         setopt, attempt = self.curl.setopt, request.attempt
         setopt(pycurl.URL, request.url)
+        if self._names_target or outgoing.would_be_rewritten(request.url):
+            setopt(pycurl.REQUEST_TARGET, outgoing.request_target(request.url, attempt.proxy))
+            self._names_target = True  # from now on, since pycurl cannot unset it
         if (headers := outgoing.header_lines(request)) != self._headers:
             setopt(pycurl.HTTPHEADER, headers or None)
             self._headers = headers
@@ -68,6 +72,9 @@ class Transfer:
     def outcome(self, error_number: int, detail: str) -> Response | Exception:
         request, reception = self._request, self._reception
         in_body = reception is not None and reception.has_headers
+        hung_up = error_number == pycurl.E_RECV_ERROR and "eof" in detail.lower()
+        if hung_up and reception and reception.ends_by_closing:
+            error_number = 0  # many servers skip TLS's close_notify, and browsers accept it
         if reception is None or not in_body or (error_number and not reception.is_redirect):
             return self._refusal or curl_error(
                 error_number or pycurl.E_PARTIAL_FILE,
@@ -75,6 +82,9 @@ class Transfer:
                 in_body=in_body,
                 at_proxy=bool(self._proxy) and reception is None,
             )
+        if self._proxy and reception.status == 407:
+            message = "the proxy wants a user name and password that it knows (HTTP 407)"
+            return DownloadError(message, "proxy", retryable=True)
         request.meta["download_latency"] = self._latency
         return Response(
             request.url,
@@ -133,7 +143,7 @@ class Transfer:
             self._latency = time.monotonic() - self._started
         try:
             reception.add_line(line)
-        except Exception as refusal:
+        except (DownloadError, IgnoreRequest) as refusal:
             self._refusal = refusal.with_traceback(None)
             return _ABORT
         return None

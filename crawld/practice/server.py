@@ -42,7 +42,7 @@ def _text(raw: bytes) -> str:
 
 
 def listen(reactor: Reactor, port: int = 0) -> Any:
-    """Serves the site on 127.0.0.1, and returns Twisted's listening port. Port 0 is any free one."""
+    """Serves the site on 127.0.0.1 and returns the listening port. Port 0 is any free one."""
     site = Site(_Pages(), reactor=reactor)  # type: ignore[no-untyped-call]
     site.noisy = False
     return reactor.listenTCP(port, site, interface="127.0.0.1")
