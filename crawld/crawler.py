@@ -22,7 +22,7 @@ from crawld.exceptions import ConfigError
 from crawld.signals import SignalManager
 from crawld.spider import PageKind, Spider
 from crawld.spiders.declarative import DeclarativeSpider
-from crawld.spiders.sources import source_requests
+from crawld.spiders.sources import Sources
 from crawld.stats import Stats
 from crawld.store.facts import Run
 from crawld.store.interface import Store
@@ -126,7 +126,9 @@ class Crawler:
             return [own]
         if getattr(spider, "custom_settings", None):
             self.log.warning("custom_settings is not read: put settings in the job file")
-        return [lambda: source_requests(self.settings), own]
+        listed = Sources(self)
+        listed.lend_to(spider)
+        return [listed.requests, own]
 
     def __repr__(self) -> str:
         return f"<Crawler of {self.settings.name}>"

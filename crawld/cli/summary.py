@@ -50,6 +50,8 @@ def _lines(crawler: Crawler, run: Run) -> Iterator[str]:
         yield f"Skipped {counted(skipped, 'page')} as already seen; --fresh fetches everything."
     if forbidden := count("robotstxt/forbidden"):
         yield f"robots.txt forbids {counted(forbidden, 'page')}."
+    if unusable := count("sources/unusable"):
+        yield f"Could not use {counted(unusable, 'start URL')}; crawl.log says why."
     if dropped := count("item_dropped_count"):
         yield f"Dropped {counted(dropped, 'item')}."
     if failed := count("request_failed_count"):

@@ -88,6 +88,8 @@ class StartFeeder:
                 candidate.quiet = repeated
             if fact.flaw:
                 self._context.log.warning("%s", fact.flaw)
+                self._context.stats.inc_value("sources/unusable")
+                progress.setdefault("first_loss", fact.flaw)
             progress["drawn"] = max(position, progress.get("drawn", 0))
             self._submit(fact)
             fact = Fact()
