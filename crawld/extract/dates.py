@@ -9,14 +9,14 @@ _LONGEST = 100
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d.*)?|\d{8}")
 _TIMESTAMP = re.compile(r"(\d{9,10}(?:\.\d+)?)|(\d{12,13})(?:\.0)?")
 _DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
-_YEAR_FIRST = re.compile(r"(?<!\d)\d{4}\s?[./年-]\s?\d\d?\s?[./月-]")
+_YEAR_FIRST = re.compile(r"(?<!\d)\d{4}\s?[./年-]\s?(\d\d?)\s?[./月-]")
 _TIME_DIRECTIVE = re.compile(r"%[HIMSTXcR]")
 # Trying all 200 that dateparser knows would hold the process for seconds at the first non-date.
 _USUAL_LANGUAGES = ["en", "zh", "ja", "ko", "ru", "es", "fr", "de", "pt", "it", "ar"]
 
 
 def to_date(value: object, format: str | None = None, locale: str | None = None) -> str:
-    """ "2026-01-05"; with a time, "2026-01-05T09:30:00", and its offset if the page gives one."""
+    """Such as "2026-01-05"; with a time, "2026-01-05T09:30:00", and any offset."""
     text = str(value).strip()
     if len(text) > _LONGEST:
         raise ValueError("it is too long for a date")
@@ -32,7 +32,10 @@ def to_date(value: object, format: str | None = None, locale: str | None = None)
         first, second = int(parts[1]), int(parts[3])
         if first != second and max(first, second) <= 12:
             raise ValueError("day and month could be either way round; give format or locale")
-    order = {"DATE_ORDER": "YMD"} if _YEAR_FIRST.search(text) else {}
+    year_first = _YEAR_FIRST.search(text)
+    if year_first and int(year_first[1]) > 12:
+        raise ValueError("it is not a date")  # dateparser would swap day and month
+    order = {"DATE_ORDER": "YMD"} if year_first else {}
     found = _parse(text, locale, None, REQUIRE_PARTS=["day", "month", "year"], **order)
     return _iso(found.date_obj, has_time=found.period == "time")
 

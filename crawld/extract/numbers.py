@@ -41,10 +41,11 @@ def _read(value: object, locale: str | None, *, whole: bool) -> Decimal:
 
     from price_parser import Price
 
+    # price-parser looks past percentages for a price, and would read "12.5%" as 12.
     price = Price.fromstring(text)
-    if price.amount is None:  # it passes over percentages, looking for a price
+    if not price.currency:
         price = Price.fromstring(text.replace("%", " "))
-    if price.amount is None or price.amount_text is None:
+    if price.amount is None or price.amount_text is None or not re.search(r"\d", text):
         raise ValueError("it is not a number")
     before, _, after = text.partition(price.amount_text)
     scale = _SCALE.match(after)

@@ -104,6 +104,8 @@ def _read_xml(pieces: Iterable[bytes]) -> Iterator[Entry]:
             if not depth:
                 return
         refuse_past_limits(parser.feed_error_log)
+    if record_depth is None:
+        raise DocumentError("it is not a sitemap or a feed: it is not XML")
     raise DocumentError("the sitemap's XML breaks off before its end")
 
 

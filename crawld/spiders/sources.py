@@ -38,17 +38,22 @@ class Sources:
 
     def requests(self) -> Iterator[Request | Flaw | None]:
         """A skipped URL gives None, which lets the engine breathe."""
-        job, today = self._job, self._today()
-        for start in job.start:
-            kind = start.kind or first_kind(job)
-            options = {"kind": kind, "meta": kind_meta(job, kind), "dont_filter": start.dont_filter}
-            for url in expand(start.url, today):
-                yield build_request(url, start, start.post_form, start.post_json, **options)
+        job = self._job
+        yield from self.starts()
         for pattern in job.sitemaps:
-            for url in expand(pattern, today):
+            for url in expand(pattern, self._today()):
                 yield _sitemap_request(url, level=1)
         for line in read_urls(job.start_file) if job.start_file else ():
             yield line if isinstance(line, Flaw) else self._listed(line)
+
+    def starts(self) -> Iterator[Request]:
+        """Those of `start` alone."""
+        job = self._job
+        for start in job.start:
+            kind = start.kind or first_kind(job)
+            options = {"kind": kind, "meta": kind_meta(job, kind), "dont_filter": start.dont_filter}
+            for url in expand(start.url, self._today()):
+                yield build_request(url, start, start.post_form, start.post_json, **options)
 
     def kind_for(self, url: str) -> str | None:
         """The first kind whose `match` is in the URL."""

@@ -1,0 +1,83 @@
+import hashlib
+import os
+
+from crawld.spiders.files import store
+from tests.spiders.crawling import crawl, fields
+from tests.support.site import Reply, page, redirect
+
+JOB = """
+    start = "SITE/"
+    [pages.list]
+    follow = { kind = "book" }
+    [pages.book.fields]
+    images = { css = "img", type = "file", many = true }
+    """
+
+
+def path_of(content, suffix):
+    digest = hashlib.sha256(content).hexdigest()
+    return f"files/{digest[:2]}/{digest}{suffix}"
+
+
+def test_files_are_kept_by_content_and_fetched_once_a_run(project, serve):
+    site = serve(
+        {
+            "/": page("List", "/a"),
+            "/a": "<img src=/A.PNG?v=1><img src=/A.PNG?v=1#x><img src=/moved><img src=data:,x>",
+            "/A.PNG": Reply(b"png"),
+            "/moved": redirect("/get.php"),
+            "/get.php": Reply(b"pdf", headers={"Content-Type": "application/pdf"}),
+        }
+    )
+    run = crawl(project, site, JOB)
+    paths = [path_of(b"png", ".png"), path_of(b"png", ".png"), path_of(b"pdf", ".pdf")]
+    assert fields(run) == [{"images": paths}]
+    assert [(project.directory() / path).read_bytes() for path in paths] == [b"png", b"png", b"pdf"]
+    assert site.paths.count("/A.PNG?v=1") == 1
+    assert (run.stats["files/downloaded"], run.stats["fields/unconvertible/book.images"]) == (2, 1)
+
+
+def test_a_page_whose_file_failed_is_not_done(project, serve):
+    site = serve({"/": page("List", "/a"), "/a": "<img src=/late.png>"})
+    run = crawl(project, site, JOB)
+    assert fields(run) == [{"images": []}]
+    assert f"the file {site.url}/late.png was not stored: HTTP 404" in run.log
+
+    site.pages["/late.png"] = "png"
+    assert fields(crawl(project, site, JOB)) == [{"images": [path_of(b"png", ".png")]}]
+    assert fields(crawl(project, site, JOB)) == []
+
+
+def test_a_file_that_cannot_be_written_fails_its_page(project, serve):
+    project.directory().mkdir(parents=True)
+    (project.directory() / "files").write_text("in the way")
+    site = serve({"/": "<img src=/a.png>", "/a.png": "png"})
+    job = (
+        'start = "SITE/"\n[pages.p.fields]\nimage = { css = "img", type = "file", required = true }'
+    )
+    run = crawl(project, site, job)
+    assert run.items == []
+    assert "a.png was not stored: NotADirectoryError" in run.log
+
+
+def test_a_file_may_be_carried(project, serve):
+    site = serve({"/": "<a href=/a><img src=/a.png></a>", "/a": page("A"), "/a.png": "png"})
+    job = """
+        start = "SITE/"
+        [pages.list]
+        follow = { each = "a", kind = "book", carry.cover = { css = "img", type = "file" } }
+        [pages.book.fields]
+        title = "h1"
+        """
+    assert fields(crawl(project, site, job)) == [{"title": "A", "cover": path_of(b"png", ".png")}]
+
+
+def test_content_is_synced_before_it_gets_its_name_and_the_name_after(tmp_path, monkeypatch):
+    target = tmp_path / path_of(b"png", "")
+    synced = []
+    monkeypatch.setattr(
+        os, "fsync", lambda fd: synced.append((os.fstat(fd).st_ino, target.exists()))
+    )
+    store(tmp_path, b"png", "")
+    folders = [(folder.stat().st_ino, True) for folder in target.parents[:3]]
+    assert synced == [(target.stat().st_ino, False), *folders]
