@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -77,13 +78,19 @@ def _check_job(path: Path, defaults: Defaults | None) -> None:
     from twisted.internet.task import Clock
 
     from crawld.config import load_job
-    from crawld.config.document import Document
+    from crawld.config.document import Document, Problem
     from crawld.config.references import check_references
     from crawld.crawler import Crawler
     from crawld.engine.runtime import Runtime
+    from crawld.middleware.render import PROGRAMS
 
     job = load_job(path, defaults)
-    check_references(job, Document.read(path))
+    document = Document.read(path)
+    check_references(job, document)
+    rendered = [kind for kind, page in job.pages.items() if page.render]
+    if rendered and not job.http.browser and not any(map(shutil.which, PROGRAMS)):
+        cause = "needs Chromium: install it (apt install chromium), or name it in [http] browser"
+        raise ConfigError(document.place(Problem(("pages", rendered[0], "render"), cause))[1])
     try:
         # Building a crawler builds every plug-in, and touches neither disk nor network.
         Crawler(job, Runtime(Clock()), Path("jobs", job.name))

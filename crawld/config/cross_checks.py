@@ -10,6 +10,7 @@ from crawld.config.raw import Raw
 from crawld.config.suggest import suggest
 from crawld.config.units import parse_size
 
+MAX_KINDS = 100
 COMPONENT_LISTS = ("middlewares", "pipelines", "extensions")
 
 _OUTPUT_KEYS = {"url": "webhook", "headers": "webhook", "table": "sqlite", "mode": "sqlite"}
@@ -22,6 +23,9 @@ def check_job(data: dict[str, Any]) -> Iterator[Problem]:
         yield job.problem(
             'nothing to crawl: give start = "https://...", start_file, sitemaps or spider'
         )
+    if len(job["pages"].entries()) > MAX_KINDS:
+        yield job["pages"].problem(f"holds more kinds than the limit of {MAX_KINDS}")
+        return
     yield from job.at_most_one("pages", "spider")
     yield from check_pages(job)
     yield from _http(job)

@@ -34,7 +34,7 @@ class Scope(Table):
     allow: Many[Regex] = key([], "Regexes, one of which a URL must hold")
     deny: Many[Regex] = key([], "Regexes, none of which a URL may hold")
     max_depth: Count | None = key(None, "How many links away from a source the crawl may go")
-    drop_params: Many[Line] = key([], "Query parameters to remove from links")
+    drop_params: Many[Line] = key([], 'Query parameters to remove, such as "utm_*"')
     private: Flag = key(False, "Reach private addresses through hosts that the job does not name")
 
 

@@ -84,7 +84,7 @@ class FieldRule(ValueRule):
     name: Annotated[ValueRule, Shorthand("css")] | None = key(None, "With each: a row's label")
 
 
-Fields: TypeAlias = dict[Line, Annotated[FieldRule, Shorthand("css")]]
+Fields: TypeAlias = dict[Line, Annotated[FieldRule, Shorthand("css", takes_list=True)]]
 
 
 class FollowRule(RequestOptions, ValueRule):

@@ -69,7 +69,7 @@ def _jmespath(text: str) -> str:
             advice = """; a name with other than a-z, 0-9 and _ needs quotes, as in '"@type"'"""
         raise ValueError(f"{text!r} is not valid JMESPath: {cause}{advice}") from None
     # JMESPath itself finds these only when a page reaches the call.
-    known = Functions.FUNCTION_TABLE  # type: ignore[attr-defined]
+    known = Functions.FUNCTION_TABLE
     for name in calls:
         if name not in known:
             raise ValueError(f"JMESPath has no function {name!r}{suggest(name, known)}")

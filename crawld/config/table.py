@@ -88,6 +88,7 @@ class Shorthand:
     """Annotates a table that may be written as the text of one of its keys."""
 
     key: str
+    takes_list: bool = False
 
     def __get_pydantic_core_schema__(self, source: Any, build: GetCoreSchemaHandler) -> CoreSchema:
         return core_schema.no_info_before_validator_function(self._expand, build(source))
@@ -95,10 +96,14 @@ class Shorthand:
     def __get_pydantic_json_schema__(
         self, schema: CoreSchema, describe: GetJsonSchemaHandler
     ) -> JsonSchema:
-        return {"anyOf": [{"type": "string"}, describe(schema)]}
+        spellings: list[JsonSchema] = [{"type": "string"}]
+        if self.takes_list:
+            spellings.append({"type": "array", "items": {"type": "string"}, "minItems": 1})
+        return {"anyOf": [*spellings, describe(schema)]}
 
     def _expand(self, value: Any) -> Any:
-        return {self.key: value} if isinstance(value, str) else value
+        is_short = isinstance(value, str) or (self.takes_list and isinstance(value, list) and value)
+        return {self.key: value} if is_short else value
 
 
 class _OneOrMany:

@@ -18,9 +18,13 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+-]*):(?![0-9]+(?:[/?#]|$))")
 
 
+def _without_password(text: str) -> str:
+    """A URL that does not parse may hold its password anywhere before the "@"."""
+    return re.sub(r"^(\w+:/+)?[^:]*:.*@", rf"\1{MASK}@", text, flags=re.DOTALL)
+
+
 def _check_url(url: str, written: str) -> None:
-    # A URL that does not parse may hold its password anywhere before the "@".
-    written = re.sub(r"^(\w+:/+)?.*@", rf"\1{MASK}@", written, flags=re.DOTALL)
+    written = _without_password(written)
     scheme = _SCHEME.match(url)
     if not scheme:
         raise ValueError(f"{written!r} has no scheme; write 'https://{written.lstrip('/')}'")
@@ -57,8 +61,8 @@ def _host(text: str) -> str:
         match = None
     if not match:
         raise ValueError(
-            f'{text!r} is not a host; write "example.org", "example.org:8080", "*.example.org" '
-            'or "*", with no scheme or path'
+            f'{_without_password(text)!r} is not a host; write "example.org", "example.org:8080", '
+            '"*.example.org" or "*", with no scheme or path'
         )
     return f"{match[1] or ''}{urls.host_of(url)}{match[3] or ''}"
 
@@ -109,7 +113,7 @@ def _job_header(value: object, base_dir: Path) -> Secret:
 def _cookies(value: Any, base_dir: Path) -> bool | dict[str, Secret]:
     if isinstance(value, bool):
         return value
-    if not isinstance(value, dict):
+    if not isinstance(value, dict) or is_reference(value):
         raise ValueError('must be true, false or a table, such as { session = { env = "NAME" } }')
     cookies = {}
     for name, written in value.items():

@@ -65,7 +65,7 @@ class _Encoder(toml.TomlEncoder):  # type: ignore[type-arg]
 
     def __init__(self) -> None:
         super().__init__()
-        self.dump_funcs |= {str: _string, float: repr, list: self._list, dict: self._inline}
+        self.dump_funcs.update({str: _string, float: repr, list: self._list, dict: self._inline})
 
     def _list(self, values: list[Any]) -> str:
         return f"[{', '.join(str(self.dump_value(each)) for each in values if each is not None)}]"
