@@ -88,7 +88,6 @@ def _min_fill(job: Raw) -> Iterator[Problem]:
 
 
 def _outputs(job: Raw) -> Iterator[Problem]:
-    files = set()
     for output in job["outputs"].members():
         format, path = output["format"].text, output["path"]
         for kind in output["kinds"].members():
@@ -106,6 +105,3 @@ def _outputs(job: Raw) -> Iterator[Problem]:
                     yield output[name].problem(f'needs format = "{_OUTPUT_KEYS[name]}"')
         if format == "warc":
             yield from _needs_extra(output["format"], "warcio", "warc")
-        if path.text in files and format != "sqlite":
-            yield path.problem("is the file of an earlier output")
-        files |= {path.text} - {""}

@@ -110,6 +110,8 @@ def _advice(cause: str, line: str) -> str:
         return "; the file holds NUL bytes, as UTF-16 does: save it as UTF-8"
     if "\r" in line.removesuffix("\r"):
         return "; lines must end with LF or CRLF, not CR alone"
+    if line.startswith("```"):
+        return "; remove the lines of ``` around the text"
     if "Unescaped" in cause or "hex value" in cause:
         return r"; put text with backslashes in single quotes, as in '\d+'"
     if lookalike := re.search("[“”‘’＝，［］｛｝\u00a0\u3000\u200b\ufeff]", line):

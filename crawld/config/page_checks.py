@@ -16,6 +16,8 @@ def check_pages(job: Raw) -> Iterator[Problem]:
     for start in job["start"].members():
         yield from _request(start, job)
     for kind, page in kinds.items():
+        if kind.startswith("_"):
+            yield page.problem('names that begin with "_" are reserved')
         carried = carried_to(kind, job)
         yield from _page(page, job)
         yield from _fields(page["fields"], carried)
@@ -140,9 +142,10 @@ def _value(rule: Raw, known: Collection[str]) -> Iterator[Problem]:
     yield from rule.at_most_one(*_SOURCES)
     if rule["from"].text == "url" and (sources := rule.given(*_SOURCES)):
         yield rule["from"].problem(f'"url" is a source, so cannot be used with {sources[0]}')
-    if rule["type"].text != "date":
-        for name in rule.given("format", "locale"):
-            yield rule[name].problem('needs type = "date"')
+    if rule["format"] and rule["type"].text != "date":
+        yield rule["format"].problem('needs type = "date"')
+    if rule["locale"] and rule["type"].text not in ("date", "int", "float"):
+        yield rule["locale"].problem('needs type = "date", "int" or "float"')
     for name in template_names(rule["template"].text):
         if name and name not in known:
             advice = suggest(name, known) or "; write {{ and }} for plain braces"

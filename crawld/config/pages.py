@@ -70,7 +70,7 @@ class ValueRule(Table):
     call: Reference | None = key(None, '"module:function": takes the value and returns another')
     type: FieldType | None = key(None, "What the value is converted to")
     format: DateFormat | None = key(None, 'For dates: a strptime format, such as "%d.%m.%Y"')
-    locale: Locale | None = key(None, 'For dates: a language or locale, such as "zh" or "en-GB"')
+    locale: Locale | None = key(None, 'For dates and numbers: a locale, such as "zh" or "en-GB"')
 
 
 class FieldRule(ValueRule):
@@ -80,7 +80,7 @@ class FieldRule(ValueRule):
     join: str | None = key(None, "Join all matches with this text")
     default: Json = key(None, "The value when nothing matches")
     required: Flag = key(False, "Without a value, drop the item and list its page as failed")
-    each: Each | None = key(None, "With name: the rows of a label/value table")
+    each: Each | None = key(None, "Rows: gives a list, or with name a table by label")
     name: Annotated[ValueRule, Shorthand("css")] | None = key(None, "With each: a row's label")
 
 

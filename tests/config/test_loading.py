@@ -24,6 +24,7 @@ key = "rank"
 [pages.book.fields]
 "标题" = "h1"
 price = { css = ["a", "b"], default = [], template = "{rank}: {}" }
+cost = { css = "i", type = "float", locale = "de" }
 since = { value = 2026-01-05 }
 [scope]
 hosts = ["*.Example.org", "例子.example:80"]
