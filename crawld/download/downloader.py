@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import pycurl
 from twisted.internet.defer import Deferred, fail
+from twisted.python.failure import Failure
 
 from crawld.clock import Reactor
 from crawld.download.pump import Ended, Pump
-from crawld.download.transfer import Transfer
+from crawld.download.resolver import Addresses, Resolver
+from crawld.download.transfer import CONNECT_TIMEOUT, Transfer
 from crawld.exceptions import DownloadError
 from crawld.request import Request
 from crawld.response import Response
+from crawld.urls import host_of
 
 if TYPE_CHECKING:
     from crawld.config import Job
@@ -28,6 +31,7 @@ class _Fetch:
     transfer: Transfer
     result: Deferred[Response]
     on_send: Callable[[], object] | None
+    lookup: Deferred[Addresses] | None = None  # while it waits for one
 
 
 class Downloader:
@@ -37,6 +41,7 @@ class Downloader:
         self._reactor = reactor
         self._http = job.http
         self._pump: Pump | None = None  # it holds descriptors, so it waits for the first request
+        self._resolver = Resolver(reactor)
         self._options: dict[int, Any] = {}
         self._idle: list[Transfer] = []
         self._active: dict[pycurl.Curl, _Fetch] = {}
@@ -52,22 +57,26 @@ class Downloader:
         pump = self._pump or self._open()
         transfer = self._idle.pop() if self._idle else self._new_transfer(pump)
         try:
-            transfer.prepare(
-                request,
-                request.meta.get("download_timeout") or self._http.timeout,
-                request.meta.get("download_maxsize") or self._http.max_size,
-            )
+            transfer.prepare(request, request.meta.get("download_maxsize") or self._http.max_size)
+            timeout = float(request.meta.get("download_timeout") or self._http.timeout)
         except Exception as error:
             self._idle.append(transfer)
             return fail(error)
-        result: Deferred[Response] = Deferred(lambda _: self._abandon(transfer, result))
-        self._active[transfer.curl] = _Fetch(transfer, result, on_send)
-        pump.add(transfer.curl)
-        return result
+        fetch = _Fetch(transfer, Deferred(lambda _: self._abandon(fetch)), on_send)
+        self._active[transfer.curl] = fetch
+        host = host_of(request.url)
+        addresses = () if request.attempt.proxy else self._resolver.known(host)
+        if addresses is None:
+            self._start_after_lookup(pump, fetch, host, timeout)
+        else:
+            transfer.aim(addresses, timeout)
+            pump.add(transfer.curl)
+        return fetch.result
 
     async def close(self) -> None:
         """Cancels the transfers in flight and closes every connection."""
         self._closed = True
+        self._resolver.close()
         for fetch in list(self._active.values()):
             fetch.result.cancel()
         while self._idle:
@@ -118,12 +127,32 @@ class Downloader:
         transfer.clear()
         self._idle.append(transfer)
 
-    def _abandon(self, transfer: Transfer, result: Deferred[Response]) -> None:
-        fetch = self._active.get(transfer.curl)
-        if self._pump is not None and fetch is not None and fetch.result is result:
-            del self._active[transfer.curl]
-            self._pump.remove(transfer.curl)
-            self._release(transfer)
+    def _start_after_lookup(self, pump: Pump, fetch: _Fetch, host: str, timeout: float) -> None:
+        deadline = self._reactor.seconds() + timeout
+
+        def start(addresses: Addresses) -> None:
+            fetch.lookup = None
+            fetch.transfer.aim(addresses, deadline - self._reactor.seconds())
+            pump.add(fetch.transfer.curl)
+
+        def give_up(failure: Failure) -> None:
+            if self._active.get(fetch.transfer.curl) is fetch:
+                self._abandon(fetch)
+                fetch.result.errback(failure)
+
+        fetch.lookup = self._resolver.look_up(host, min(timeout, CONNECT_TIMEOUT))
+        fetch.lookup.addCallback(start).addErrback(give_up)
+
+    def _abandon(self, fetch: _Fetch) -> None:
+        curl = fetch.transfer.curl
+        if self._active.get(curl) is not fetch:
+            return  # it has just ended
+        del self._active[curl]
+        if fetch.lookup is not None:
+            fetch.lookup.cancel()
+        elif self._pump is not None:
+            self._pump.remove(curl)
+        self._release(fetch.transfer)
 
     def _on_step(self, ended: Ended) -> None:
         # The books are settled before anyone is told, as they may fetch, cancel or close.
@@ -139,7 +168,7 @@ class Downloader:
                 try:
                     fetch.on_send()
                 except Exception as error:
-                    self._abandon(fetch.transfer, fetch.result)
+                    self._abandon(fetch)
                     fetch.result.errback(error)
         for result, outcome in outcomes:
             if result.called:

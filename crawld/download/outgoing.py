@@ -1,6 +1,7 @@
 """A request, checked and put in the form that libcurl takes."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from crawld.download.addresses import is_plainly_private
@@ -61,6 +62,14 @@ def request_target(url: str, proxy: str | None) -> str:
     target = url[url.index("/", len("https://")) :].partition("#")[0]
     is_relayed = proxy and url.startswith("http:") and not proxy.lower().startswith("socks")
     return origin_of(url) + target if is_relayed else target
+
+
+def name_entry(url: str, addresses: Iterable[str]) -> str:
+    """A line for libcurl's cache of names. The plus sign lets it expire."""
+    scheme, _, authority = origin_of(url).partition("://")
+    host, _, port = authority.partition(":")
+    listed = ",".join(f"[{address}]" if ":" in address else address for address in addresses)
+    return f"+{host}:{port or (443 if scheme == 'https' else 80)}:{listed}"
 
 
 def proxy_url(proxy: str | None) -> str:

@@ -19,6 +19,11 @@ _STATUS_LINE = re.compile(rb"\s*(HTTP/[\d.]+)\s+(\d{3})", re.I)
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 
 
+def is_document(content_type: bytes) -> bool:
+    """Text, XML, JSON or JavaScript. A body of no stated type may be any of them."""
+    return _DOCUMENT.match(content_type) is not None
+
+
 class Reception:
     """`add_line` and `add_chunk` raise DownloadError or IgnoreRequest to end the transfer."""
 
@@ -81,10 +86,9 @@ class Reception:
     def _judge_headers(self) -> None:
         if self._request.method == "HEAD" or self.status in (204, 304):
             return
-        if self.status < 300 and self._request.meta.get("documents_only"):
-            content_type = self.headers.get(b"Content-Type", b"")
-            if not _DOCUMENT.match(content_type):
-                raise IgnoreRequest(f"not a document: {self.headers.text('Content-Type')}")
+        is_choosy = self.status < 300 and self._request.meta.get("documents_only")
+        if is_choosy and not is_document(self.headers.get(b"Content-Type", b"")):
+            raise IgnoreRequest(f"not a document: {self.headers.text('Content-Type')}")
         length = self.headers.get(b"Content-Length", b"")
         if length.isdigit() and float(length) > self._max_size:
             raise body_too_large(self._max_size)

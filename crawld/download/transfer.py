@@ -11,6 +11,7 @@ from crawld.download import outgoing
 from crawld.download.addresses import is_public
 from crawld.download.errors import curl_error, private_address
 from crawld.download.reception import Reception
+from crawld.download.resolver import Addresses
 from crawld.exceptions import DownloadError, IgnoreRequest
 from crawld.request import Request
 from crawld.response import Response
@@ -42,7 +43,7 @@ class Transfer:
         self._reception: Reception | None = None  # None until the request goes out
         self._refusal: Exception | None = None
 
-    def prepare(self, request: Request, timeout: float, max_size: int) -> None:
+    def prepare(self, request: Request, max_size: int) -> None:
         outgoing.check(request)
         setopt, attempt = self.curl.setopt, request.attempt
         setopt(pycurl.URL, request.url)
@@ -52,10 +53,6 @@ class Transfer:
         if (headers := outgoing.header_lines(request)) != self._headers:
             setopt(pycurl.HTTPHEADER, headers or None)
             self._headers = headers
-        if timeout != self._timeout:
-            setopt(pycurl.TIMEOUT_MS, max(1, round(timeout * 1000)))
-            setopt(pycurl.CONNECTTIMEOUT_MS, max(1, round(min(timeout, CONNECT_TIMEOUT) * 1000)))
-            self._timeout = timeout
         if attempt.proxy != self._proxy:
             setopt(pycurl.PROXY, outgoing.proxy_url(attempt.proxy).encode())
             self._proxy = attempt.proxy
@@ -68,6 +65,16 @@ class Transfer:
         # With a proxy, the peer is the proxy, which the operator chose.
         self._any_peer = attempt.allow_private or bool(attempt.proxy)
         self._started = time.monotonic()
+
+    def aim(self, addresses: Addresses, timeout: float) -> None:
+        """Says where the host is, and how much time is left now that this is known."""
+        setopt = self.curl.setopt
+        if addresses:
+            setopt(pycurl.RESOLVE, [outgoing.name_entry(self._request.url, addresses)])
+        if timeout != self._timeout:
+            setopt(pycurl.TIMEOUT_MS, max(1, round(timeout * 1000)))
+            setopt(pycurl.CONNECTTIMEOUT_MS, max(1, round(min(timeout, CONNECT_TIMEOUT) * 1000)))
+            self._timeout = timeout
 
     def outcome(self, error_number: int, detail: str) -> Response | Exception:
         request, reception = self._request, self._reception

@@ -36,16 +36,18 @@ class Render:
         # Every page of a site wants the same scripts, and each fetch costs the host's delay.
         self._assets: LRU[str, Response] = LRU(KEPT_ASSETS)
         self._asset_bytes = 0
+        self._pauses = 0
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
         render = cls(crawler)
         crawler.signals.connect(render.close, signals.spider_closed)
+        crawler.signals.connect(render._count_pause, signals.engine_paused)
         return render
 
     def process_response(
         self, request: Request, response: Response
-    ) -> Response | Awaitable[Response]:
+    ) -> Response | Awaitable[Request | Response]:
         meta = request.meta
         if (meta.get("render") or meta.get("wait_for")) and self._will_be_read(response):
             return self._render(response)
@@ -56,18 +58,28 @@ class Render:
         if browser is not None:
             await browser.close()
 
+    def _count_pause(self) -> None:
+        self._pauses += 1
+
     def _will_be_read(self, response: Response) -> bool:
         meta, status = response.meta, response.status
         accepted = meta.get("handle_httpstatus_list", self._crawler.spider.handle_httpstatus_list)
         wanted = status < 300 or status in accepted or meta.get("handle_httpstatus_all")
         return bool(wanted and not 300 <= status < 400 and response.body and response.is_html)
 
-    async def _render(self, page: Response) -> Response:
+    async def _render(self, page: Response) -> Request | Response:
         http = self._crawler.settings.http
         if self._browser is None:
             self._browser = self._open_browser()
         timeout = page.meta.get("download_timeout") or http.timeout
-        rendered = await self._browser.render(page, self._download, timeout)
+        pauses, was_paused = self._pauses, self._crawler.engine.state == "paused"
+        try:
+            rendered = await self._browser.render(page, self._download, timeout)
+        except DownloadError:
+            if was_paused or self._pauses != pauses:
+                self._crawler.stats.inc_value("render/requeued_count")
+                return page.request.replace()  # its requests were held, so it is not to blame
+            raise
         if len(rendered.body) > (max_size := page.meta.get("download_maxsize") or http.max_size):
             raise body_too_large(max_size)
         self._crawler.stats.inc_value("render/page_count")

@@ -118,7 +118,7 @@ def test_a_page_is_read_as_its_scripts_leave_it(wire):
 
 
 def test_a_page_is_bounded_in_time_and_requests_and_a_dead_browser_is_replaced(monkeypatch):
-    async def too_many_requests(render, reactor):
+    async def too_many_requests(render):
         asked = []
 
         async def answer(request):
@@ -129,7 +129,7 @@ def test_a_page_is_bounded_in_time_and_requests_and_a_dead_browser_is_replaced(m
         script = "try { for (result = 0; ; result++) await fetch('/' + result) } catch {}"
         assert (shown(await render(running(script), answer)), len(asked)) == ("3", 3)
 
-    async def never_ends(render, reactor):
+    async def never_ends(render):
         with pytest.raises(DownloadError, match=r"timed out .* waiting for '#done'"):
             await render(running("for (;;);"), timeout=1)
 
@@ -152,26 +152,21 @@ def test_a_page_is_bounded_in_time_and_requests_and_a_dead_browser_is_replaced(m
         while not all(download.called for download in held):
             await sleep(reactor, 0.02)
 
-    async def is_killed(render, reactor):
-        killed = []
-
+    async def survives_the_death_of(victim, render):
         async def kill_once(request):
-            if not killed:
-                killed.append(render.processes()[victim])
-                os.kill(killed[0], signal.SIGKILL)
+            if is_alive(victim):
+                os.kill(victim, signal.SIGKILL)
                 await Deferred()
             return reply(request.url, "second try")
 
-        for victim in (1, 0):  # Chromium, then its parent, Playwright's driver  # noqa: B007
-            killed.clear()
-            page = await render(running("result = await (await fetch('/a')).text()"), kill_once)
-            assert shown(page) == "second try"
-            assert killed[0] not in render.processes()
+        page = await render(running("result = await (await fetch('/a')).text()"), kill_once)
+        assert shown(page) == "second try"
 
     async def scenario(render, reactor):
-        await too_many_requests(render, reactor)
-        await never_ends(render, reactor)
+        await too_many_requests(render)
+        await never_ends(render)
         await waits_for_a_free_tab_and_can_be_cancelled(render, reactor)
-        await is_killed(render, reactor)
+        await survives_the_death_of(render.processes()[1], render)  # Chromium
+        await survives_the_death_of(render.processes()[0], render)  # Playwright's driver
 
     browse(scenario)

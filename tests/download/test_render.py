@@ -62,3 +62,40 @@ def test_a_browser_that_will_not_start_fails_the_page_with_the_cause(project, se
     assert run.items == []
     assert "could not be started" in run.output
     assert str(broken) in run.output
+
+
+def test_a_page_that_runs_out_of_time_during_a_pause_is_tried_again(project, serve):
+    program("chromium")
+    script = "fetch('/data').then(() => document.write('<b>done</b>'))"
+    site = serve({"/": f"<script>{script}</script>", "/data": ""})
+    project.write(
+        "pausing.py",
+        f"""
+        from crawld import Request, Spider, signals
+        from crawld.download import tab
+
+        class Pausing(Spider):
+            def start_requests(self):
+                self.crawler.signals.connect(self.pause, signals.request_left_downloader)
+                yield Request("{site.url}/", meta={{"wait_for": "b"}})
+
+            def pause(self):
+                self.crawler.signals.disconnect(self.pause, signals.request_left_downloader)
+                self.crawler.engine.pause()
+                tab.MAX_SECONDS = 0
+                self.resume_once_timed_out()
+
+            def resume_once_timed_out(self):
+                if self.crawler.stats.get_value("render/requeued_count"):
+                    tab.MAX_SECONDS = 600
+                    self.crawler.engine.unpause()
+                else:
+                    self.crawler.reactor.callLater(0.02, self.resume_once_timed_out)
+
+            def parse(self, response):
+                yield {{"text": response.css("b::text").get()}}
+        """,
+    )
+    run = project.run('spider = "pausing:Pausing"\n[http]\ndelay = 0\nrobots = false')
+    assert run.values("text") == ["done"], run.output
+    assert site.paths == ["/", "/", "/data"]

@@ -1,9 +1,7 @@
 import socket
 
-import pycurl
 import pytest
 
-from crawld.download.errors import curl_error
 from tests.download.wire import OK, fetch, fetch_all, local
 
 
@@ -102,9 +100,3 @@ def test_a_closed_port_is_worth_another_try():
         unused.bind(("127.0.0.1", 0))
         error = fetch(f"http://127.0.0.1:{unused.getsockname()[1]}/")
     assert (error.code, error.retryable) == ("connect", True)
-
-
-def test_an_unknown_host_is_named():
-    detail = "Could not resolve host: shop.invalid"
-    error = curl_error(pycurl.E_COULDNT_RESOLVE_HOST, detail, in_body=False, at_proxy=False)
-    assert (error.code, str(error)) == ("dns", f"the host name was not found ({detail})")

@@ -1,0 +1,94 @@
+"""Looking up host names.
+
+libcurl's own resolver has twenty threads, a number that pycurl cannot change, so ten hosts with
+dead name servers would hold up all others. Closing it also waits for every lookup in progress.
+"""
+
+import re
+import socket
+import threading
+
+from twisted.internet.defer import Deferred, DeferredSemaphore
+
+from crawld.clock import Reactor
+from crawld.exceptions import DownloadError
+from crawld.lru import LRU
+
+MAX_LOOKUPS = 512
+KEPT_NAMES = 4096
+KEPT_SECONDS = 60.0
+
+Addresses = tuple[str, ...]
+
+_KNOWN_TO_LIBCURL = re.compile(r"[\d.]+|\[.*|(.*\.)?localhost\.?")
+
+
+class Resolver:
+    def __init__(self, reactor: Reactor) -> None:
+        self._reactor = reactor
+        self._kept: LRU[str, tuple[Addresses, float]] = LRU(KEPT_NAMES)
+        self._waiting: dict[str, list[Deferred[Addresses]]] = {}
+        self._threads = DeferredSemaphore(MAX_LOOKUPS)
+        self._closed = False
+
+    def known(self, host: str) -> Addresses | None:
+        """None if the host must be looked up. Empty if it needs no lookup, being an address."""
+        if (kept := self._kept.get(host)) and self._reactor.seconds() < kept[1]:
+            return kept[0]
+        return () if _KNOWN_TO_LIBCURL.fullmatch(host) else None
+
+    def look_up(self, host: str, timeout: float) -> Deferred[Addresses]:
+        """Fails with DownloadError. Those who ask for one name together share a lookup."""
+
+        def timed_out(*_: object) -> Addresses:
+            message = f"timed out (no answer about the name {host} in {timeout:g} s)"
+            raise DownloadError(message, "timeout", retryable=True)
+
+        answer: Deferred[Addresses] = Deferred(lambda _: self._forget(host, answer))
+        answer.addTimeout(timeout, self._reactor, timed_out)
+        if host in self._waiting:
+            self._waiting[host].append(answer)
+        else:
+            self._waiting[host] = [answer]
+            self._threads.acquire().addCallback(lambda _: self._begin(host))
+        return answer
+
+    def close(self) -> None:
+        """Lookups cannot be interrupted; those in progress end by themselves, unheard."""
+        self._closed = True
+
+    def _forget(self, host: str, answer: Deferred[Addresses]) -> None:
+        if answer in self._waiting.get(host, ()):
+            self._waiting[host].remove(answer)
+
+    def _begin(self, host: str) -> None:
+        if not self._waiting[host]:  # all gave up while it waited for a thread
+            self._reactor.callLater(0, self._end, host, (), "")
+            return
+        try:
+            threading.Thread(target=self._ask, args=(host,), name="resolver", daemon=True).start()
+        except RuntimeError as error:
+            self._reactor.callLater(0, self._end, host, (), str(error))
+
+    def _ask(self, host: str) -> None:
+        try:
+            found = socket.getaddrinfo(host.encode(), None, type=socket.SOCK_STREAM)
+            addresses, cause = tuple(str(entry[4][0]) for entry in found), ""
+        except OSError as error:
+            addresses, cause = (), str(error.strerror)
+        if not self._closed:
+            self._reactor.callFromThread(self._end, host, addresses, cause)
+
+    def _end(self, host: str, addresses: Addresses, cause: str) -> None:
+        if addresses:
+            self._kept[host] = addresses, self._reactor.seconds() + KEPT_SECONDS
+        waiting = self._waiting.pop(host)
+        self._threads.release()
+        for answer in waiting:
+            if answer.called:  # cancelled by one who was told before it
+                continue
+            if addresses:
+                answer.callback(addresses)
+            else:
+                message = f"the host name {host} was not found ({cause})"
+                answer.errback(DownloadError(message, "dns", retryable=True))
