@@ -2,6 +2,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.project import Project
+from tests.support.simulation import Simulation
 from tests.support.site import Site
 
 settings.register_profile("default", deadline=None)
@@ -27,3 +28,10 @@ def serve():
     yield start
     for site in sites:
         site.close()
+
+
+@pytest.fixture
+def sim(tmp_path):
+    simulation = Simulation(tmp_path)
+    yield simulation
+    simulation.kill()

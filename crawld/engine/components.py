@@ -57,20 +57,12 @@ def build(
 
 def _move(order: list[str], name: str, entry: Component, where: str) -> None:
     order.remove(name)
-
-    def place_of(other: str) -> int:
-        for place, known in enumerate(order):
-            if other in (known, known.partition(":")[2]):
-                return place
-        raise ConfigError(f"{where}: {entry.use}: there is no {other!r}{suggest(other, order)}")
-
-    earliest = place_of(entry.after) + 1 if entry.after else 0
-    latest = place_of(entry.before) if entry.before else len(order)
-    if earliest > latest:
-        raise ConfigError(
-            f"{where}: {entry.use}: {entry.after} does not come before {entry.before}"
-        )
-    order.insert(earliest if entry.after else latest, name)
+    other = entry.before or entry.after or ""
+    for place, known in enumerate(order):
+        if other in (known, known.partition(":")[2]):
+            order.insert(place if entry.before else place + 1, name)
+            return
+    raise ConfigError(f"{where}: {entry.use}: there is no {other!r}{suggest(other, order)}")
 
 
 def create(cls: Any, crawler: "Crawler", options: Mapping[str, Any], where: str) -> Any:

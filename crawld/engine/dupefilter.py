@@ -74,9 +74,7 @@ class Dupefilter:
         job = self._context.job
         choices = (request.revisit, "always" if request.is_start else kind.revisit, job.revisit)
         revisit: Revisit = next(choice for choice in choices if choice is not None)
-        if revisit == "auto" and job.emit == "changes" and not request.changed_at:
-            return "always"
-        return revisit
+        return "always" if revisit == "auto" and job.emit == "changes" else revisit
 
     def _stale_before(self, revisit: Revisit) -> float:
         if isinstance(revisit, str):

@@ -70,8 +70,10 @@ class Lifecycle:
                 dispatcher.spawn(dispatcher.feeder.feed(sources, dispatcher.visits.chain), Fact())
             await self._crawl()
             await self._close()
-        finally:
+        except Exception:
             await self._release()
+            raise
+        await self._release()
         return context.run
 
     async def _open(self, fresh: bool) -> None:

@@ -68,6 +68,9 @@ class Steps:
                 self._enter(outer)
             try:
                 resume, value = coroutine.send, (yield awaited)
+            except GeneratorExit:
+                coroutine.close()
+                raise
             except BaseException as error:
                 resume, value = coroutine.throw, error
 

@@ -1,0 +1,52 @@
+import hashlib
+import json
+import logging
+
+from hypothesis import given
+from hypothesis import strategies as st
+from w3lib.url import canonicalize_url
+
+from crawld import Request
+from crawld.signals import SignalManager
+from crawld.stats import Stats, as_data
+
+
+def test_the_fingerprint_is_scrapy_s():
+    assert Request("http://example.org").fingerprint == "7873d70c33756a15fed7649ba909e064bf9c5844"
+
+
+@given(
+    path=st.text("aZ09._~-/%?=&;#+ 书|'", max_size=12),
+    host=st.sampled_from(["example.org", "A.b.", "h:8080", "[::1]", "例え.jp", "u:p@h"]),
+    method=st.sampled_from(["GET", "post"]),
+    body=st.binary(max_size=4),
+)
+def test_the_quick_fingerprint_equals_the_plain_one(path, host, method, body):
+    request = Request(f"http://{host}/{path}", method=method, body=body)
+    url = canonicalize_url(request.url)
+    data = {"method": method.upper(), "url": url, "body": body.hex(), "headers": {}}
+    assert (
+        request.fingerprint == hashlib.sha1(json.dumps(data, sort_keys=True).encode()).hexdigest()
+    )
+
+
+def test_a_handler_gets_only_the_arguments_that_it_accepts_and_may_raise(caplog):
+    signals, got = SignalManager(logging.getLogger("test"), sender="me"), []
+    signals.connect(lambda: 1 / 0, "ping")
+    signals.connect(lambda b, absent=None: got.append(b), "ping")
+    signals.connect(lambda **arguments: got.append(arguments), "ping")
+    signals.send("ping", a=1, b=2)
+    assert got == [2, {"signal": "ping", "sender": "me", "a": 1, "b": 2}]
+    assert "ZeroDivisionError" in caplog.text
+
+
+def test_stats_keep_extremes_and_store_whatever_they_are_given():
+    stats = Stats()
+    for value in (3, 9, 1):
+        stats.max_value("most", value)
+        stats.min_value("least", value, spider=None)
+        stats.inc_value("sum", value, start=100)
+    stats.set_value("set", {"a"})
+    stats.set_value("huge", 2**70)
+    expected = {"most": 9, "least": 1, "sum": 113, "set": ["a"], "huge": str(2**70)}
+    assert as_data(stats.get_stats()) == expected
