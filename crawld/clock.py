@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from twisted.internet.defer import Deferred
@@ -29,8 +29,13 @@ def wall_time(reactor: Reactor) -> float:
 
 
 def iso_time(timestamp: float) -> str:
-    moment = datetime.fromtimestamp(timestamp, UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    seconds, milliseconds = divmod(int(timestamp * 1000), 1000)
+    return f"{_iso_seconds(seconds)}.{milliseconds:03}Z"
+
+
+@lru_cache(maxsize=2)  # every page is stamped three times
+def _iso_seconds(timestamp: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(timestamp))
 
 
 def sleep(reactor: Reactor, seconds: float) -> Deferred[None]:

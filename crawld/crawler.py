@@ -19,6 +19,8 @@ from crawld.engine.runtime import Runtime
 from crawld.engine.shelf import Shelf
 from crawld.engine.starts import Source
 from crawld.exceptions import ConfigError
+from crawld.outputs.capture import Capture
+from crawld.outputs.delivery import Delivery
 from crawld.signals import SignalManager
 from crawld.spider import PageKind, Spider
 from crawld.spiders.declarative import DeclarativeSpider
@@ -28,6 +30,9 @@ from crawld.store.facts import Run
 from crawld.store.interface import Store
 from crawld.store.sqlite import SqliteStore
 from crawld.worker import Worker
+
+_EXTENSIONS = extensions.BUILT_IN | {"outputs": Delivery}
+_MIDDLEWARES = middleware.BUILT_IN | {"warc": Capture}
 
 
 class Crawler:
@@ -62,8 +67,8 @@ class Crawler:
         self.engine = Engine(self._context)
         self.extensions: dict[str, Any] = {}
         self.spider = self._context.spider = self._make_spider(spider_class)
-        self.extensions = self._build("extensions", extensions.BUILT_IN, job.extensions)
-        middlewares = self._build("middlewares", middleware.BUILT_IN, job.middlewares, "referer")
+        self.extensions = self._build("extensions", _EXTENSIONS, job.extensions)
+        middlewares = self._build("middlewares", _MIDDLEWARES, job.middlewares, "referer")
         # An extension that has a middleware's hooks goes first, farthest from the network.
         self._middlewares = [*self.extensions.values(), *middlewares.values()]
         self._pipelines = list(self._build("pipelines", {}, job.pipelines).values())
@@ -80,7 +85,11 @@ class Crawler:
         if paused:
             self.engine.pause(self.engine.pause_reason or "")
         self.engine._assemble(self._middlewares, self._pipelines, self._make_downloader())
-        return await self.engine._run(self._sources(), fresh=self._fresh)
+        try:
+            return await self.engine._run(self._sources(), fresh=self._fresh)
+        finally:
+            if outputs := self.extensions.get("outputs"):
+                await outputs.after_close()
 
     def _make_store(self) -> Store:
         return SqliteStore(self.directory, track_changes=self.settings.emit == "changes")

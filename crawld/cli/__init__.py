@@ -25,6 +25,12 @@ _MODULE_OF = {
     "cancel": "control",
     "reload": "control",
     "shutdown": "control",
+    "runs": "history",
+    "failed": "history",
+    "export": "history",
+    "retry": "maintain",
+    "forget": "maintain",
+    "import-seen": "maintain",
 }
 
 

@@ -7,7 +7,7 @@ from collections import Counter, deque
 from typing import Self
 
 from crawld import signals
-from crawld.cli.summary import printable
+from crawld.cli.text import printable
 from crawld.clock import Alarm
 from crawld.crawler import Crawler
 

@@ -19,16 +19,25 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("job_file", metavar="JOB.toml", type=click.Path(path_type=Path))
 @click.option("--fresh", is_flag=True, help="Drop the queue and fetch everything again.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write this run's items here, in the format that the extension names.",
+)
 @config_option
 @state_option
-def run(job_file: Path, fresh: bool, config: Path | None, state: Path | None) -> None:
+def run(
+    job_file: Path, fresh: bool, output: Path | None, config: Path | None, state: Path | None
+) -> None:
     """Run one job in the foreground, or continue its unfinished run.
 
     Ctrl-C stops it and keeps its queue.
 
     \b
     Example:
-      crawld run etc/books.toml
+      crawld run etc/books.toml -o books.csv
     """
     from crawld.cli.process import prepare_process
     from crawld.cli.progress import Progress
@@ -37,10 +46,13 @@ def run(job_file: Path, fresh: bool, config: Path | None, state: Path | None) ->
     from crawld.config import load_job, load_settings, paths
     from crawld.crawler import Crawler
     from crawld.engine.runtime import Runtime
+    from crawld.outputs import for_file
 
     prepare_process()
     config_dir = paths.config_dir(config)
     job = load_job(job_file, load_settings(config_dir).defaults)
+    if output:
+        job = for_file(job, output)
     directory = paths.state_dir(state, config_dir) / "jobs" / job.name
     runtime = Runtime(steady_reactor())
     with Progress() as progress:
@@ -48,7 +60,8 @@ def run(job_file: Path, fresh: bool, config: Path | None, state: Path | None) ->
         progress.follow(crawler)
         closed = _crawl(crawler)
     click.echo(summarize(crawler, closed))
-    raise SystemExit(1 if closed.status == "failed" else 0)
+    undelivered = output and closed.stats.get("outputs/problems")
+    raise SystemExit(1 if closed.status == "failed" or undelivered else 0)
 
 
 def _crawl(crawler: Crawler) -> Run:

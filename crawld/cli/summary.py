@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 
+from crawld.cli.text import counted, printable
 from crawld.crawler import Crawler
 from crawld.store import layout
 from crawld.store.facts import Run
@@ -16,15 +17,6 @@ _LIMITS = {
     "closespider_timeout": "limits.time",
     "closespider_host_pagecount": "limits.pages_per_host",
 }
-
-
-def printable(text: str) -> str:
-    """Text from a site must not be able to steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\u3000" else ascii(c)[1:-1] for c in text)
-
-
-def counted(count: float, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def summarize(crawler: Crawler, run: Run) -> str:
@@ -61,6 +53,8 @@ def _lines(crawler: Crawler, run: Run) -> Iterator[str]:
                 yield f"  {page.url}: {page.cause}"
         if failed > _FAILURES_SHOWN:
             yield f"  `crawld failed {crawler.settings.name}` lists them all."
+    for label, problem in run.stats.get("outputs/problems", {}).items():
+        yield f"Output {label} is behind: {problem}"
     if run.queued:
         yield f"{counted(run.queued, 'request')} still queued: the same command goes on from here."
     yield f"Items: {layout.run_directory(crawler.directory, run.number) / layout.ITEMS}"

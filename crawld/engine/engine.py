@@ -65,6 +65,7 @@ class Engine:
         self._committer = self._dispatcher.committer
         self._life = Lifecycle(context, self._dispatcher)
         self._closed = Condition()
+        self.stopping = False  # someone is waiting for it to close
         self._tuned: dict[str, float] = {}
         self.scheduler = Queue(context, self._dispatcher)
 
@@ -112,6 +113,7 @@ class Engine:
 
     def stop(self, reason: str = "stopped") -> Deferred[None]:
         """ "stopped" and "shutdown" keep the run for later; "cancelled" drops its queue."""
+        self.stopping = True
         self._life.end(_ENDINGS.get(reason, Ending.ENDED), reason)
         return succeed(None) if self.state in ("new", "closed") else self._closed.wait()
 

@@ -33,6 +33,7 @@ class Harvest:
     def __init__(self, context: Context, dupefilter: Dupefilter) -> None:
         self._context = context
         self._dupefilter = dupefilter
+        self._job_name = context.job.name
 
     async def add(self, output: Any, fact: Fact) -> None:
         if isinstance(output, Request):
@@ -77,7 +78,7 @@ class Harvest:
         ours = {
             "_url": result and result.url,
             "_kind": result and result.kind,
-            "_job": context.job.name,
+            "_job": self._job_name,
             "_run": context.run.number,
             "_fetched": iso_time(wall_time(context.reactor)),
         }

@@ -6,6 +6,7 @@ from crawld.extensions.crawl_log import CrawlLog
 from crawld.extensions.event_log import EventLog
 from crawld.extensions.host_quota import HostQuota
 from crawld.extensions.limits import Limits
+from crawld.extensions.memory import MemoryUsage
 from crawld.extensions.periodic_stats import PeriodicStats
 
 BUILT_IN: dict[str, type] = {
@@ -15,5 +16,6 @@ BUILT_IN: dict[str, type] = {
     "limits": Limits,
     "host_quota": HostQuota,
     "checks": Checks,
+    "memory": MemoryUsage,
     "periodic_stats": PeriodicStats,
 }
