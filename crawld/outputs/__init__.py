@@ -1,1 +1,5 @@
-"""Copies of the committed items in other formats and places."""
+"""Delivery of committed items to files, tables and webhooks."""
+
+from crawld.outputs.plan import for_file
+
+__all__ = ["for_file"]

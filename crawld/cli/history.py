@@ -1,0 +1,151 @@
+"""crawld runs, failed and export. They only read, so they work beside a running crawl."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+import click
+import orjson
+
+from crawld.cli.options import config_option, state_option
+from crawld.cli.stored_job import StoredJob, find_job
+from crawld.cli.text import counted, printable
+from crawld.clock import iso_time
+from crawld.config.document import Document
+from crawld.config.table import listed
+from crawld.store.facts import Run
+from crawld.store.maintenance import Maintenance, maintenance_of
+
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
+_COLUMNS = "{:>6}  {:<9}  {:<16}  {:>9}  {:>9}  {:>9}  {:>7}"
+
+
+@click.command()
+@click.argument("job")
+@_json_option
+@config_option
+@state_option
+def runs(job: str, as_json: bool, config: Path | None, state: Path | None) -> None:
+    """List a job's runs, newest first.
+
+    JOB is a name or the path of a job file.
+
+    \b
+    Example:
+      crawld runs books
+    """
+    found = find_job(job, config, state)
+    with closing(maintenance_of(found.directory)) as store:
+        if as_json:
+            _print_json("runs", map(_figures, store.runs()))
+            return
+        lines = [line for run in store.runs() for line in _run_lines(_figures(run))]
+    heading = _COLUMNS.format("RUN", "STATUS", "STARTED (UTC)", "TOOK", "PAGES", "ITEMS", "FAILED")
+    click.echo("\n".join([heading, *lines]) if lines else f"{found.name} has not run yet.")
+
+
+def _figures(run: Run) -> dict[str, Any]:
+    return {
+        "run": run.number,
+        "status": run.status,
+        "reason": run.reason,
+        "error": run.error,
+        "started": iso_time(run.started),
+        "ended": None if run.ended is None else iso_time(run.ended),
+        "seconds": run.stats.get("elapsed_time_seconds", 0),
+        "pages": run.stats.get("page_count", 0),
+        "items": run.stats.get("item_scraped_count", 0),
+        "failed": run.stats.get("request_failed_count", 0),
+    }
+
+
+def _run_lines(run: dict[str, Any]) -> Iterator[str]:
+    minutes, second = divmod(round(run["seconds"]), 60)
+    took = f"{minutes // 60}:{minutes % 60:02}:{second:02}"
+    started = run["started"][:16].replace("T", " ")
+    counts = (f"{run[name]:,}" for name in ("pages", "items", "failed"))
+    yield printable(_COLUMNS.format(run["run"], run["status"], started, took, *counts))
+    if (note := run["error"] or run["reason"]) and note != run["status"]:
+        yield " " * 8 + printable(note)
+
+
+@click.command()
+@click.argument("job")
+@_json_option
+@config_option
+@state_option
+def failed(job: str, as_json: bool, config: Path | None, state: Path | None) -> None:
+    """List the pages that failed, and why.
+
+    They are tried again in the next run. JOB is a name or the path of a job file.
+
+    \b
+    Example:
+      crawld failed books
+    """
+    found = find_job(job, config, state)
+    with closing(maintenance_of(found.directory)) as store:
+        if as_json:
+            _print_json("failed", (page._asdict() for page in store.failures()))
+            return
+        count = 0
+        for page in store.failures():
+            count += 1
+            source = f", linked from {page.referrer}" if page.referrer else ""
+            details = f"{page.cause} (run {page.run}, {counted(page.attempts, 'attempt')}{source})"
+            click.echo(f"{printable(page.url)}\n  {printable(details)}")
+    if not count:
+        click.echo(f"{found.name} has no failed pages.")
+
+
+def _print_json(name: str, members: Iterable[dict[str, Any]]) -> None:
+    out, separator = sys.stdout.buffer, b"\n  "
+    out.write(b'{"%b": [' % name.encode())
+    for member in members:
+        out.write(separator + orjson.dumps(member))
+        separator = b",\n  "
+    out.write(b"\n]}\n")
+    out.flush()
+
+
+@click.command()
+@click.argument("job")
+@click.option("--current", is_flag=True, help="Only the latest of each item, unless it is gone.")
+@config_option
+@state_option
+def export(job: str, current: bool, config: Path | None, state: Path | None) -> None:
+    """Print the items of all of a job's runs, as JSON Lines.
+
+    JOB is a name or the path of a job file.
+
+    \b
+    Example:
+      crawld export books --current > books.jsonl
+    """
+    found = find_job(job, config, state)
+    with closing(maintenance_of(found.directory)) as store:
+        sys.stdout.buffer.writelines(_exported(found, store, current=current))
+        sys.stdout.buffer.flush()
+
+
+def _exported(job: StoredJob, store: Maintenance, *, current: bool) -> Iterable[bytes]:
+    from crawld.outputs.export import all_items, latest_items
+
+    # Not loaded as a job: that needs its secrets, which may be only in the daemon's environment.
+    snapshot = job.directory / "latest" / "job.toml"
+    as_crawled = Document.read(snapshot).data if snapshot.exists() else {}
+    as_written = Document.read(job.file).data if current and job.file else as_crawled
+    if current and (as_crawled or as_written).get("emit") == "changes":
+        return (line + b"\n" for line in store.current_items())
+    if (first := min(store.run_numbers(), default=1)) > 1:
+        click.echo(f"The runs before run {first} were removed, and their items too.", err=True)
+    if not current:
+        return all_items(store)
+    keys = {}
+    for document in (as_crawled, as_written):
+        with suppress(AttributeError):  # a file that is being edited need not hold tables
+            pages = document.get("pages", {})
+            keys.update({kind: listed(page.get("key", [])) for kind, page in pages.items()})
+    return (line + b"\n" for line in latest_items(all_items(store), keys))

@@ -1,0 +1,158 @@
+"""Moves one output's cursor through the committed lines of every run."""
+
+import logging
+import uuid
+import zlib
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias
+
+import orjson
+
+from crawld.clock import Reactor
+from crawld.config import Job
+from crawld.config.results import Output
+from crawld.exceptions import describe
+from crawld.outputs.cursor import Cursor, CursorFile, Parcel
+from crawld.outputs.files import JsonArray, JsonLines
+from crawld.outputs.plan import RunFile
+from crawld.outputs.sink import OutputError, Sink
+from crawld.outputs.spreadsheet import Csv
+from crawld.outputs.table import SqliteTable
+from crawld.outputs.webhook import Webhook
+from crawld.worker import Worker
+
+# As `Engine.read`: run, file name, offset, size.
+Read: TypeAlias = Callable[[int, str, int, int], Awaitable[bytes]]
+
+_SINKS: dict[str, type[Sink]] = {
+    "jsonl": JsonLines,
+    "json": JsonArray,
+    "csv": Csv,
+    "sqlite": SqliteTable,
+    "webhook": Webhook,
+}
+
+
+class Busy(OutputError):
+    """Someone else is feeding the output."""
+
+
+def make_sink(output: Output, job: Job, job_directory: Path, reactor: Reactor) -> Sink:
+    if output.format == "warc":
+        from crawld.outputs.warc import Warc
+
+        return Warc(output, job, job_directory, reactor)
+    return _SINKS[output.format](output, job, job_directory, reactor)
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"cannot write {error.filename or 'it'}: {error.strerror}"
+    return describe(error)
+
+
+class Feed:
+    """It keeps nothing in memory between rounds, so any process may do the next."""
+
+    def __init__(
+        self, name: str, sink: Sink, read: Read, worker: Worker, log: logging.Logger
+    ) -> None:
+        self._name = name
+        self._sink = sink
+        self._read = read
+        self._worker = worker
+        self._log = log
+        self._file = CursorFile(sink.job_directory, name)
+        self._one_run = isinstance(sink.output, RunFile)
+        self._closed = False
+
+    async def catch_up(
+        self, latest: int, arrived: Callable[[], None], *, live: bool, final: bool
+    ) -> None:
+        """Delivers all there is, or raises. `arrived` is called after each parcel.
+
+        `live`: the latest run is open in this process. `final`: it will give no more for now.
+        """
+        try:
+            if not await self._worker.call(self._file.acquire):
+                raise Busy("another delivery to it is under way")
+            saved = await self._worker.call(self._file.load)
+            cursor = await self._starting_point(replace(saved), latest, live=live)
+            while not self._closed:
+                if cursor.parcel is None and not await self._pack(cursor, latest, final=final):
+                    break
+                if cursor.parcel is not None and not self._closed:
+                    await self._deliver(cursor, cursor.parcel)
+                    saved = replace(cursor)
+                    arrived()
+            if cursor != saved and not self._closed:
+                await self._worker.call(self._file.save, cursor)
+        finally:
+            self._worker.call(self._file.release)
+
+    async def close(self) -> None:
+        """A write that has begun goes on in its thread; the next round will find it done."""
+        self._closed = True
+        self._worker.call(self._file.release)
+        self._worker.stop()
+        await self._sink.close()
+
+    async def _starting_point(self, cursor: Cursor, latest: int, *, live: bool) -> Cursor:
+        if self._one_run:
+            is_there = await self._worker.call(self._sink.path(latest).exists)
+            return cursor if is_there and cursor.run == latest else Cursor(latest)
+        if cursor.run > latest:  # the job's state was deleted, and its runs count from 1 again
+            return Cursor(parcel=cursor.parcel)
+        is_within_run = live and cursor.run == latest and cursor.offset and not self._closed
+        if (
+            is_within_run
+            and _head(await self._read(latest, self._sink.source, 0, 1)) != cursor.head
+        ):
+            cursor.offset = 0
+        return cursor
+
+    async def _pack(self, cursor: Cursor, latest: int, *, final: bool) -> bool:
+        """Takes one step, which may give the cursor a parcel. False if there is none to take."""
+        sink = self._sink
+        lines = await self._read(cursor.run, sink.source, cursor.offset, sink.parcel_bytes)
+        if not lines and cursor.run < latest:
+            cursor.run, cursor.offset = cursor.run + 1, 0
+            return True
+        # A run with no items still leaves a file, so that whatever reads it finds one.
+        if not lines and (cursor.served == latest or not final):
+            return False
+        if not cursor.offset:
+            cursor.head = _head(lines)
+        content, spoiled = await self._worker.call(self._select, lines)
+        if spoiled:
+            where = f"{sink.source} of run {cursor.run}"
+            self._log.warning("%s was edited: %d lines are not JSON objects", where, spoiled)
+        cursor.offset += len(lines)
+        if content or not lines:
+            replaces = self._one_run and cursor.served != cursor.run
+            cursor.parcel = Parcel(str(uuid.uuid4()), self._name, cursor.run, content, replaces)
+        return True
+
+    def _select(self, lines: bytes) -> tuple[bytes, int]:
+        kinds, kept, spoiled = self._sink.output.kinds, [], 0
+        for line in lines.splitlines():
+            try:
+                kind = orjson.loads(line).get("_kind")
+            except (ValueError, AttributeError):
+                spoiled += bool(line.strip())
+                continue
+            if not kinds or kind in kinds:
+                kept.append(line + b"\n")
+        return b"".join(kept), spoiled
+
+    async def _deliver(self, cursor: Cursor, parcel: Parcel) -> None:
+        promised = replace(cursor)
+        await self._sink.send(parcel, lambda: self._file.save(promised), self._worker)
+        cursor.parcel, cursor.served = None, parcel.run
+        await self._worker.call(self._file.save, replace(cursor))
+
+
+def _head(lines: bytes) -> int:
+    return zlib.crc32(lines[: lines.find(b"\n") + 1])

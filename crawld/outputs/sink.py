@@ -1,0 +1,69 @@
+"""What every kind of output offers."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from crawld.clock import Reactor
+from crawld.config import Job
+from crawld.config.results import Output
+from crawld.exceptions import CrawldError
+from crawld.outputs import plan
+from crawld.outputs.cursor import Parcel
+from crawld.store import layout
+from crawld.worker import Worker
+
+Item: TypeAlias = dict[str, Any]
+# Makes the parcel, with its memo, survive a crash. It blocks.
+Promise: TypeAlias = Callable[[], None]
+
+OWN_FIELDS = ("_url", "_kind", "_job", "_run", "_fetched")
+# Fields that would be columns beyond the limit go together, as JSON, in one column.
+MAX_COLUMNS = 1000
+OVERFLOW = "_extra"
+
+
+class OutputError(CrawldError):
+    """An output cannot take a parcel now. `wait` is how long it has asked to be left alone."""
+
+    def __init__(self, message: str, wait: float = 0) -> None:
+        super().__init__(message)
+        self.wait = wait
+
+
+class Sink:
+    """A destination. It calls `promise` before a parcel has any effect, and may get one twice."""
+
+    source = layout.ITEMS  # the file of each run that it is fed from
+    parcel_bytes = 2**20
+    patience = 60.0  # how long a run that is ending waits for one parcel to arrive
+
+    def __init__(self, output: Output, job: Job, job_directory: Path, reactor: Reactor) -> None:
+        self.output = output
+        self.job = job
+        self.job_directory = job_directory
+        self.reactor = reactor
+
+    def path(self, run: int) -> Path:
+        return plan.location(self.output, self.job, self.job_directory, run)
+
+    def usual_fields(self) -> list[str]:
+        """The fields that the job file leads one to expect, in their order in an item."""
+        kinds = [kind for kind in self.job.pages if kind in (self.output.kinds or self.job.pages)]
+        declared = [name for kind in kinds for name in self.job.pages[kind].fields]
+        return [*declared, *OWN_FIELDS, *(["_change"] if self.job.emit == "changes" else [])]
+
+    def fields_of(self, items: list[Item]) -> list[str]:
+        """All that these items have, and the usual ones; crawld's own come last."""
+        found = dict.fromkeys(name for item in items for name in item)
+        names = found | dict.fromkeys(self.usual_fields())
+        return sorted(names, key=lambda name: name in (*OWN_FIELDS, "_change"))
+
+    async def send(self, parcel: Parcel, promise: Promise, worker: Worker) -> None:
+        await worker.call(self.write, parcel, promise)
+
+    def write(self, parcel: Parcel, promise: Promise) -> None:
+        raise NotImplementedError
+
+    async def close(self) -> None:
+        """Breaks off what is on its way, if that can be done."""

@@ -1,0 +1,114 @@
+"""CSV that Excel opens as it is: UTF-8 with a byte-order mark, and no cell that would run."""
+
+import csv
+import io
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any, BinaryIO
+
+import orjson
+
+from crawld.outputs.cursor import Parcel
+from crawld.outputs.files import FileSink, OpenFile, line_break_after
+from crawld.outputs.sink import MAX_COLUMNS, OVERFLOW, Item, OutputError
+
+_FORMULA = re.compile(r"[\t\r\n]|[\s\x00]*[-=+@－＝＋＠]")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
+_LONGEST_HEADING = 1000
+# What LibreOffice and Excel put beside a file while they have it open.
+_LOCK_FILES = (".~lock.{}#", "~${}")
+
+
+def cell(value: Any) -> str:
+    if value is None:
+        return ""
+    if not isinstance(value, str):
+        return orjson.dumps(value).decode()
+    is_formula = _FORMULA.match(value) and not _NEGATIVE_NUMBER.fullmatch(value)
+    return f"'{value}" if is_formula else value
+
+
+class Csv(FileSink):
+    """The file's own header decides where values go, so its columns may be moved or added to."""
+
+    _header: list[str]
+
+    def prepare(self, file: OpenFile, parcel: Parcel) -> None:
+        for pattern in _LOCK_FILES:
+            name = pattern.format(file.path.name)
+            if len(name.encode(errors="replace")) < 256 and (file.path.parent / name).exists():
+                raise OutputError(f"{file.path} is open in a spreadsheet ({name} is beside it)")
+        with file.path.open("rb") as old:
+            records = _records(old)
+            header = _read_header(next(records), file) if file.size else []
+            added = _missing(header, self.fields_of(parcel.items))
+            self._header = header + added
+            if added:
+                padding = b"," * len(added) + b"\r\n"
+                rows = (record.rstrip(b"\r\n") + padding for record in records if record.strip())
+                file.rewrite(chain([BOM_UTF8, _as_csv([self._header])], rows))
+
+    def render(self, parcel: Parcel, before: bytes) -> bytes:
+        places = {heading: place for place, heading in reversed(list(enumerate(self._header)))}
+        rows = (self._row(item, places) for item in parcel.items)
+        return line_break_after(before, b"\r\n") + _as_csv(rows)
+
+    def _row(self, item: Item, places: dict[str, int]) -> list[str]:
+        row, overflow = [""] * len(self._header), {}
+        for name, value in item.items():
+            if _may_be_column(name) and (place := places.get(cell(name))) is not None:
+                row[place] = cell(value)
+            else:
+                overflow[name] = value
+        if overflow:
+            row[places[OVERFLOW]] = cell(overflow)
+        return row
+
+
+def _may_be_column(name: str) -> bool:
+    # "'=a" could not be told from the heading that "=a" gets.
+    return name != OVERFLOW and not name.startswith("'") and len(name) <= _LONGEST_HEADING
+
+
+def _missing(header: list[str], fields: list[str]) -> list[str]:
+    known = set(header)
+    wanted = [name for name in fields if not _may_be_column(name) or cell(name) not in known]
+    room = max(0, MAX_COLUMNS - len(header))
+    added = [cell(name) for name in wanted if _may_be_column(name)][:room]
+    if len(added) < len(wanted) and OVERFLOW not in known:
+        added.append(OVERFLOW)
+    return added
+
+
+def _read_header(record: bytes, file: OpenFile) -> list[str]:
+    try:
+        header = next(csv.reader([record.decode("utf-8-sig")]), [])
+    except (UnicodeDecodeError, csv.Error):
+        header = []
+    if not record.startswith(BOM_UTF8) or not {"_url", OVERFLOW} & set(header):
+        raise OutputError(
+            f'{file.path} is not "CSV UTF-8" with commas and a _url column; '
+            "save it so, or move it away"
+        )
+    return header
+
+
+def _records(file: BinaryIO) -> Iterator[bytes]:
+    """Rows as they are spelled. A line break ends one unless a quote is open."""
+    lines, quotes = [], 0
+    for line in file:
+        lines.append(line)
+        quotes += line.count(b'"')
+        if quotes % 2 == 0:
+            yield b"".join(lines)
+            lines = []
+    if lines:
+        yield b"".join(lines)
+
+
+def _as_csv(rows: Iterable[list[str]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue().encode()

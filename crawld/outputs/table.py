@@ -1,0 +1,181 @@
+"""A table in a SQLite file of the user's. The parcel's key is stored in the same transaction."""
+
+import sqlite3
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from crawld.clock import Reactor
+from crawld.config import Job
+from crawld.config.results import Output
+from crawld.outputs import identity
+from crawld.outputs.cursor import Parcel
+from crawld.outputs.sink import MAX_COLUMNS, OVERFLOW, Item, OutputError, Promise, Sink
+from crawld.store.layout import make_directory
+
+VERSION = 1
+_KEY = "_key"
+_BUSY_SECONDS = 2.0
+_LONGEST_NAME = 200
+_BOOKKEEPING = (
+    """CREATE TABLE IF NOT EXISTS _crawld_parcels (
+       output TEXT PRIMARY KEY, parcel TEXT NOT NULL, version INTEGER NOT NULL)""",
+    """CREATE TABLE IF NOT EXISTS _crawld_columns (
+       owner TEXT COLLATE NOCASE, field TEXT, name TEXT NOT NULL, PRIMARY KEY (owner, field))""",
+)
+
+
+class SqliteTable(Sink):
+    def __init__(self, output: Output, job: Job, job_directory: Path, reactor: Reactor) -> None:
+        super().__init__(output, job, job_directory, reactor)
+        self._table = _quoted(output.table)
+        kinds = getattr(job.load(job.spider), "page_kinds", {}) if job.spider else job.pages
+        kinds = kinds if isinstance(kinds, Mapping) else {}
+        self._keys = {name: kind.key for name, kind in kinds.items()}
+
+    def write(self, parcel: Parcel, promise: Promise) -> None:
+        promise()
+        path = self.path(parcel.run)
+        make_directory(path.parent)
+        try:
+            with closing(sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None)) as db:
+                if not db.execute("PRAGMA page_count").fetchone()[0]:
+                    db.execute("PRAGMA journal_mode = WAL")  # readers then never hold us up
+                db.execute("PRAGMA synchronous = FULL")
+                db.execute("BEGIN IMMEDIATE")
+                if self._is_news(db, parcel):
+                    self._store(db, parcel)
+                db.execute("COMMIT")
+        except sqlite3.Error as error:
+            raise OutputError(f"cannot write {path}: {error}") from None
+
+    def _is_news(self, db: sqlite3.Connection, parcel: Parcel) -> bool:
+        for statement in _BOOKKEEPING:
+            db.execute(statement)
+        newest = db.execute("SELECT max(version) FROM _crawld_parcels").fetchone()[0] or VERSION
+        if newest > VERSION:
+            raise OutputError(
+                f"{self.path(parcel.run)} has format {newest}, and this crawld writes up to "
+                f"{VERSION}: upgrade it"
+            )
+        output = f"{self.job.name}/{parcel.output}"
+        last = db.execute("SELECT parcel FROM _crawld_parcels WHERE output = ?", (output,))
+        if last.fetchone() == (parcel.key,):
+            return False
+        db.execute("REPLACE INTO _crawld_parcels VALUES (?, ?, ?)", (output, parcel.key, VERSION))
+        return True
+
+    def _store(self, db: sqlite3.Connection, parcel: Parcel) -> None:
+        items = parcel.items
+        upsert = self.output.mode == "upsert"
+        columns = self._columns(db, self.fields_of(items))
+        if parcel.replaces:
+            db.execute(f"DELETE FROM {self._table} WHERE _job = ?", (self.job.name,))
+        keyed = {self._identity(item): item for item in items} if upsert else {}
+        if upsert:
+            self._add_own_column(db, _KEY)
+            index = f"_crawld_key_{zlib.crc32(_folded(self.output.table)):08x}"
+            db.execute(f"CREATE UNIQUE INDEX IF NOT EXISTS {index} ON {self._table} (_job, _key)")
+            gone = [key for key, item in keyed.items() if item.get("_change") == "gone"]
+            db.execute(
+                f"""DELETE FROM {self._table}
+                    WHERE _job = ? AND _key IN (SELECT value FROM json_each(?))""",
+                (self.job.name, orjson.dumps(gone).decode()),
+            )
+            keyed = {key: item for key, item in keyed.items() if item.get("_change") != "gone"}
+            items = list(keyed.values())
+        values = {name: [item.get(field) for item in items] for field, name in columns.items()}
+        overflow = [{k: v for k, v in item.items() if k not in columns} or None for item in items]
+        if any(overflow):
+            self._add_own_column(db, OVERFLOW)
+        if _folded(OVERFLOW) in self._present(db):
+            values[OVERFLOW] = list(overflow)
+        if upsert:
+            values[_KEY] = list(keyed)
+        self._insert(db, list(values), list(zip(*values.values(), strict=True)), upsert=upsert)
+
+    def _identity(self, item: Item) -> str:
+        if key := identity.by_key(item, self._keys):
+            return key
+        has_key = self._keys.get(item.get("_kind") or "")
+        return (not has_key and item.get("_url")) or identity.by_content(item)
+
+    def _columns(self, db: sqlite3.Connection, fields: list[str]) -> dict[str, str]:
+        """The column of each field that the table has ever had. Those that it lacks are added."""
+        table, present = self.output.table, self._present(db)
+        listed = db.execute("SELECT field, name FROM _crawld_columns WHERE owner = ?", (table,))
+        columns = {orjson.loads(field): name for field, name in listed if _folded(name) in present}
+        taken = {_folded(name) for name in (*columns.values(), _KEY, OVERFLOW)}
+        own = self.usual_fields()
+        added: list[str] = []
+        for field in fields:
+            if field in columns or (len(present) + len(added) >= MAX_COLUMNS and field not in own):
+                continue
+            # Names that differ only in case are one column to SQLite, and `_job` must be ours.
+            reserved = set() if field in own else {_folded(name) for name in own if name[0] == "_"}
+            name = next(one for one in _names_for(field) if _folded(one) not in taken | reserved)
+            columns[field] = name
+            taken.add(_folded(name))
+            db.execute(
+                "REPLACE INTO _crawld_columns VALUES (?, ?, ?)",
+                (table, orjson.dumps(field).decode(), name),
+            )
+            if _folded(name) not in present:
+                added.append(_quoted(name))
+        if not present:
+            # With no declared type, a column keeps "007" as text and 7 as a number.
+            db.execute(f"CREATE TABLE {self._table} ({', '.join(added)})")
+        else:
+            for name in added:
+                db.execute(f"ALTER TABLE {self._table} ADD COLUMN {name}")
+        return columns
+
+    def _present(self, db: sqlite3.Connection) -> set[bytes]:
+        rows = db.execute("SELECT name FROM pragma_table_info(?)", (self.output.table,))
+        return {_folded(name) for (name,) in rows}
+
+    def _add_own_column(self, db: sqlite3.Connection, name: str) -> None:
+        if _folded(name) not in self._present(db):
+            db.execute(f"ALTER TABLE {self._table} ADD COLUMN {name}")
+
+    def _insert(
+        self, db: sqlite3.Connection, names: list[str], rows: Sequence[Any], *, upsert: bool
+    ) -> None:
+        quoted = [_quoted(name) for name in names]
+        updates = ", ".join(f"{name} = excluded.{name}" for name in quoted)
+        conflict = f"ON CONFLICT (_job, _key) DO UPDATE SET {updates}" if upsert else ""
+        slots = f"({', '.join('?' * len(names))})"
+        # Many rows to a statement: each one waits for the interpreter lock, beside the reactor.
+        step = min(db.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER), 30_000) // len(names)
+        for start in range(0, len(rows), step):
+            some = rows[start : start + step]
+            db.execute(
+                f"""INSERT INTO {self._table} ({", ".join(quoted)})
+                    VALUES {", ".join([slots] * len(some))} {conflict}""",
+                [_stored(value) for row in some for value in row],
+            )
+
+
+def _names_for(field: str) -> Iterator[str]:
+    name = field.replace("\0", " ")[:_LONGEST_NAME] or "_"
+    yield name
+    yield from (f"{name}_{number}" for number in count(2))
+
+
+def _quoted(name: str) -> str:
+    return '"{}"'.format(name.replace('"', '""'))
+
+
+def _folded(name: str) -> bytes:
+    """SQLite ignores the case of ASCII letters only."""
+    return name.encode().lower()
+
+
+def _stored(value: Any) -> Any:
+    too_large = isinstance(value, int) and value >= 2**63
+    return orjson.dumps(value).decode() if too_large or isinstance(value, list | dict) else value

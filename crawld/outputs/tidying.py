@@ -1,0 +1,37 @@
+"""Removes what no output needs any more: runs beyond `keep_runs`, and the WARC spool."""
+
+from contextlib import closing
+from pathlib import Path
+
+from crawld.config import Job
+from crawld.outputs import plan
+from crawld.outputs.capture import SPOOL
+from crawld.outputs.cursor import CursorFile
+from crawld.store.maintenance import maintenance_of
+
+
+def tidy(job: Job, job_directory: Path) -> None:
+    """It blocks, and is safe beside a running crawl."""
+    with closing(maintenance_of(job_directory)) as store:
+        if (latest := store.last_run()) is None:
+            return
+        feeds = [
+            (output, CursorFile(job_directory, name).load()) for name, _, output in plan.named(job)
+        ]
+        numbers = store.run_numbers()
+        if job.keep_runs:
+            # The file of `-o` wants the latest run only, which is always kept.
+            needed = (cursor.run for out, cursor in feeds if not isinstance(out, plan.RunFile))
+            oldest_needed = min([latest.number, *needed])
+            for number in numbers[: -job.keep_runs]:
+                if number < oldest_needed:
+                    store.remove_run(number)
+        archives = [cursor for output, cursor in feeds if output.format == "warc"]
+        for number in store.run_numbers(having=SPOOL):
+            has_ended = number < latest.number or (number == latest.number and latest.ended)
+            if has_ended and all(
+                cursor.run > number
+                or (cursor.run == number and not store.read(number, SPOOL, cursor.offset, 1))
+                for cursor in archives
+            ):
+                store.remove_file(number, SPOOL)

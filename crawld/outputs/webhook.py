@@ -1,0 +1,62 @@
+"""Posts items to a URL. A parcel that is sent again has the same key and the same body."""
+
+from pathlib import Path
+
+import orjson
+
+from crawld.clock import Reactor
+from crawld.config import Job
+from crawld.config.fetching import Http
+from crawld.config.results import Output
+from crawld.download.downloader import Downloader
+from crawld.exceptions import DownloadError
+from crawld.headers import Headers
+from crawld.outputs.cursor import Parcel
+from crawld.outputs.sink import OutputError, Promise, Sink
+from crawld.request import Request
+from crawld.worker import Worker
+
+TIMEOUT_SECONDS = 30.0
+LONGEST_RETRY_AFTER = 3600.0
+
+
+class Webhook(Sink):
+    parcel_bytes = 64 * 2**10  # web frameworks often refuse more than 100 kB
+    patience = 10.0
+
+    def __init__(self, output: Output, job: Job, job_directory: Path, reactor: Reactor) -> None:
+        super().__init__(output, job, job_directory, reactor)
+        # The job's proxy and its trust in certificates are meant for the site that it crawls.
+        self._downloader = Downloader(reactor, job.model_copy(update={"http": Http()}))
+
+    async def send(self, parcel: Parcel, promise: Promise, worker: Worker) -> None:
+        if not parcel.content:
+            return
+        await worker.call(promise)
+        try:
+            response = await self._downloader.fetch(self._request(parcel))
+        except DownloadError as error:
+            raise OutputError(f"no answer: {error}") from None
+        if not 200 <= response.status < 300:
+            asked = response.headers.get("Retry-After", b"")
+            wait = min(float(asked), LONGEST_RETRY_AFTER) if asked.isdigit() else 0
+            hint = "; redirects are not followed" if 300 <= response.status < 400 else ""
+            raise OutputError(f"answered HTTP {response.status}{hint}", wait)
+
+    def _request(self, parcel: Parcel) -> Request:
+        assert self.output.url is not None
+        body = b'{"job":%b,"run":%d,"items":[%b]}' % (
+            orjson.dumps(self.job.name),
+            parcel.run,
+            b",".join(parcel.lines),
+        )
+        headers = Headers({"Content-Type": "application/json", "User-Agent": "crawld"})
+        headers.update({name: value.reveal() for name, value in self.output.headers.items()})
+        headers["Idempotency-Key"] = parcel.key
+        meta = {"download_timeout": TIMEOUT_SECONDS}
+        request = Request(self.output.url.reveal(), None, "POST", headers, body, meta=meta)
+        request.attempt.allow_private = True  # the operator named it
+        return request
+
+    async def close(self) -> None:
+        await self._downloader.close()

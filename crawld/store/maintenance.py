@@ -1,0 +1,184 @@
+"""What is done to a job's stored state from outside its crawl. Every call blocks."""
+
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from itertools import chain
+from pathlib import Path
+from typing import Protocol
+
+from crawld.exceptions import JobLocked
+from crawld.store import layout, queue, seen
+from crawld.store.facts import FailedPage, Run
+from crawld.store.schema import connect, explained
+from crawld.store.scrapy_seen import ScrapySeen
+from crawld.store.sqlite import SqliteStore
+
+
+class Maintenance(Protocol):
+    """`retry`, `forget` and `import_seen` raise JobLocked beside a crawl; the rest work there."""
+
+    def last_run(self) -> Run | None: ...
+
+    def runs(self) -> Iterator[Run]:
+        """Newest first."""
+
+    def run_numbers(self, having: str = "") -> list[int]:
+        """The runs that are kept, or those of them that have a certain file. Oldest first."""
+
+    def failures(self) -> Iterator[FailedPage]: ...
+
+    def read(self, run: int, name: str, offset: int, size: int) -> bytes:
+        """As `Store.read`."""
+
+    def read_settled(self, run: int, name: str, offset: int, size: int) -> bytes:
+        """As `read`, but short of anything that a crash has left for recovery to mend."""
+
+    def current_items(self) -> Iterator[bytes]:
+        """Under `emit = "changes"`: the last line of each item that is not gone."""
+
+    def retry(self) -> int:
+        """Queues the pages that failed, and returns how many."""
+
+    def forget(self, pattern: re.Pattern[str] | None) -> int:
+        """Forgets the pages whose URL has a match, or all, and returns how many."""
+
+    def import_seen(self, fingerprints: Iterable[str]) -> tuple[int, int]:
+        """Returns how many different ones were given, and how many of them were new."""
+
+    def remove_run(self, run: int) -> None:
+        """Not for the latest."""
+
+    def remove_file(self, run: int, name: str) -> None:
+        """For a run that has ended."""
+
+    def close(self) -> None: ...
+
+
+def maintenance_of(job_directory: Path) -> Maintenance:
+    return SqliteMaintenance(job_directory)
+
+
+class SqliteMaintenance(SqliteStore):
+    """requests.seen decides, so it is changed first; opening the store brings the rest in line."""
+
+    def run_numbers(self, having: str = "") -> list[int]:
+        return [
+            number
+            for number in layout.run_numbers(self.directory)
+            if (layout.run_directory(self.directory, number) / having).exists()
+        ]
+
+    def read_settled(self, run: int, name: str, offset: int, size: int) -> bytes:
+        # A power cut may leave zeros where unsynced bytes were.
+        content = self.read(run, name, offset, size).partition(b"\0")[0]
+        return content[: content.rfind(b"\n") + 1]
+
+    def current_items(self) -> Iterator[bytes]:
+        with explained(self.path):
+            if self._is_readable():
+                rows = self._db.execute("SELECT line FROM items ORDER BY rowid")
+                yield from (line.encode() for (line,) in rows)
+
+    def retry(self) -> int:
+        with self._opened(), self._db.transaction():
+            count = queue.requeue_failed(self._db, None)
+            if count and (run := self.last_run()):
+                run.queued += count
+                self._save(run)
+        return count
+
+    def forget(self, pattern: re.Pattern[str] | None) -> int:
+        if pattern is None:
+            return self._forget_all()
+        with self._opened():
+            db = self._db
+            db.create_function("matches", 1, lambda url: bool(url and pattern.search(url)))
+            doomed = "outcome != 'queued' AND matches(url)"
+            count: int = db.value(f"SELECT count(*) FROM pages WHERE seen AND {doomed}")
+            if count:
+                kept = f"SELECT fingerprint FROM pages WHERE seen AND NOT ({doomed}) ORDER BY rowid"
+                self._replace_seen(fingerprint for (fingerprint,) in db.execute(kept))
+        self._reconcile()
+        return count
+
+    def _forget_all(self) -> int:
+        # Without opening the store, which a spoiled requests.seen would prevent.
+        with self._locked():
+            counted = "SELECT count(*) FROM pages WHERE seen AND outcome != 'queued'"
+            count: int = self._db.value(counted) if self._is_readable() else 0
+            (self.directory / layout.SEEN).unlink(missing_ok=True)
+            layout.sync_directory(self.directory)
+        self._reconcile()
+        return count
+
+    def import_seen(self, fingerprints: Iterable[str]) -> tuple[int, int]:
+        path = self.directory / layout.SEEN
+        with self._locked(), suppress(FileNotFoundError), path.open("rb") as file:
+            if file.read(1) == b"\0":  # Scrapy's own file was copied here
+                self._replace_seen(ScrapySeen(path))
+        with self._opened():
+            db = self._db
+            db.execute("CREATE TEMP TABLE given (fingerprint TEXT PRIMARY KEY) WITHOUT ROWID")
+            with db.transaction():
+                db.executemany("INSERT OR IGNORE INTO given VALUES (?)", zip(fingerprints))
+            given: int = db.value("SELECT count(*) FROM given")
+            known = "SELECT 1 FROM pages WHERE pages.fingerprint = given.fingerprint AND seen"
+            new = given - db.execute(f"DELETE FROM given WHERE EXISTS ({known})").rowcount
+            if new:
+                added = (fingerprint for (fingerprint,) in db.execute("SELECT * FROM given"))
+                self._replace_seen(chain(seen.read_fingerprints(path), added))
+        self._reconcile()
+        return given, new
+
+    def remove_run(self, run: int) -> None:
+        directory = layout.run_directory(self.directory, run)
+        if directory.is_symlink():
+            directory.unlink()
+        else:
+            shutil.rmtree(directory)
+
+    def remove_file(self, run: int, name: str) -> None:
+        file = layout.run_directory(self.directory, run) / name
+        path = str(file.relative_to(self.directory))
+        with explained(self.path):
+            db = connect(self.path, write=True)
+            assert db is not None
+            with closing(db), db.transaction():
+                if db.value("SELECT count(*) FROM tails WHERE path = :path", path=path):
+                    return  # recovery has yet to finish it
+                # Or the journal would report it as shortened by someone else.
+                db.execute("DELETE FROM files WHERE path = ?", (path,))
+            file.unlink(missing_ok=True)
+
+    @contextmanager
+    def _opened(self) -> Iterator[None]:
+        with closing(self), explained(self.path):
+            self.open(time.time())
+            yield
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with closing(self), explained(self.path):
+            layout.make_directory(self.directory)
+            self._lock = layout.lock(self.directory)
+            yield
+
+    def _reconcile(self) -> None:
+        with suppress(JobLocked), self._opened():  # whoever got in first does the same
+            pass
+
+    def _replace_seen(self, fingerprints: Iterable[str]) -> None:
+        draft = self.directory / f".{layout.SEEN}.new"
+        try:
+            with draft.open("w", encoding="ascii") as file:
+                file.writelines(f"{fingerprint}\n" for fingerprint in fingerprints)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(self.directory / layout.SEEN)
+        finally:
+            draft.unlink(missing_ok=True)
+        layout.sync_directory(self.directory)
