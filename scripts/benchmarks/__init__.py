@@ -1,0 +1,1 @@
+"""What `scripts/bench` runs. Load goes only to servers that it starts on loopback."""

@@ -1,0 +1,36 @@
+import argparse
+import os
+import platform
+from importlib import import_module
+from pathlib import Path
+
+WORKLOADS = {
+    "manual": "five copies of the PostgreSQL manual, beside Scrapy, Crawlee and wget; also HTTPS",
+    "dense": "the Python manual, whose pages are large and dense with links, beside Scrapy",
+    "hosts": "2,000 hosts with a delay of 2 s, a tenth of them hanging",
+    "scale": "10 million URLs queued and seen, then SIGKILL (ten minutes, 5 GB of disk)",
+    "busy": "how soon the console and `status` answer while 20 jobs run",
+    "endurance": "memory, descriptors and threads over 2,000 scheduled runs",
+    "fleet": "three daemons against one, through PostgreSQL",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        epilog="\n".join(f"  {name:10} {what}" for name, what in WORKLOADS.items()),
+    )
+    parser.add_argument("workloads", nargs="*", default=["manual"], help="or all (default: manual)")
+    names = parser.parse_args().workloads
+    names = list(WORKLOADS) if names == ["all"] else names
+    if unknown := set(names) - set(WORKLOADS):
+        parser.error(f"no such workload: {', '.join(sorted(unknown))}")
+    cpu = Path("/proc/cpuinfo").read_text().partition("model name")[2].split("\n")[0].strip(":\t ")
+    print(f"{cpu}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    for name in names:
+        print(f"\n{name}: {WORKLOADS[name]}", flush=True)
+        import_module(f"benchmarks.{name}").main()
+
+
+main()
