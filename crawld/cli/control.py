@@ -1,0 +1,66 @@
+"""crawld start, pause, resume, stop, cancel, reload and shutdown"""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from crawld.cli.options import config_option, state_option
+from crawld.config import paths
+from crawld.daemon.client import NoDaemon, ask
+from crawld.exceptions import ConfigError
+
+NO_DAEMON = 3
+
+
+def ask_daemon(config: Path | None, state: Path | None, command: str, job: str | None) -> Any:
+    unreadable = None
+    try:
+        state_dir = paths.state_dir(state, paths.config_dir(config))
+    except ConfigError as error:
+        # A daemon runs on with a crawld.toml that has since been broken: try the usual place.
+        state_dir, unreadable = paths.state_dir(state, Path(os.devnull)), error
+    try:
+        return ask(state_dir, command, job)
+    except NoDaemon as error:
+        if unreadable:
+            raise unreadable from None
+        click.echo(error, err=True)
+        raise click.exceptions.Exit(NO_DAEMON) from None
+
+
+def _command(name: str, summary: str, details: str, *, takes_job: bool = True) -> click.Command:
+    def send(config: Path | None, state: Path | None, job: str | None = None) -> None:
+        click.echo("\n".join(ask_daemon(config, state, name, job)))
+
+    command = config_option(state_option(send))
+    example = f"crawld {name}"
+    if takes_job:
+        command = click.argument("job")(command)
+        details += " JOB is a name or a glob."
+        example += " books"
+    return click.command(name, help=f"{summary}\n\n{details}\n\n\b\nExample:\n  {example}")(command)
+
+
+start = _command("start", "Run a job now.", "A stopped or paused run is continued.")
+pause = _command(
+    "pause", "Pause a job.", "Transfers in flight end and none starts, even after a restart."
+)
+resume = _command("resume", "Let a paused job go on.", "Its schedule applies again.")
+stop = _command(
+    "stop", "Close a job's run and keep its queue.", "Nothing runs until `crawld start`."
+)
+cancel = _command("cancel", "End a job's run and drop its queue.", "Its items are kept.")
+reload = _command(
+    "reload",
+    "Read crawld.toml and every job file again.",
+    "So are secrets and users' Python modules. A bad crawld.toml changes nothing.",
+    takes_job=False,
+)
+shutdown = _command(
+    "shutdown",
+    "Stop the daemon.",
+    "Returns once it has stopped. Running jobs continue when it next starts.",
+    takes_job=False,
+)

@@ -1,0 +1,60 @@
+"""Talking to a running daemon. `crawld status` imports this, so it needs no Twisted."""
+
+import json
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from crawld.exceptions import ConfigError, CrawldError
+
+SOCKET_NAME = "control.sock"
+PROTOCOL_VERSION = 1
+PATIENCE = 60
+_LONGEST_ADDRESS = 100
+
+
+class NoDaemon(CrawldError):
+    """No daemon is running on this state directory."""
+
+
+@contextmanager
+def socket_address(state_dir: Path) -> Iterator[str]:
+    """A name for the control socket that fits a Unix address, however long its path is."""
+    path = state_dir / SOCKET_NAME
+    if len(os.fsencode(path)) <= _LONGEST_ADDRESS:
+        yield str(path)
+        return
+    descriptor = os.open(state_dir, os.O_PATH)
+    try:
+        yield f"/proc/self/fd/{descriptor}/{SOCKET_NAME}"
+    finally:
+        os.close(descriptor)
+
+
+def ask(state_dir: Path, command: str, job: str | None = None) -> Any:
+    """The daemon's answer to one command. For "shutdown" it comes once the daemon has stopped."""
+    request = {"version": PROTOCOL_VERSION, "command": command, "job": job}
+    try:
+        with socket.socket(socket.AF_UNIX) as connection, socket_address(state_dir) as address:
+            connection.settimeout(PATIENCE)
+            connection.connect(address)
+            connection.sendall(json.dumps(request).encode() + b"\n")
+            with connection.makefile("rb") as replies:
+                line = replies.readline()
+    except (FileNotFoundError, ConnectionRefusedError, NotADirectoryError):
+        raise NoDaemon(f"no daemon is running on {state_dir}") from None
+    except PermissionError:
+        raise CrawldError(
+            f"{state_dir / SOCKET_NAME}: permission denied; run this as the daemon's user, or root"
+        ) from None
+    except OSError as error:
+        raise CrawldError(f"the daemon did not answer: {error.strerror or error}") from None
+    if not line.endswith(b"\n"):
+        raise CrawldError("the daemon ended before it answered")
+    reply = json.loads(line)
+    if "error" in reply:
+        raise (ConfigError if reply["bad_config"] else CrawldError)(reply["error"])
+    return reply["result"]

@@ -1,0 +1,1 @@
+"""The telnet console: a Python prompt inside the daemon."""

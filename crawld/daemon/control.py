@@ -1,0 +1,125 @@
+"""The control socket: one line of JSON in, one out."""
+
+from __future__ import annotations
+
+import json
+import logging
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, Any
+
+from twisted.internet.defer import Deferred, DeferredList
+from twisted.internet.error import CannotListenError
+from twisted.internet.protocol import Factory
+from twisted.protocols.basic import LineOnlyReceiver
+
+from crawld.calls import settle
+from crawld.daemon.client import PATIENCE, PROTOCOL_VERSION, SOCKET_NAME, socket_address
+from crawld.daemon.commands import ACTIONS, Commands
+from crawld.exceptions import ConfigError, CrawldError, describe
+
+if TYPE_CHECKING:
+    from crawld.daemon.service import Daemon
+
+log = logging.getLogger("crawld.control")
+
+MAX_CONNECTIONS = 128
+
+
+class ControlSocket:
+    def __init__(self, daemon: Daemon) -> None:
+        self.reactor = daemon.reactor
+        self.connections: set[_Connection] = set()
+        self._daemon = daemon
+        self._commands = Commands(daemon, source="command")
+        self._address = ExitStack()
+        self._port: Any = None
+
+    def listen(self) -> None:
+        """Only for the holder of the state directory's lock: it replaces any socket it finds."""
+        path = self._daemon.state_dir / SOCKET_NAME
+        path.unlink(missing_ok=True)
+        address = self._address.enter_context(socket_address(self._daemon.state_dir))
+        factory = Factory.forProtocol(lambda: _Connection(self))
+        try:
+            self._port = self.reactor.listenUNIX(address, factory, MAX_CONNECTIONS, mode=0o600)
+        except CannotListenError as error:
+            raise CrawldError(f"cannot listen on {path}: {error.socketError}") from None
+
+    async def stop_listening(self) -> None:
+        port, self._port = self._port, None
+        with self._address, suppress(FileNotFoundError):  # someone may have deleted the socket
+            if port is not None:
+                await settle(port.stopListening())
+
+    async def hang_up(self) -> None:
+        """Gives the answers on their way a moment to get out."""
+        gone = DeferredList([connection.gone for connection in self.connections])
+        timer = self.reactor.callLater(0.3, self._abort_all)
+        await gone
+        if timer.active():
+            timer.cancel()
+
+    async def answer(self, line: bytes) -> dict[str, Any]:
+        try:
+            return {"result": await self._perform(line)}
+        except CrawldError as error:
+            return {"error": str(error), "bad_config": isinstance(error, ConfigError)}
+        except Exception as error:
+            log.exception("a command failed")
+            return {"error": describe(error), "bad_config": False}
+
+    async def _perform(self, line: bytes) -> Any:
+        try:
+            request = json.loads(line)
+            version, command, job = request["version"], request["command"], request.get("job")
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise CrawldError("expected a JSON object with version and command") from None
+        if version != PROTOCOL_VERSION:
+            raise CrawldError("the daemon is another version of crawld; restart it")
+        if command == "status":
+            return self._commands.status(job)
+        if command == "reload":
+            return await self._commands.reload()
+        if command == "shutdown":
+            self._commands.shutdown()
+            await self._daemon.released()
+            return ["the daemon has stopped"]
+        if command in ACTIONS:
+            return await self._commands.act(command, job)
+        raise CrawldError(f"unknown command {command!r}")
+
+    def _abort_all(self) -> None:
+        for connection in list(self.connections):
+            connection.transport.abortConnection()
+
+
+class _Connection(LineOnlyReceiver):
+    delimiter = b"\n"
+    transport: Any
+
+    def __init__(self, control: ControlSocket) -> None:
+        self.gone: Deferred[None] = Deferred()
+        self._control = control
+        self._asked = False
+
+    def connectionMade(self) -> None:
+        self._control.connections.add(self)
+        crowded = len(self._control.connections) > MAX_CONNECTIONS
+        patience = 0 if crowded else PATIENCE
+        self._timer = self._control.reactor.callLater(patience, self.transport.abortConnection)
+
+    def lineReceived(self, line: bytes) -> None:
+        if not self._asked:
+            self._asked = True
+            self.transport.pauseProducing()  # so that a client which has half closed is answered
+            Deferred.fromCoroutine(self._control.answer(line)).addCallback(self._reply)
+
+    def connectionLost(self, reason: Any = None) -> None:
+        if self._timer.active():
+            self._timer.cancel()
+        self._control.connections.discard(self)
+        self.gone.callback(None)
+
+    def _reply(self, reply: dict[str, Any]) -> None:
+        self.transport.write(json.dumps(reply).encode() + b"\n")
+        self.transport.loseConnection()

@@ -1,0 +1,75 @@
+"""Noticing changes in the config directory.
+
+It is polled. Notifications miss a symlink's target, a network mount and a directory that is
+swapped whole, and a look at a few hundred files costs about a millisecond.
+"""
+
+import os
+from pathlib import Path
+from typing import TypeAlias
+
+from crawld.config.paths import SETTINGS_FILE, job_files
+
+Stamp: TypeAlias = tuple[int, ...]
+Listing: TypeAlias = dict[Path, Stamp]
+
+
+def look(config_dir: Path) -> Listing:
+    """A stamp for each job file and crawld.toml, which differs once the file has been touched."""
+    listing = {path: _stamp(path) for path in job_files(config_dir)}
+    if stamp := _stamp(config_dir / SETTINGS_FILE):
+        listing[config_dir / SETTINGS_FILE] = stamp
+    return listing
+
+
+def _stamp(path: Path) -> Stamp:
+    try:
+        facts = os.stat(path)  # noqa: PTH116 (the daemon's whole idle cost is here)
+    except OSError:
+        return ()
+    return facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
+
+
+class Changes:
+    """Lets a change through once two looks agree on it.
+
+    Between them a writer finishes its file, and an editor puts back the one it moved aside.
+    """
+
+    def __init__(self) -> None:
+        self.accepted: Listing = {}
+        self._previous: Listing = {}
+
+    @property
+    def unsettled(self) -> bool:
+        return self._previous != self.accepted
+
+    def settled_paths(self) -> set[Path]:
+        return {path for path, stamp in self.accepted.items() if self._previous.get(path) == stamp}
+
+    def doubt(self, path: Path) -> None:
+        """Has a file reported as changed, whether or not it is."""
+        self.accepted[path] = (-1,)
+
+    def accept(self, listing: Listing) -> set[Path]:
+        """Takes everything as it is. Returns every path, old or new."""
+        paths = self.accepted.keys() | listing.keys()
+        self.accepted, self._previous = dict(listing), listing
+        return paths
+
+    def settle(self, listing: Listing) -> set[Path]:
+        """The paths that have been added, changed or removed, and have stayed so."""
+        previous, self._previous = self._previous, listing
+        if listing == self.accepted:
+            return set()
+        settled = {
+            path
+            for path in self.accepted.keys() | listing.keys()
+            if previous.get(path) == listing.get(path) != self.accepted.get(path)
+        }
+        for path in settled:
+            if path in listing:
+                self.accepted[path] = listing[path]
+            else:
+                del self.accepted[path]
+        return settled

@@ -1,0 +1,72 @@
+"""Jobs as people read them. `crawld status` imports this, so it needs only the standard library."""
+
+import unicodedata
+from datetime import datetime
+from typing import Any, TypeAlias
+
+Status: TypeAlias = dict[str, Any]
+
+_HEADINGS = ("JOB", "STATE", "RUN", "PAGES", "ITEMS", "QUEUED", "LAST RUN", "NEXT RUN")
+_NUMBERS = range(2, 6)
+
+
+def width_of(text: str) -> int:
+    """How many cells of a terminal the text takes."""
+    return sum(
+        0 if unicodedata.combining(char) else 2 if unicodedata.east_asian_width(char) in "WF" else 1
+        for char in text
+    )
+
+
+def job_table(status: Status) -> str:
+    """One row for each job, and under it whatever needs saying."""
+    rows = [_HEADINGS, *(_row(job, status["time"]) for job in status["jobs"])]
+    widths = [max(map(width_of, column)) for column in zip(*rows, strict=True)]
+    lines = [_aligned(_HEADINGS, widths) if status["jobs"] else f"No jobs in {status['config']}."]
+    for job, row in zip(status["jobs"], rows[1:], strict=True):
+        lines += [_aligned(row, widths), *(f"  {_printable(note)}" for note in _notes(job))]
+    if status["error"]:
+        lines += ["", *map(_printable, status["error"].splitlines())]
+    return "\n".join(lines)
+
+
+def _row(job: Status, now: str) -> tuple[str, ...]:
+    state = job["state"]
+    if job["invalid"] and state != "invalid":
+        state += ", invalid"
+    counts = (f"{job[key]:,}" if job["run"] else "-" for key in ("run", "pages", "items", "queued"))
+    last = f"{job['outcome']} {_relative(job['ended'], now)}" if job["ended"] else "-"
+    upcoming = _relative(job["next_run"], now) if job["next_run"] else "-"
+    return (_printable(job["name"]), state, *counts, last, upcoming)
+
+
+def _notes(job: Status) -> list[str]:
+    notes = [*(job["reason"] or "").splitlines(), *(job["error"] or "").splitlines()]
+    if job["slowed_by"]:
+        notes.append(f"slowed by the limits of {', '.join(job['slowed_by'])}")
+    return notes
+
+
+def _aligned(row: tuple[str, ...], widths: list[int]) -> str:
+    cells = []
+    for column, (text, width) in enumerate(zip(row, widths, strict=True)):
+        padding = " " * (width - width_of(text))
+        cells.append(padding + text if column in _NUMBERS else text + padding)
+    return "  ".join(cells).rstrip()
+
+
+def _relative(moment: str, now: str) -> str:
+    seconds = round((datetime.fromisoformat(moment) - datetime.fromisoformat(now)).total_seconds())
+    minutes, second = divmod(abs(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    days, hour = divmod(hours, 24)
+    if days:
+        span = f"{days}d {hour}h"
+    else:
+        span = f"{hour}h {minute}m" if hour else f"{minute}m" if minute else f"{second}s"
+    return f"in {span}" if seconds > 0 else f"{span} ago"
+
+
+def _printable(text: str) -> str:
+    # An error may quote a server, whose escape sequences a terminal would obey.
+    return "".join("?" if unicodedata.category(char) in ("Cc", "Cs") else char for char in text)

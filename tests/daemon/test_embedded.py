@@ -1,0 +1,145 @@
+"""The Daemon class inside a host's reactor, with a calendar that the test turns."""
+
+import gc
+import logging
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from crawld.clock import sleep
+from crawld.crawler import Crawler
+from crawld.daemon import service, signals
+from crawld.daemon.commands import Commands
+from crawld.daemon.service import Daemon
+from tests.support.reactor import react
+from tests.support.site import page
+
+HOUR = 3600
+
+
+class Host:
+    def __init__(self, project, reactor):
+        self.project, self.reactor = project, reactor
+        self.now = time.time() // HOUR * HOUR + 60
+        reactor.wall_seconds = lambda: self.now
+        self.finished = []
+
+    async def start(self):
+        self.daemon = Daemon(self.reactor, self.project.etc, self.project.state)
+        self.daemon.signals.connect(self._finished, signals.run_finished)
+        await self.daemon.start()
+        self.jobs = self.daemon.roster.jobs
+
+    async def turn(self, seconds):
+        """Moves the calendar, and lets the daemon look at it."""
+        self.now += seconds
+        await sleep(self.reactor, 2 * service.LOOK_SECONDS)
+
+    async def until(self, condition):
+        while not condition():
+            await sleep(self.reactor, 0.01)
+
+    async def at_rest(self):
+        await self.until(lambda: all(job.state == "idle" for job in self.jobs.values()))
+
+    def _finished(self, job, run):
+        self.finished.append((job.name, run.number))
+
+
+@pytest.fixture
+def hosted(project, monkeypatch):
+    monkeypatch.setattr(service, "LOOK_SECONDS", 0.02)
+    project.write("crawld.toml", "[console]\nenabled = false")
+
+    def run(scenario):
+        async def main(reactor):
+            host = Host(project, reactor)
+            await host.start()
+            try:
+                await scenario(host)
+            finally:
+                await host.daemon.stop()
+
+        react(main)
+
+    return run
+
+
+def test_cron_waits_for_its_tick_and_ticks_missed_while_down_make_one_run(project, serve, hosted):
+    start = f'start = "{serve({"/": page("home")}).url}/"\ntimezone = "UTC"\n'
+    project.job(start + 'schedule = "@hourly"', "cron")
+    project.job(start + 'schedule = "every 1000d"', "every")
+
+    async def scenario(host):
+        await host.at_rest()
+        assert host.finished == [("every", 1)]
+        await host.turn(HOUR)
+        await host.at_rest()
+        assert host.finished[1:] == [("cron", 1)]
+        for downtime in (0, 50 * HOUR, 0):
+            await host.daemon.stop()
+            host.now += downtime
+            await host.start()
+            await host.turn(0)
+            await host.at_rest()
+        assert host.finished[2:] == [("cron", 2)]
+
+    hosted(scenario)
+
+
+def test_ticks_during_a_run_are_skipped_or_make_one_more_run(project, chain, hosted):
+    for overlap in ("skip", "queue"):
+        project.job(chain.job(f'schedule = "every 1h"\noverlap = "{overlap}"'), overlap)
+
+    async def scenario(host):
+        await host.until(lambda: all(job.run for job in host.jobs.values()))
+        await host.turn(HOUR)
+        await host.turn(HOUR)
+        await host.daemon.stop()
+        await host.start()
+        chain.finish()
+        await host.at_rest()
+        assert sorted(host.finished) == [("queue", 1), ("queue", 2), ("skip", 1)]
+
+    hosted(scenario)
+
+
+def test_a_paused_job_sits_out_its_ticks(project, serve, hosted):
+    project.job(f'start = "{serve({"/": page("home")}).url}/"\nschedule = "@hourly"')
+
+    async def scenario(host):
+        commands = Commands(host.daemon, "test")
+        await commands.act("pause", "job")
+        await host.turn(HOUR)
+        assert await commands.act("resume", "job") == ["job: idle"]
+        await host.turn(HOUR)
+        await host.at_rest()
+        assert host.finished == [("job", 1)]
+
+    hosted(scenario)
+
+
+def test_the_host_hears_of_each_change_and_runs_leave_nothing_behind(project, serve, hosted):
+    project.job(f'start = "{serve({"/": page("home")}).url}/"\nschedule = "@hourly"')
+    heard = []
+
+    def held():
+        gc.collect()
+        crawlers = sum(isinstance(each, Crawler) for each in gc.get_objects())
+        threads = sum(thread.name.startswith("crawld") for thread in threading.enumerate())
+        descriptors = len(list(Path("/proc/self/fd").iterdir()))
+        return crawlers, threads, descriptors, len(logging.root.manager.loggerDict)
+
+    async def scenario(host):
+        host.daemon.signals.connect(lambda new: heard.append(new), signals.job_state_changed)
+        for run in range(12):
+            await host.turn(HOUR)
+            await host.at_rest()
+            if run == 1:
+                before = held()
+        await host.until(lambda: all(map(int.__le__, held(), before)))
+        assert heard == ["running", "idle"] * 12
+
+    hosted(scenario)
