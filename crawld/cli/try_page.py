@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from crawld.cli.options import config_option
+from crawld.cli.text import counted, printable
 from crawld.exceptions import CrawldError
 
 if TYPE_CHECKING:
@@ -166,8 +167,6 @@ class Probe:
 def _show(probe: Probe, response: Response, items: list[bytes], stats: dict[str, Any]) -> None:
     import orjson
 
-    from crawld.cli.summary import printable
-
     def show_item(item: Any) -> None:
         click.echo(orjson.dumps(item, default=str, option=orjson.OPT_INDENT_2).decode())
 
@@ -195,7 +194,7 @@ def _show(probe: Probe, response: Response, items: list[bytes], stats: dict[str,
 
 
 def _heading(count: int, noun: str) -> None:
-    click.secho(f"\n{count:,} {noun}{'s' * (count != 1)}", bold=True)
+    click.secho(f"\n{counted(count, noun)}", bold=True)
 
 
 def _kind_of(request: Request) -> str:

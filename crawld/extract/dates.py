@@ -55,7 +55,7 @@ def _parse(text: str, locale: str | None, formats: list[str] | None, **settings:
 
     parser = DateDataParser(
         languages=None if locale else _USUAL_LANGUAGES,
-        locales=[known_locale(locale)] if locale else None,
+        locales=[_known_locale(locale)] if locale else None,
         settings={"RETURN_TIME_AS_PERIOD": True, **settings},
     )
     try:
@@ -67,7 +67,7 @@ def _parse(text: str, locale: str | None, formats: list[str] | None, **settings:
     return found
 
 
-def known_locale(locale: str) -> str:
+def _known_locale(locale: str) -> str:
     """dateparser's name for a locale. It calls a language's main region by the language alone."""
     from dateparser.data.languages_info import language_locale_dict
 

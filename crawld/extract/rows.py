@@ -32,6 +32,7 @@ class Page:
 
     def __init__(self, response: Response) -> None:
         self.response = response
+        self.answers: dict[object, list[Any]] = {}  # to what every row asks of the page
 
     @property
     def page(self) -> Page:

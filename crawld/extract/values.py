@@ -73,10 +73,14 @@ class ValueReader:
 
     def read(self, row: Row, fields: Mapping[str, Any]) -> list[Any]:
         """The values of the first source that gives any; at most one, unless `many`."""
-        if self._rule.from_ == "page":
-            row = row.page
-        elif self._rule.from_ == "parent":
-            row = row.parent
+        rule, page = self._rule, row.page
+        if rule.from_ != "page":
+            return self._read(row.parent if rule.from_ == "parent" else row, fields)
+        if rule.template or self not in page.answers:
+            page.answers[self] = self._read(page, fields)
+        return list(page.answers[self])
+
+    def _read(self, row: Row, fields: Mapping[str, Any]) -> list[Any]:
         for matches in self._sources(row):
             values = []
             for match in matches:

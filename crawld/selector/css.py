@@ -23,7 +23,7 @@ _COMBINATORS = ("", ">", "+", "~")
 
 @dataclass(frozen=True, slots=True)
 class Branch:
-    """One of the selectors between commas."""
+    """Selectors for elements, and the part that is taken of each."""
 
     anywhere: str
     within: str  # the same, but unable to lean on elements outside the marked scope
@@ -36,7 +36,7 @@ class Query:
     branches: tuple[Branch, ...]
     needles: tuple[str, ...]  # of each :contains(), in the order of their marks
     names_scope: bool
-    plain: bool  # one selector, for elements, that lexbor takes as it is
+    plain: bool  # lexbor takes it as it is
 
 
 @lru_cache(maxsize=1024)
@@ -64,11 +64,22 @@ def parse(query: str) -> Query:
         depth += (token == "(") - (token == ")")
     if depth:
         raise ValueError("its parentheses do not pair up")
-    branches = tuple(_branch(tokens) for tokens in groups)
+    branches = _merged([_branch(tokens) for tokens in groups])
     names_scope = any(SCOPE_MARK in branch.anywhere for branch in branches)
     first = branches[0]
     special = needles or names_scope or first.text or first.attribute or len(branches) > 1
     return Query(branches, tuple(needles), names_scope, plain=not special)
+
+
+def _merged(branches: list[Branch]) -> tuple[Branch, ...]:
+    """Those that take the same part of an element are one search, which lexbor keeps in order."""
+    alike: dict[tuple[str, str], list[Branch]] = {}
+    for branch in branches:
+        alike.setdefault((branch.text, branch.attribute), []).append(branch)
+    return tuple(
+        Branch(",".join(b.anywhere for b in group), ",".join(b.within for b in group), *part)
+        for part, group in alike.items()
+    )
 
 
 def _branch(tokens: list[str]) -> Branch:

@@ -42,7 +42,10 @@ class HtmlDocument:
 
     def css(self, node: Match, query: str) -> list[Match]:
         try:
-            return self._select(node, parse(query))
+            parsed = parse(query)
+            if parsed.plain and node is self.root:
+                return _find(query, node)
+            return self._select(node, parsed)
         except SelectolaxError:
             raise ValueError(f"{query!r} is not a CSS selector") from None
         except ValueError as error:
@@ -104,13 +107,20 @@ class HtmlDocument:
         for element, mark in marks:
             element.attrs[mark] = ""
         try:
-            found = [_matcher.engine.find(selector, top) for selector in selectors]
+            found = [_find(selector, top) for selector in selectors]
         finally:
             for element, mark in marks:
                 del element.attrs[mark]
         if len(found) == 1 and (len(found[0]) < 2 or not query.branches[0].text):
             return _parts(query.branches[0], found[0])
         return list(_in_document_order(top, query.branches, found))
+
+
+def _find(selector: str, top: LexborNode) -> list[LexborNode]:
+    nodes: list[LexborNode] = _matcher.engine.find(selector, top)
+    if "," in selector:  # lexbor gives an element once for each selector that it matches
+        return list({node.mem_id: node for node in nodes}.values())
+    return nodes
 
 
 def _reaches_out(query: Query) -> bool:

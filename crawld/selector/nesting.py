@@ -5,6 +5,7 @@ The standard's algorithm looks through all open elements for each new one, so 10
 """
 
 import re
+import zlib
 from collections import Counter
 
 from selectolax.lexbor import LexborHTMLParser
@@ -14,27 +15,28 @@ from crawld.selector.document import DocumentError
 MAX_DEPTH = 5000
 
 _STRETCH = 16 * 1024
+_ONE_IN = 8
 _TAG = re.compile(rb"<(/?[a-zA-Z][a-zA-Z0-9-]*)")
 # Elements that are empty, or that their next sibling closes.
 _FLAT = frozenset(
-    b"""area base br col dd dt embed hr img input li link meta option p param source tbody td th
-    tr track wbr""".split()
+    b"area base br col embed hr img input link meta option p param source td th tr wbr".split()
 )
 
 
 def refuse_deep_nesting(html: bytes) -> None:
-    if len(html) < 2 * _STRETCH or html.count(b"<") <= MAX_DEPTH:
+    if len(html) < 2 * _STRETCH:
         return
     unclosed: Counter[bytes] = Counter()
     tolerance = MAX_DEPTH
-    start = 0
-    while start < len(html):
-        end = html.find(b"<", start + _STRETCH)
-        end = len(html) if end < 0 else end
+    # Counting every tag would cost half as much as parsing. Where the samples lie depends on the
+    # whole page, so that no pattern in it can keep clear of them.
+    offset = zlib.crc32(html) % _STRETCH
+    for start in range(offset, len(html), _STRETCH):
+        end = start + _STRETCH // _ONE_IN
         for tag, count in Counter(_TAG.findall(html, start, end)).items():
             name = tag.lstrip(b"/").lower()
             if name not in _FLAT:
-                unclosed[name] += -count if tag.startswith(b"/") else count
+                unclosed[name] += _ONE_IN * (-count if tag.startswith(b"/") else count)
         unclosed = +unclosed
         if unclosed.total() > tolerance:
             # Counting overestimates: </td> also closes a forgotten <font>. The parser decides.
@@ -42,13 +44,20 @@ def refuse_deep_nesting(html: bytes) -> None:
                 raise DocumentError(f"the page's elements are nested more than {MAX_DEPTH:,} deep")
             unclosed.clear()
             tolerance = min(2 * tolerance, 4 * MAX_DEPTH)
-        start = end
 
 
 def _depth_at_end(html: bytes) -> int:
-    depth = 0
-    node = LexborHTMLParser(html).root
-    while node is not None:
-        depth += 1
-        node = node.last_child
-    return depth
+    deepest = 0
+    tree = LexborHTMLParser(html)
+    # The contents of templates are trees of their own.
+    pending = [(top, 1) for top in (tree.root, *tree.template_fragments())]
+    while pending and deepest <= MAX_DEPTH:
+        node, depth = pending.pop()
+        if node is None:
+            continue
+        deepest = max(deepest, depth)
+        pending.append((node.last_child, depth + 1))
+        if node.tag == "table":  # what does not belong in an open table grows just before it
+            before = node.prev
+            pending.append((before.last_child if before is not None else None, depth + 1))
+    return deepest

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
 
 from crawld import signals
@@ -45,15 +46,15 @@ class DeclarativeSpider(Spider):
     def parse(self, response: Response, **cb_kwargs: Any) -> Any:
         # A request from elsewhere, such as the console, may have no kind.
         kind = self._kinds.get(response.request.kind or "") or next(iter(self._kinds.values()))
-        carried: Mapping[str, Any] = cb_kwargs.get("carried", {})
-        reading = kind.read(response, carried)
+        reading = Reading(response, cb_kwargs.get("carried", {}))
         if kind.wants_files:
-            return self._with_files(response, kind, reading)
-        return self._outputs(response, kind, reading)
+            return self._with_files(kind, reading)
+        return chain(kind.read(reading), self._outputs(kind, reading))
 
-    async def _with_files(
-        self, response: Response, kind: Kind, reading: Reading
-    ) -> AsyncIterator[Any]:
+    async def _with_files(self, kind: Kind, reading: Reading) -> AsyncIterator[Any]:
+        for pause in kind.read(reading):
+            yield pause
+        response = reading.response
         failures: list[str] = []
         for item in reading.items:
             if not kind.fields.missing(item):
@@ -62,10 +63,11 @@ class DeclarativeSpider(Spider):
             lead.carried = await self._files.fetch_into(lead.carried, response, failures)
         for failure in failures:
             yield Flaw(failure)
-        for output in self._outputs(response, kind, reading):
+        for output in self._outputs(kind, reading):
             yield output
 
-    def _outputs(self, response: Response, kind: Kind, reading: Reading) -> Iterator[Any]:
+    def _outputs(self, kind: Kind, reading: Reading) -> Iterator[Any]:
+        response = reading.response
         for item in reading.items:
             missing = kind.fields.missing(item)
             yield self._drop(item, missing, response) if missing else item

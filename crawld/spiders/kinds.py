@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import orjson
@@ -23,13 +23,17 @@ from crawld.spiders.requests import kind_meta
 if TYPE_CHECKING:
     from crawld.config import Job
 
+_ROWS_AT_A_TIME = 20
+
 
 @dataclass(slots=True)
 class Reading:
     """What one page holds."""
 
-    items: list[dict[str, Any]]
-    leads: list[Lead]
+    response: Response
+    carried: Mapping[str, Any]  # from the page that led here
+    items: list[dict[str, Any]] = field(default_factory=list)
+    leads: list[Lead] = field(default_factory=list)
     next_page: Request | None = None
 
 
@@ -52,24 +56,33 @@ class Kind:
             key=tuple(rule.key),
         )
 
-    def read(self, response: Response, carried: Mapping[str, Any]) -> Reading:
-        rule, page = self._rule, Page(response)
+    def read(self, reading: Reading) -> Iterator[None]:
+        """Fills in the reading, with pauses in which a long list lets other pages have a turn."""
+        rule, response, carried = self._rule, reading.response, reading.carried
         if is_past_the_end(response):
-            return Reading([], [])
+            return
+        page = Page(response)
         rows = self._rows.rows(page) if self._rows else [page]
-        items = [self.fields.read(row, carried) for row in rows] if rule.fields else []
+        items: list[dict[str, Any]] = []
+        for row in rows if rule.fields else ():
+            items.append(self.fields.read(row, carried))
+            if len(items) % _ROWS_AT_A_TIME == 0:
+                yield
         known = {**carried, **items[0]} if items and not self._rows else carried
-        leads = [lead for follower in self._followers for lead in follower.leads(page, known)]
-
-        next_page = None
+        leads: list[Lead] = []
+        for follower in self._followers:
+            for lead in follower.leads(page, known):
+                leads.append(lead)
+                if len(leads) % _ROWS_AT_A_TIME == 0:
+                    yield
         if rule.paginate:
             turn = Turn(rule.paginate, response, self._row_contents(rows, items), _targets(leads))
             if turn.is_repeat:
-                return Reading([], [])
-            next_page = turn.next_request(self._meta)
+                return
+            reading.next_page = turn.next_request(self._meta)
         if carried:
             self._hand_on(carried, items, leads)
-        return Reading(items, leads, next_page)
+        reading.items, reading.leads = items, leads
 
     def _row_contents(self, rows: list[Any], items: list[dict[str, Any]]) -> list[Any]:
         """What tells one page of a series from the next."""
@@ -104,12 +117,10 @@ class TitleAndStatus(Kind):
         rule = {"follow": [{}], "fields": {"title": "title:not(svg *)"}}
         super().__init__(job, name, PageRule.model_validate(rule), tally)
 
-    def read(self, response: Response, carried: Mapping[str, Any]) -> Reading:
-        if not response.is_html:
-            return Reading([], [])
-        reading = super().read(response, carried)
-        reading.items[0]["status"] = response.status
-        return reading
+    def read(self, reading: Reading) -> Iterator[None]:
+        if reading.response.is_html:
+            yield from super().read(reading)
+            reading.items[0]["status"] = reading.response.status
 
 
 def _targets(leads: list[Lead]) -> list[str]:

@@ -38,6 +38,8 @@ def read_urls(path: Path) -> Iterator[str | Flaw]:
         raise CrawldError(f"cannot read {path}: {error.strerror}") from None
     if first_fault and not has_urls:
         raise CrawldError(f"no line of start_file is a URL; {first_fault}")
+    if not has_urls:
+        yield Flaw(f"{path} lists no URL")
 
 
 def _lines(path: Path) -> Iterator[str]:

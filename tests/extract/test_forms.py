@@ -9,9 +9,11 @@ FORM = """<form id=f action="../go#x" method=Post>
 <input type=radio name=r value=1><input type=radio name=r value=2 checked>
 <fieldset disabled><input name=fenced></fieldset><input type=file name=file>
 <select name=one><option>A<option>B</select>
-<select name=many multiple><option selected value=1><option value=2><option selected value=3></select>
+<select name=many multiple><option selected value=1><option value=2>
+<option selected value=3></select>
 <textarea name=text>x\ny</textarea><input type=submit name=go value=Go>
-<button name=other value=1 formaction=/other>Other</button></form><input form=f name=outside value=1>"""
+<button name=other value=1 formaction=/other>Other</button></form>
+<input form=f name=outside value=1>"""
 
 
 def test_a_form_is_sent_as_a_browser_sends_it():

@@ -158,8 +158,15 @@ def test_xml_entities_are_not_expanded(tmp_path):
 
 @pytest.mark.parametrize(
     "markup",
-    ["<div>" * 500_000, "<div></x>" * 100_000, "<UL><li>" * 50_000 + "</UL>" * 50_000],
-    ids=["unclosed", "with stray end tags", "closed"],
+    [
+        "<div>" * 500_000,
+        "<div></x>" * 100_000,
+        "<UL><li>" * 50_000 + "</UL>" * 50_000,
+        "<table><tr></tr>" + "<div>" * 50_000,
+        "<template>" + "<div>" * 50_000,
+        "<dd><li>" * 25_000,
+    ],
+    ids=["unclosed", "with stray end tags", "closed", "in a table", "in a template", "lists"],
 )
 def test_absurd_nesting_is_refused(markup):
     with pytest.raises(DocumentError, match="nested more than 5,000 deep"):

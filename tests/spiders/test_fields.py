@@ -8,9 +8,11 @@ BOOK = """<!doctype html><title>Book</title><base href="/shop/">
 <script type="application/ld+json">//<![CDATA[
 {"@type": "Book", "name": "two\nlines", "offers": [{"price": "9.50"}, {"price": 12}],
  "@graph": [{"@type": "Person", "name": "Ann"}]}//]]></script>
-<script>var stock = 1; window.DATA = {"sku": "a  b", "tags": ["x", "y"], "sold": false}; go();</script>
+<script>var stock = 1;
+window.DATA = {"sku": "a  b", "tags": ["x", "y"], "sold": false}; go();</script>
 <h1> 三体 <small>I</small></h1><h2></h2><p class=price>£1,234.50</p><p class=when>2026年1月5日</p>
-<p class=about>Call <b>555-1</b> or 555-2</p><a class=tag href=t1>sf</a><a class=tag href=t2>R&amp;D</a>
+<p class=about>Call <b>555-1</b> or 555-2</p>
+<a class=tag href=t1>sf</a><a class=tag href=t2>R&amp;D</a>
 <figure><img src="c.jpg"></figure>
 <table><tr><th colspan=2></tr><tr><th>Pages:<td>302<tr><th>作者：<td>刘慈欣<tr><th>ISBN<td></table>
 <dl><dt>Weight<dd>300 g<dt>Height<dd>21 cm</dl>"""

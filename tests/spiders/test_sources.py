@@ -88,6 +88,11 @@ def test_a_list_with_no_good_line_is_an_error(tmp_path):
         list(read_urls(path))
 
 
+def test_an_empty_list_is_pointed_out(tmp_path):
+    (path := tmp_path / "urls.txt").write_text("# nothing yet\n")
+    assert [flaw.cause for flaw in read_urls(path)] == [f"{path} lists no URL"]
+
+
 def test_listed_urls_get_their_kind_by_match_and_obey_revisit(project, serve):
     site = serve({"*": titled})
     project.write("urls.txt", f"{site.url}/book/1\noops\n{site.url}/news/1\n{site.url}/other\n")
