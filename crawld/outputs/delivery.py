@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 PROBLEMS = "outputs/problems"
 # How long a stop or a shutdown waits for the outputs.
-STOP_SECONDS = 2.5
+STOP_SECONDS = 2.0
 # How long one output of a job at rest is fed at a time.
 REST_SECONDS = 60.0
 _GLANCE_SECONDS = 0.25

@@ -17,7 +17,7 @@ Item: TypeAlias = dict[str, Any]
 # Makes the parcel, with its memo, survive a crash. It blocks.
 Promise: TypeAlias = Callable[[], None]
 
-OWN_FIELDS = ("_url", "_kind", "_job", "_run", "_fetched")
+OWN_FIELDS = ("_url", "_kind", "_job", "_run", "_fetched", "_change")
 # Fields that would be columns beyond the limit go together, as JSON, in one column.
 MAX_COLUMNS = 1000
 OVERFLOW = "_extra"
@@ -51,13 +51,13 @@ class Sink:
         """The fields that the job file leads one to expect, in their order in an item."""
         kinds = [kind for kind in self.job.pages if kind in (self.output.kinds or self.job.pages)]
         declared = [name for kind in kinds for name in self.job.pages[kind].fields]
-        return [*declared, *OWN_FIELDS, *(["_change"] if self.job.emit == "changes" else [])]
+        return [*declared, *(OWN_FIELDS if self.job.emit == "changes" else OWN_FIELDS[:-1])]
 
     def fields_of(self, items: list[Item]) -> list[str]:
         """All that these items have, and the usual ones; crawld's own come last."""
         found = dict.fromkeys(name for item in items for name in item)
         names = found | dict.fromkeys(self.usual_fields())
-        return sorted(names, key=lambda name: name in (*OWN_FIELDS, "_change"))
+        return sorted(names, key=lambda name: name in OWN_FIELDS)
 
     async def send(self, parcel: Parcel, promise: Promise, worker: Worker) -> None:
         await worker.call(self.write, parcel, promise)

@@ -12,7 +12,7 @@ import orjson
 
 from crawld.outputs.cursor import Parcel
 from crawld.outputs.files import FileSink, OpenFile, line_break_after
-from crawld.outputs.sink import MAX_COLUMNS, OVERFLOW, Item, OutputError
+from crawld.outputs.sink import MAX_COLUMNS, OVERFLOW, OWN_FIELDS, Item, OutputError
 
 _FORMULA = re.compile(r"[\t\r\n]|[\s\x00]*[-=+@－＝＋＠]")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
@@ -75,8 +75,9 @@ def _may_be_column(name: str) -> bool:
 def _missing(header: list[str], fields: list[str]) -> list[str]:
     known = set(header)
     wanted = [name for name in fields if not _may_be_column(name) or cell(name) not in known]
-    room = max(0, MAX_COLUMNS - len(header))
-    added = [cell(name) for name in wanted if _may_be_column(name)][:room]
+    room = MAX_COLUMNS - len(header)
+    fitting = enumerate(filter(_may_be_column, wanted))
+    added = [cell(name) for place, name in fitting if place < room or name in OWN_FIELDS]
     if len(added) < len(wanted) and OVERFLOW not in known:
         added.append(OVERFLOW)
     return added
@@ -87,7 +88,7 @@ def _read_header(record: bytes, file: OpenFile) -> list[str]:
         header = next(csv.reader([record.decode("utf-8-sig")]), [])
     except (UnicodeDecodeError, csv.Error):
         header = []
-    if not record.startswith(BOM_UTF8) or not {"_url", OVERFLOW} & set(header):
+    if not record.startswith(BOM_UTF8) or "_url" not in header:
         raise OutputError(
             f'{file.path} is not "CSV UTF-8" with commas and a _url column; '
             "save it so, or move it away"

@@ -15,7 +15,7 @@ from crawld.config import Job
 from crawld.config.results import Output
 from crawld.outputs import identity
 from crawld.outputs.cursor import Parcel
-from crawld.outputs.sink import MAX_COLUMNS, OVERFLOW, Item, OutputError, Promise, Sink
+from crawld.outputs.sink import MAX_COLUMNS, OVERFLOW, OWN_FIELDS, Item, OutputError, Promise, Sink
 from crawld.store.layout import make_directory
 
 VERSION = 1
@@ -110,15 +110,15 @@ class SqliteTable(Sink):
         table, present = self.output.table, self._present(db)
         listed = db.execute("SELECT field, name FROM _crawld_columns WHERE owner = ?", (table,))
         columns = {orjson.loads(field): name for field, name in listed if _folded(name) in present}
-        taken = {_folded(name) for name in (*columns.values(), _KEY, OVERFLOW)}
-        own = self.usual_fields()
+        taken = {_folded(name) for name in (*columns.values(), *OWN_FIELDS, _KEY, OVERFLOW)}
         added: list[str] = []
         for field in fields:
-            if field in columns or (len(present) + len(added) >= MAX_COLUMNS and field not in own):
+            is_own = field in OWN_FIELDS
+            if field in columns or (len(present) + len(added) >= MAX_COLUMNS and not is_own):
                 continue
             # Names that differ only in case are one column to SQLite, and `_job` must be ours.
-            reserved = set() if field in own else {_folded(name) for name in own if name[0] == "_"}
-            name = next(one for one in _names_for(field) if _folded(one) not in taken | reserved)
+            free = (name for name in _names_for(field) if _folded(name) not in taken)
+            name = field if is_own else next(free)
             columns[field] = name
             taken.add(_folded(name))
             db.execute(

@@ -6,9 +6,11 @@ import shutil
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Protocol
+from urllib.parse import unquote
 
 from crawld.exceptions import JobLocked
 from crawld.store import layout, queue, seen
@@ -96,7 +98,7 @@ class SqliteMaintenance(SqliteStore):
             return self._forget_all()
         with self._opened():
             db = self._db
-            db.create_function("matches", 1, lambda url: bool(url and pattern.search(url)))
+            db.create_function("matches", 1, partial(_matches, pattern))
             doomed = "outcome != 'queued' AND matches(url)"
             count: int = db.value(f"SELECT count(*) FROM pages WHERE seen AND {doomed}")
             if count:
@@ -182,3 +184,8 @@ class SqliteMaintenance(SqliteStore):
         finally:
             draft.unlink(missing_ok=True)
         layout.sync_directory(self.directory)
+
+
+def _matches(pattern: re.Pattern[str], url: str) -> bool:
+    """As it is sent, or as a browser shows it."""
+    return bool(url and (pattern.search(url) or pattern.search(unquote(url))))
