@@ -11,6 +11,7 @@ from twisted.internet.defer import Deferred, DeferredLock
 
 from crawld.clock import iso_time, wall_time
 from crawld.daemon import signals, states
+from crawld.daemon.late_outputs import LateOutputs
 from crawld.daemon.memo import JobMemo, read_memo, write_memo
 from crawld.daemon.runner import Runner
 from crawld.daemon.timetable import Timetable
@@ -41,6 +42,7 @@ class ManagedJob:
         self.unsaved: str | None = None  # why its memo cannot be written
         self.memo = JobMemo()
         self.runner = Runner(self, daemon)
+        self.late_outputs = LateOutputs(self, daemon.reactor)
         self._daemon = daemon
         self._timetable: Timetable | None = None
         self._stored = JobMemo()
@@ -120,7 +122,7 @@ class ManagedJob:
         elif self._has_work:
             self.fire("due")
         else:
-            self._follow_up()
+            self.follow_up()
 
     def reject(self, error: ConfigError) -> None:
         if self.file_error != str(error):
@@ -174,9 +176,10 @@ class ManagedJob:
             self.memo.held, self.memo.reason = (
                 (state, reason) if state in states.HELD else (None, "")
             )
-        self._follow_up()
+        self.follow_up()
 
-    def _follow_up(self) -> None:
+    def follow_up(self) -> None:
+        """Brings the memo, the line, the Crawler and the listeners up to date."""
         self._save_soon()
         self._daemon.roster.admit()
         self.runner.follow()
@@ -188,7 +191,7 @@ class ManagedJob:
         new, trouble = self._announced = self.shown_state, self.trouble
         if trouble != old_trouble:
             if trouble:
-                log.error("%s cannot write: %s", self.name, trouble)
+                log.error("%s is held up: %s", self.name, trouble)
             else:
                 log.info("%s can write again", self.name)
             self._daemon.signals.send(signals.disk_trouble, job=self, trouble=trouble)
@@ -234,6 +237,7 @@ class ManagedJob:
             "reason": self._reason(),
             "error": self.unreadable or self.file_error or open_error or run_error,
             "slowed_by": live.engine.slowed_by() if live else [],
+            "outputs": self.late_outputs.problems,
             "directory": str(self.directory),
         }
 

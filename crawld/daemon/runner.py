@@ -102,6 +102,7 @@ class Runner:
             Deferred.fromCoroutine(self._crawl())
         elif self.crawler is not None and not self._closing_for:
             self._steer(self.crawler)
+        self._job.late_outputs.follow(serving=self._daemon.serving)
         if self._is_settled():
             self._settled.open()
         else:
@@ -179,15 +180,13 @@ class Runner:
     def _opened(self) -> None:
         assert self.crawler is not None
         job = self._job
+        still_owed = job.owes_run and (self._continuing or self.cancelling)
         job.run, self.is_open = self.crawler.run, True
-        if job.memo.owed_after is not None:
-            paid = not self._continuing and not self.cancelling
-            job.memo.owed_after = None if paid else self.crawler.run.number
+        job.memo.owed_after = job.run.number if still_owed else None
         self._forget_error()
         while self._unlogged:
             self.crawler.signals.send(crawl_signals.control_action, **self._unlogged.popleft())
-        self.follow()
-        job.announce()
+        job.follow_up()
 
     def _engine_changed(self) -> None:
         """Takes in `engine.pause()` and `engine.unpause()`, from the console or a component."""

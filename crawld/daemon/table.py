@@ -42,6 +42,7 @@ def _row(job: Status, now: str) -> tuple[str, ...]:
 
 def _notes(job: Status) -> list[str]:
     notes = [*(job["reason"] or "").splitlines(), *(job["error"] or "").splitlines()]
+    notes += [f"output {label}: {problem}" for label, problem in job["outputs"].items()]
     if job["slowed_by"]:
         notes.append(f"slowed by the limits of {', '.join(job['slowed_by'])}")
     return notes

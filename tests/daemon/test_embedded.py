@@ -143,3 +143,20 @@ def test_the_host_hears_of_each_change_and_runs_leave_nothing_behind(project, se
         assert heard == ["running", "idle"] * 12
 
     hosted(scenario)
+
+
+def test_an_output_that_was_down_catches_up_at_rest(project, serve, hosted, monkeypatch):
+    monkeypatch.setattr("crawld.daemon.late_outputs.RETRY_SECONDS", 0.05)
+    obstacle = project.root / "out"
+    obstacle.write_text("a file, where the output needs a directory")
+    output = f'[[outputs]]\nformat = "jsonl"\npath = "{obstacle}/all.jsonl"'
+    project.job(f'start = "{serve({"/": page("home")}).url}/"\n{output}')
+
+    async def scenario(host):
+        await host.at_rest()
+        assert host.jobs["job"].status()["outputs"]
+        obstacle.unlink()
+        await host.until(lambda: not host.jobs["job"].status()["outputs"])
+        assert "home" in (obstacle / "all.jsonl").read_text()
+
+    hosted(scenario)

@@ -33,7 +33,7 @@ def test_after_any_exit_running_jobs_continue_and_paused_ones_stay_paused(projec
     daemon.ask("resume", "held")
     titles = chain.finish()
     for name in ("job", "held"):
-        daemon.wait_for(name, run=1, outcome="finished")
+        daemon.wait_for(name, state="idle", run=1, outcome="finished")
         assert daemon.titles(name) == titles
 
 

@@ -12,7 +12,8 @@ from crawld import signals
 class Hog:
     @classmethod
     def from_crawler(cls, crawler):
-        crawler.signals.connect(lambda: crawler.log.error("heard"), signals.memusage_warning_reached)
+        warning = signals.memusage_warning_reached
+        crawler.signals.connect(lambda: crawler.log.error("heard"), warning)
         return cls()
 
     def process_item(self, item):

@@ -117,3 +117,15 @@ def test_a_memo_from_a_newer_crawld_is_refused_untouched(project, launch, chain)
     memo.unlink()
     daemon.ask("reload")
     daemon.wait_for(state="running")
+
+
+def test_a_damaged_database_is_the_trouble_of_its_job_alone(project, launch, chain):
+    project.job(chain.job(), "damaged")
+    project.job(chain.job())
+    database = project.directory("damaged") / "state.db"
+    database.parent.mkdir(parents=True)
+    database.write_bytes(b"not a database" * 1000)
+    daemon = launch()
+    assert "state.db" in daemon.wait_for("damaged", state="failed")["error"]
+    daemon.wait_for(pages=lambda pages: pages)
+    assert database.read_bytes() == b"not a database" * 1000
