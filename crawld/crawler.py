@@ -31,12 +31,13 @@ from crawld.store.interface import Store
 from crawld.store.sqlite import SqliteStore
 from crawld.worker import Worker
 
-_EXTENSIONS = extensions.BUILT_IN | {"outputs": Delivery}
 _MIDDLEWARES = middleware.BUILT_IN | {"warc": Capture}
 
 
 class Crawler:
     """One job's spider, components and engine, for one `crawl`. Making it touches no disk."""
+
+    _built_in_extensions = extensions.BUILT_IN | {"outputs": Delivery}
 
     def __init__(
         self,
@@ -50,24 +51,13 @@ class Crawler:
         self.reactor = runtime.reactor
         self.directory = directory
         self.log = _job_logger(job)
-        self.stats = Stats()
         self.signals = SignalManager(self.log, self)
         self._fresh = fresh
-        self._context = Context(
-            job,
-            directory,
-            runtime,
-            runtime.reactor,
-            self.stats,
-            self.signals,
-            self.log,
-            self._make_store(),
-            self._start_worker,
-        )
-        self.engine = Engine(self._context)
+        self._context, self.engine = self._make_engine(runtime)
+        self.stats = self._context.stats
         self.extensions: dict[str, Any] = {}
         self.spider = self._context.spider = self._make_spider(spider_class)
-        self.extensions = self._build("extensions", _EXTENSIONS, job.extensions)
+        self.extensions = self._build("extensions", self._built_in_extensions, job.extensions)
         middlewares = self._build("middlewares", _MIDDLEWARES, job.middlewares, "referer")
         # An extension that has a middleware's hooks goes first, farthest from the network.
         self._middlewares = [*self.extensions.values(), *middlewares.values()]
@@ -82,6 +72,11 @@ class Crawler:
 
     async def crawl(self, paused: bool = False) -> Run:
         """Continues the job's unfinished run, or begins one, and returns when it has closed."""
+        if self.settings.fleet and isinstance(self._context.store, SqliteStore):
+            raise ConfigError(
+                f"{self.settings.name} has fleet = true, so only daemons crawl it: use "
+                f"`crawld start {self.settings.name}`, or remove that line to run it here alone"
+            )
         if paused:
             self.engine.pause(self.engine.pause_reason or "")
         self.engine._assemble(self._middlewares, self._pipelines, self._make_downloader())
@@ -90,6 +85,20 @@ class Crawler:
         finally:
             if outputs := self.extensions.get("outputs"):
                 await outputs.after_close()
+
+    def _make_engine(self, runtime: Runtime) -> tuple[Context, Engine]:
+        context = Context(
+            self.settings,
+            self.directory,
+            runtime,
+            runtime.reactor,
+            Stats(),
+            self.signals,
+            self.log,
+            self._make_store(),
+            self._start_worker,
+        )
+        return context, Engine(context)
 
     def _make_store(self) -> Store:
         return SqliteStore(self.directory, track_changes=self.settings.emit == "changes")

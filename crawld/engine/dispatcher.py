@@ -30,17 +30,23 @@ _BACKLOG_RECHECK_SECONDS = 0.1
 
 
 class Dispatcher:
+    # A fleet has its own kinds of these.
+    scheduler_class: type[Scheduler] = Scheduler
+    committer_class: type[Committer] = Committer
+    transfers_class: type[Transfers] = Transfers
+    feeder_class: type[StartFeeder] = StartFeeder
+
     def __init__(self, context: Context, limits: Limits, close: Callable[[str], object]) -> None:
         self._context = context
         self._limits = limits
         self._close = close
-        self.scheduler = Scheduler(context.runtime.politeness, limits, self.wake)
-        self.committer = Committer(context, self.scheduler, self.wake)
+        self.scheduler = self.scheduler_class(context.runtime.politeness, limits, self.wake)
+        self.committer = self.committer_class(context, self.scheduler, self.wake)
         self.dupefilter = Dupefilter(context)
         self.harvest = Harvest(context, self.dupefilter)
-        self.transfers = Transfers(context, limits)
+        self.transfers = self.transfers_class(context, limits)
         self.visits = Visits(context, self.transfers, self.harvest, self.committer, close)
-        self.feeder = StartFeeder(context, self.harvest, self.committer, self.submit)
+        self.feeder = self.feeder_class(context, self.harvest, self.committer, self.submit)
         self.steps = Steps(context.stats)
         self.brakes: list[Callable[[], bool]] = []  # while one is true, no page starts
         self.changes = Condition()  # notified after each turn

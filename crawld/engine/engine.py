@@ -57,13 +57,19 @@ class Queue:
 
 
 class Engine:
+    # A fleet has its own kinds of these.
+    dispatcher_class: type[Dispatcher] = Dispatcher
+    lifecycle_class: type[Lifecycle] = Lifecycle
+
     def __init__(self, context: Context) -> None:
         http = context.job.http
         self._context = context
         self._limits = Limits(context.job.name, http.delay, http.per_host, http.concurrency)
-        self._dispatcher = Dispatcher(context, self._limits, lambda why: self.close_spider(why))
+        self._dispatcher = self.dispatcher_class(
+            context, self._limits, lambda why: self.close_spider(why)
+        )
         self._committer = self._dispatcher.committer
-        self._life = Lifecycle(context, self._dispatcher)
+        self._life = self.lifecycle_class(context, self._dispatcher)
         self._closed = Condition()
         self.stopping = False  # someone is waiting for it to close
         self._tuned: dict[str, float] = {}

@@ -77,10 +77,10 @@ class Lifecycle:
         return context.run
 
     async def _open(self, fresh: bool) -> None:
-        context, store = self._context, self._context.store
+        context = self._context
         time, now = wall_time(context.reactor), context.reactor.seconds()
-        await context.worker.call(store.open, time)
-        run = context.run = await context.worker.call(lambda: store.begin(time, now, fresh=fresh))
+        await context.worker.call(context.store.open, time)
+        run = context.run = await self._begin(time, now, fresh)
         await self._committer.state.load()
         context.stats.get_stats().update(run.stats)
         run.status, run.reason, run.error = "running", None, None
@@ -88,6 +88,10 @@ class Lifecycle:
             run.status = "paused"
         self._blame(await context.worker.call(self._dispatcher.steps.open, context.directory))
         self._dispatcher.spawn(self._committer.serve())
+
+    async def _begin(self, time: float, now: float, fresh: bool) -> Run:
+        store = self._context.store
+        return await self._context.worker.call(lambda: store.begin(time, now, fresh=fresh))
 
     def _blame(self, fingerprint: str) -> None:
         crashes: dict[str, int] = self._context.run.notes.setdefault("crashes", {})
@@ -169,11 +173,8 @@ class Lifecycle:
         dispatcher.abandon()
         await self._committer.flush()
         self._ending_is_final = True
-        ending = self._ending
-        assert ending is not None
         await self._close_pipelines()
-        if ending == Ending.ENDED:
-            await self._judge()
+        ending = await self._conclude()
         run.reason, run.error = self._reason, self.error
         await context.signals.send_and_wait(
             signals.spider_closed, spider=context.spider, reason=self._reason
@@ -194,6 +195,12 @@ class Lifecycle:
                 log_error(self._context, error, "A pipeline could not be closed")
                 self.error = self.error or f"a pipeline could not be closed: {describe(error)}"
 
+    async def _conclude(self) -> Ending:
+        assert self._ending is not None
+        if self._ending == Ending.ENDED:
+            await self._judge()
+        return self._ending
+
     async def _judge(self) -> None:
         context = self._context
         self.error = self.error or self._dispatcher.visits.starts.error()
@@ -212,12 +219,15 @@ class Lifecycle:
         self._committer.stop()
         try:
             await dispatcher.transfers.downloader.close()
-            await context.worker.call(context.store.close)
+            await self._close_store()
         finally:
             context.worker.stop()
             dispatcher.scheduler.close()
             dispatcher.steps.close()
             self._move("closed")
+
+    async def _close_store(self) -> None:
+        await self._context.worker.call(self._context.store.close)
 
     def _record_pause(self) -> None:
         run = self._context.run

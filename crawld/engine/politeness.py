@@ -39,6 +39,7 @@ class Host:
     def __init__(self, name: str) -> None:
         self.name = name
         self.notes: dict[str, Any] = {}
+        self.last_start = -inf
         self.rest_until = -inf
         self.rest_reason = ""
         self.delay = 0.0
@@ -50,7 +51,6 @@ class Host:
         self._line: list[Claim] = []
         self._promised = 0
         self._unsent = 0
-        self._last_start = -inf
         self._last_change = -inf
 
     def join(self, claim: Claim) -> None:
@@ -86,7 +86,7 @@ class Host:
 
     @property
     def opens_at(self) -> float:
-        return max(self._last_start + self.delay, self.rest_until)
+        return max(self.last_start + self.delay, self.rest_until)
 
     def wait_for_promise(self, claim: Claim, now: float) -> float:
         """Seconds until this claim should ask again: 0 to go ahead, `inf` until it is woken."""
@@ -134,12 +134,12 @@ class Host:
         self._promised -= promised
         self.transfers += 1
         self._unsent += 1
-        self._last_start = now
+        self.last_start = now
 
     def sent(self, now: float) -> None:
         # The delay counts from here, or a slow handshake would bring two requests closer.
         self._unsent -= 1
-        self._last_start = now
+        self.last_start = now
         if self.delay:
             self._changed(now)
 

@@ -42,6 +42,11 @@ class Shelf:
         self._cache[key] = (value,)
         self._changed()
 
+    def expire(self, key: str) -> None:
+        """Another node has changed the stored value."""
+        self._cache.pop(key)
+        self._saving.pop(key, None)
+
     def cut(self) -> dict[tuple[str, str], str | None]:
         """The changes for the commit that is now beginning; the one before it has ended."""
         self._saving, self._unsaved = self._unsaved, {}

@@ -54,6 +54,8 @@ class Limits(Extension):
         engine, limits, count = self.crawler.engine, self._limits, self.stats.get_value
         pages = count("page_count", 0) + engine.in_flight
         items = count("item_scraped_count", 0) + engine.uncommitted_items + engine.in_flight
+        if not engine.in_flight:
+            self._check()  # in a fleet, it may be other nodes' pages that reach a limit
         return bool(pages >= (limits.pages or inf) or items >= (limits.items or inf))
 
     def _check(self) -> None:

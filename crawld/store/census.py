@@ -1,4 +1,7 @@
-"""The items that a site has now, as state.db knows them: how many, and which are gone."""
+"""The items that a site has now, as a store knows them: how many, and which are gone."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Protocol
 
 from crawld.store import changes
 from crawld.store.facts import Batch, Evidence, Receipt, Tally
@@ -11,6 +14,14 @@ _UNREAD = f"""taken = :run AND NOT {_MISSING}
     AND (outcome = 'failed' OR coalesce(status, 0) >= 400 OR outcome = 'ignored' AND fetched > 0)"""
 _SKIPPED = "reached = :run AND taken < :run"
 _MAY_LEAD = "coalesce(leads, true)"
+
+
+class Database(Protocol):
+    """SQLite or PostgreSQL: a function that takes one keeps to the SQL that they share."""
+
+    def execute(self, sql: str, parameters: Mapping[str, Any], /) -> Iterable[Any]: ...
+
+    def value(self, sql: str, **parameters: Any) -> Any: ...
 
 
 def record(db: Connection, batch: Batch, receipt: Receipt, *, tracking: bool) -> None:
@@ -32,12 +43,12 @@ def record(db: Connection, batch: Batch, receipt: Receipt, *, tracking: bool) ->
     sightings = [(*sighting, True) for sighting in writes.sightings]
     db.upsert("sightings", ("page", "item", "movable", "present"), sightings, keys=2)
     if batch.sweep:
-        _retire_sightings(db, batch.run.number, batch.sweep)
+        retire_sightings(db, batch.run.number, batch.sweep)
         receipt.gone = [changes.as_gone(line, batch) for line in _take_unsighted(db)]
         receipt.counts["changes/gone"] += len(receipt.gone)
 
 
-def _retire_sightings(db: Connection, run: int, evidence: Evidence) -> None:
+def retire_sightings(db: Database, run: int, evidence: Evidence) -> None:
     def retire(condition: str) -> None:
         db.execute(f"DELETE FROM sightings WHERE {condition}", {"run": run})
 
@@ -71,22 +82,23 @@ def _take_unsighted(db: Connection) -> list[str]:
     return [line for _, line in rows]
 
 
-def _any_page(db: Connection, run: int, condition: str) -> bool:
+def _any_page(db: Database, run: int, condition: str) -> bool:
     return bool(db.value(f"SELECT EXISTS (SELECT 1 FROM pages WHERE {condition})", run=run))
 
 
-def _skipped_a_leader(db: Connection, run: int) -> bool:
+def _skipped_a_leader(db: Database, run: int) -> bool:
     return _any_page(db, run, f"{_MAY_LEAD} AND {_SKIPPED}")
 
 
-def tally(db: Connection, run: int) -> Tally:
+def tally(db: Database, run: int, filled: str = "filled", count: str = "field.value") -> Tally:
+    """`filled` and `count` read that column as JSON, and one of its values as a number."""
     # What lies behind a skipped page was skipped with it, though nothing marked it as reached.
     in_run = "true" if _skipped_a_leader(db, run) else ":run IN (reached, taken)"
     counted = f"outcome IN ('done', 'flawed') AND items > 0 AND {in_run}"
     by_kind = f"SELECT kind, sum(items) FROM pages WHERE {counted} GROUP BY kind"
     result = Tally(items=dict(db.execute(by_kind, {"run": run})))
-    by_field = f"""SELECT kind, field.key, sum(field.value) FROM pages, json_each(filled) AS field
+    by_field = f"""SELECT kind, field.key, sum({count}) FROM pages, json_each({filled}) AS field
                    WHERE {counted} GROUP BY 1, 2"""
-    for kind, name, count in db.execute(by_field, {"run": run}):
-        result.filled.setdefault(kind, {})[name] = count
+    for kind, name, total in db.execute(by_field, {"run": run}):
+        result.filled.setdefault(kind, {})[name] = total
     return result

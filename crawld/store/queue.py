@@ -6,10 +6,12 @@ from crawld.store.facts import Batch, Candidate, Queued, Receipt
 from crawld.store.schema import Connection, as_json
 
 _COLUMNS = ("host", "priority", "due", "fingerprint", "request")
-_FAILED = "outcome IN ('failed', 'flawed') AND request IS NOT NULL"
+FAILED = "outcome IN ('failed', 'flawed') AND request IS NOT NULL"
 # A missing page gets one try after the last link to it has gone, and is then left in peace.
-_OWED_A_TRY = f"""{_FAILED} AND taken < :run
+OWED_A_TRY = f"""{FAILED} AND taken < :run
     AND NOT (coalesce(status, 0) IN (404, 410) AND reached < taken)"""
+CLAIM_QUEUED = """UPDATE pages SET reached = :run, taken = :run
+    WHERE outcome = 'queued' AND fingerprint IN (SELECT fingerprint FROM queue)"""
 
 
 def update(db: Connection, batch: Batch, admitted: list[Candidate], receipt: Receipt) -> int:
@@ -19,7 +21,7 @@ def update(db: Connection, batch: Batch, admitted: list[Candidate], receipt: Rec
     growth -= db.run("DELETE FROM queue WHERE id IN (SELECT value FROM json_each(:rows))", finished)
     rows = [(one.host, one.priority, one.due, one.fingerprint, one.request) for one in admitted]
     db.insert("queue", _COLUMNS, rows)
-    arrivals = [[one.host, one.priority] for one in admitted if not one.due]
+    arrivals: list[list[Any]] = [[one.host, one.priority] for one in admitted if not one.due]
     if batch.retry_failed:
         growth += requeue_failed(db, batch.run.number)
     arrivals += _release_due(db, batch.now)
@@ -52,7 +54,7 @@ def _update_hosts(db: Connection, batch: Batch, ready: list[str]) -> None:
 
 def requeue_failed(db: Connection, run: int | None) -> int:
     """Queues the failed pages that this run owes a try; with no run, all of them."""
-    which = _FAILED if run is None else _OWED_A_TRY
+    which = FAILED if run is None else OWED_A_TRY
     db.execute(
         f"""INSERT INTO queue ({", ".join(_COLUMNS)})
             SELECT json_extract(request, '$.host'), 0, 1, fingerprint, request
@@ -70,11 +72,7 @@ def drop(db: Connection) -> None:
 def inherit(db: Connection, run: int, now: float) -> None:
     """Makes what is queued the work of a new run."""
     db.execute("UPDATE queue SET due = 1 WHERE due < 0")
-    db.execute(
-        """UPDATE pages SET reached = :run, taken = :run
-           WHERE outcome = 'queued' AND fingerprint IN (SELECT fingerprint FROM queue)""",
-        {"run": run},
-    )
+    db.execute(CLAIM_QUEUED, {"run": run})
     db.execute(
         """DELETE FROM hosts WHERE rest_until <= ?
            AND NOT EXISTS (SELECT 1 FROM queue WHERE host = name AND due = 0)""",

@@ -1,0 +1,72 @@
+"""The engine of one node. The leader, which has been in the run longest, draws its start requests
+and decides that it is finished."""
+
+from collections.abc import Callable
+
+from crawld.engine.chains import SpiderChain
+from crawld.engine.dispatcher import Dispatcher
+from crawld.engine.engine import Engine
+from crawld.engine.fleet.committer import FleetCommitter
+from crawld.engine.fleet.context import FleetContext
+from crawld.engine.fleet.lifecycle import FleetLifecycle
+from crawld.engine.fleet.scheduler import FleetScheduler
+from crawld.engine.fleet.transfers import FleetTransfers
+from crawld.engine.politeness import Limits
+from crawld.engine.starts import Source, StartFeeder
+
+
+class FleetFeeder(StartFeeder):
+    _context: FleetContext
+
+    async def feed(self, sources: list[Source], chain: SpiderChain) -> None:
+        context = self._context
+        await context.heard.until(lambda: context.news.leads, context.reactor)
+        await super().feed(sources, chain)
+        self._committer.changed()
+
+
+class FleetDispatcher(Dispatcher):
+    scheduler_class = FleetScheduler
+    committer_class = FleetCommitter
+    transfers_class = FleetTransfers
+    feeder_class = FleetFeeder
+
+    _context: FleetContext
+    scheduler: FleetScheduler
+
+    def __init__(
+        self, context: FleetContext, limits: Limits, close: Callable[[str], object]
+    ) -> None:
+        super().__init__(context, limits, close)
+        self.scheduler.has_work_for = lambda host: context.node.ask_for(host)
+        self.brakes.append(lambda: not context.node.is_current)
+
+    @property
+    def idle(self) -> bool:
+        news = self._context.news
+        return news.leads and not news.has_work and super().idle
+
+
+class FleetEngine(Engine):
+    dispatcher_class = FleetDispatcher
+    lifecycle_class = FleetLifecycle
+
+    _context: FleetContext
+
+    def __init__(self, context: FleetContext) -> None:
+        super().__init__(context)
+        self._applied: tuple[object, ...] = ()
+        context.listeners.append(self._adopt_tuning)
+
+    @property
+    def leads(self) -> bool:
+        return self._context.news.leads
+
+    def _adopt_tuning(self) -> None:
+        """`tune` and `block` on any node act on all."""
+        notes = self._context.run.notes
+        wanted = (dict(notes.get("tuned", {})), list(notes.get("blocked", ())))
+        if wanted != self._applied:
+            self._applied, self._tuned = wanted, {}
+            self._dispatcher.visits.blocked.clear()
+            self._restore()

@@ -1,0 +1,46 @@
+"""Where a fleet's database is, and how to speak of it without giving its password away."""
+
+from dataclasses import dataclass, field
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from crawld.config.secret import MASK
+from crawld.exceptions import ConfigError
+
+_MALFORMED = (
+    "[fleet] database is not a PostgreSQL URL such as postgresql://user:password@host/name "
+    "(in a password, write @ as %40, / as %2F, % as %25 and a space as %20)"
+)
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str = field(repr=False)
+    lease: float  # seconds
+
+    def __post_init__(self) -> None:
+        # What libpq says about a URL that it cannot read quotes the URL. It also takes the rest
+        # of a password with a bare @ or / for the host, port or name, which are shown.
+        try:
+            parts = self.parts
+        except (psycopg.Error, UnicodeError):
+            raise ConfigError(_MALFORMED) from None
+        port = parts.get("port", "0").replace(",", "") or "0"
+        misread = "@" in parts.get("host", "") + parts.get("dbname", "") or not port.isdecimal()
+        if misread or not parts:
+            raise ConfigError(_MALFORMED)
+
+    @property
+    def parts(self) -> dict[str, str]:
+        return {key: str(value) for key, value in conninfo_to_dict(self.url).items()}
+
+    def explain(self, error: Exception) -> str:
+        """One line."""
+        parts = self.parts
+        cause = str(error).strip().partition("\n")[0].rpartition("failed: ")[2]
+        cause = cause.removeprefix("FATAL:").strip()
+        if password := parts.get("password"):
+            cause = cause.replace(password, MASK)
+        place = ":".join(parts[key] for key in ("host", "port") if key in parts) or "this machine"
+        return f"cannot use the fleet's database at {place}: {cause}"

@@ -1,0 +1,105 @@
+"""What the daemons of a fleet agree on about a job, whether or not it is running."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import orjson
+
+from crawld.store.facts import Run
+from crawld.store.postgres import runs
+from crawld.store.postgres.address import Address
+from crawld.store.postgres.connection import Connection, as_json
+from crawld.store.postgres.schema import NOW
+
+
+@dataclass(frozen=True, slots=True)
+class Orders:
+    held: Literal["paused", "stopped"] | None = None
+    reason: str = ""
+    owed_after: int | None = None  # a run is owed until one has a higher number
+    cancelled: int = 0  # the last run that was to be cancelled
+    schedule: str = ""
+    last_tick: float = 0
+
+
+class Attendee(NamedTuple):
+    name: str
+    definition: str  # a digest
+    state: str
+    hosts: int = 0
+
+
+class Standing(NamedTuple):
+    orders: Orders
+    run: Run | None
+    nodes: list[Attendee]
+
+
+def _parse(record: str | None) -> Orders:
+    return Orders(**orjson.loads(record or "{}"))
+
+
+def owes_run(db: Connection, job: str, last_run: int) -> bool:
+    orders = _parse(db.value("SELECT record FROM crawld.orders WHERE job = :job", job=job))
+    return orders.owed_after is not None and orders.owed_after >= last_run
+
+
+class OrderBook:
+    """One connection, for all of a daemon's fleet jobs."""
+
+    def __init__(self, address: Address) -> None:
+        self._db = Connection(address)
+
+    def consult(self, job: str, me: Attendee, amend: Callable[[Orders], Orders] | None) -> Standing:
+        """Says that a node is there, amends the orders, and reads how things stand."""
+        db = self._db
+        db.use(job)
+        if amend:
+            with db.transaction():
+                db.later(
+                    "INSERT INTO crawld.orders VALUES (:job, '') ON CONFLICT DO NOTHING", job=job
+                )
+                old = db.value(
+                    "SELECT record FROM crawld.orders WHERE job = :job FOR UPDATE", job=job
+                )
+                db.later(
+                    "UPDATE crawld.orders SET record = :new WHERE job = :job",
+                    job=job,
+                    new=as_json(amend(_parse(old))),
+                )
+        db.later(
+            f"""INSERT INTO crawld.attendance
+                VALUES (:job, :name, :definition, :state, {NOW} + :lease)
+                ON CONFLICT (job, name) DO UPDATE SET (definition, state, expires) =
+                    (excluded.definition, excluded.state, excluded.expires)""",
+            job=job,
+            lease=db.address.lease,
+            **me._asdict(),
+        )
+        db.later(
+            f"""DELETE FROM crawld.attendance WHERE (job, name) IN (
+                    SELECT job, name FROM crawld.attendance WHERE job = :job AND expires < {NOW}
+                    FOR UPDATE SKIP LOCKED)""",
+            job=job,
+        )
+        nodes = db.later(
+            """SELECT name, definition, state, (
+                   SELECT count(*) FROM hosts WHERE member IN (
+                       SELECT members.id FROM crawld.members JOIN crawld.nodes ON nodes.id = node
+                       WHERE nodes.name = attendance.name))
+               FROM crawld.attendance WHERE job = :job ORDER BY name""",
+            job=job,
+        )
+        # In one statement, so that a run is never seen without the orders that led to it.
+        ((orders, run),) = db.execute(
+            """SELECT (SELECT record FROM crawld.orders WHERE job = :job),
+                      (SELECT record FROM runs ORDER BY number DESC LIMIT 1)""",
+            {"job": job},
+        )
+        return Standing(_parse(orders), run and runs.parse(run), list(map(Attendee._make, nodes)))
+
+    def leave(self, name: str) -> None:
+        if self._db.is_open:
+            self._db.value("DELETE FROM crawld.attendance WHERE name = :name", name=name)
+        self._db.close()
