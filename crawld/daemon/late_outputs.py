@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from twisted.internet.defer import CancelledError, Deferred
@@ -40,11 +41,11 @@ class LateOutputs:
                 trying.cancel()
         elif self._trying is None and self.problems:
             self._trying = Deferred.fromCoroutine(self._keep_trying())
-            self._trying.addErrback(lambda failure: failure.trap(CancelledError) and None)
 
     async def _keep_trying(self) -> None:
         job = self._job
-        while job.definition and self.problems:
-            self._found = await catch_up(job.definition, self._reactor, job.directory)
-            if self._found:
-                await sleep(self._reactor, RETRY_SECONDS)
+        with suppress(CancelledError):
+            while job.definition and self.problems:
+                self._found = await catch_up(job.definition, self._reactor, job.directory)
+                if self._found:
+                    await sleep(self._reactor, RETRY_SECONDS)

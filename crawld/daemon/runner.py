@@ -194,7 +194,7 @@ class Runner:
             return
         engine, job = self.crawler.engine, self._job
         if engine.state == "paused" and job.state == "running":
-            job.fire("pause", engine.pause_reason)
+            job.fire("pause", engine.pause_reason or "")
         elif engine.state == "running" and job.state != "running":
             job.fire("resume")
 
