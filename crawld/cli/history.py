@@ -15,6 +15,7 @@ from crawld.cli.text import counted, printable
 from crawld.clock import iso_time
 from crawld.config.document import Document
 from crawld.config.table import listed
+from crawld.exceptions import CrawldError
 from crawld.store.facts import Run
 from crawld.store.maintenance import Maintenance, maintenance_of
 
@@ -126,8 +127,13 @@ def export(job: str, current: bool, config: Path | None, state: Path | None) -> 
     """
     found = find_job(job, config, state)
     with closing(maintenance_of(found.directory)) as store:
-        sys.stdout.buffer.writelines(_exported(found, store, current=current))
-        sys.stdout.buffer.flush()
+        try:
+            sys.stdout.buffer.writelines(_exported(found, store, current=current))
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:
+            raise  # as after `| head`, which click passes over in silence
+        except OSError as error:
+            raise CrawldError(f"the export is incomplete: {error.strerror}") from None
 
 
 def _exported(job: StoredJob, store: Maintenance, *, current: bool) -> Iterable[bytes]:

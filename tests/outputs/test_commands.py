@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -189,3 +190,13 @@ def test_a_bad_file_imports_nothing(sim, crawld, tmp_path, content, message):
     (tmp_path / "bad").write_bytes(content)
     assert message in crawld("import-seen", "job", tmp_path / "bad", code=2)
     assert (tmp_path / "jobs/job/requests.seen").read_bytes() == before
+
+
+def test_an_export_to_a_full_disk_says_so(sim, project):
+    sim.crawl(LEAVES)
+    with Path("/dev/full").open("w") as full:
+        process = project.start(
+            "export", "job", "--state", project.root, stdout=full, stderr=subprocess.PIPE
+        )
+    assert process.communicate()[1].startswith("the export is incomplete: No space left")
+    assert process.returncode != 0
