@@ -41,6 +41,8 @@ def test_every_output_has_every_item_once_after_kills(project, serve, seed):
         process.kill()
         process.wait()
         kills += 1
+        # Aimed kills can hit one page three times, which would set it aside as their cause.
+        (home / ".page").unlink(missing_ok=True)
     done = project.run()
     assert kills > 1
     assert "outputs/problems" not in done.stats
