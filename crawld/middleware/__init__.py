@@ -9,8 +9,10 @@ from crawld.middleware.dead_hosts import DeadHosts
 from crawld.middleware.decompression import Decompression
 from crawld.middleware.default_headers import DefaultHeaders
 from crawld.middleware.depth import Depth
+from crawld.middleware.detours import Detours
 from crawld.middleware.downloader_stats import DownloaderStats
 from crawld.middleware.drop_params import DropParams
+from crawld.middleware.encoding import Encoding
 from crawld.middleware.http_errors import HttpErrors
 from crawld.middleware.login import Login
 from crawld.middleware.nofollow import NoFollow
@@ -41,8 +43,10 @@ BUILT_IN: dict[str, type] = {
     "referer": Referer,
     "retry": Retry,
     "redirect": Redirect,
+    "detours": Detours,
     "dead_hosts": DeadHosts,
     "blocked": Blocked,
+    "encoding": Encoding,
     "decompression": Decompression,
     "cookies": Cookies,
     "backoff": Backoff,

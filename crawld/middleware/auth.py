@@ -74,9 +74,8 @@ class Auth(Middleware):
         url = request.url
         if "@" in url and (authorization := _from_url(url)):
             request.attempt.headers[b"Authorization"] = authorization
-        elif self._by_site and (known := self._by_site.get(site_of(url))):
-            if _is_as_safe(url, known[0]):
-                request.attempt.headers[b"Authorization"] = known[1]
+        elif (known := self._by_site.get(site_of(url))) and _is_as_safe(url, known[0]):
+            request.attempt.headers[b"Authorization"] = known[1]
         return self._add_credentials(request) if self._headers else None
 
     async def _add_credentials(self, request: Request) -> None:

@@ -27,6 +27,11 @@ class Middleware:
         seconds: float = self.crawler.reactor.seconds()
         return seconds
 
+    def count_for_run(self, key: str) -> None:
+        """Unlike `inc_value`, it is not taken back if the page in hand is put back."""
+        stats = self.crawler.stats
+        stats.set_value(key, stats.get_value(key, 0) + 1)
+
     def sent_at(self, request: Request) -> float:
         """When a request that has just been answered went out."""
         latency: float = request.meta.get("download_latency", 0)

@@ -64,5 +64,5 @@ class Blocked(Middleware):
             raise DownloadError(f"blocked {times} times ({sign})", "blocked")
         if is_news:
             crawler.log.warning("%s has blocked the crawl (%s); waiting %g s", host, sign, wait)
-            crawler.engine.rest_host(host, wait, f"blocked: {sign}")
+        crawler.engine.rest_host(host, wait, f"blocked: {sign}")
         return from_the_start(request, blocked_times=times)

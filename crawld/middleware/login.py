@@ -72,6 +72,7 @@ class Login(Middleware):
             except (CrawldError, DownloadError, IgnoreRequest, ValueError) as error:
                 return self._fail(str(error) if isinstance(error, ValueError) else describe(error))
             self._fruitless += 1
+            self.count_for_run("login/count")
             shelf.put("account", self._account())
             self.crawler.log.info("Logged in at %s", origin_of(self._login.url))
         self._session += 1

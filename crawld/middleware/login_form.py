@@ -47,7 +47,6 @@ async def log_in(crawler: Crawler, login: Login) -> bool:
         headers={"Origin": origin_of(page.url)},
         meta=_META | {"referrer": page.url, "dont_check_blocked": True},
     )
-    crawler.stats.inc_value("login/count")
     answer = await crawler.engine.download(request)
     if _shows_success(answer, login):
         return True

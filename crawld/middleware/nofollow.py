@@ -23,13 +23,24 @@ class NoFollow(Middleware):
             raise NotConfigured
         self._token = product_token(crawler.settings.http.user_agent)
 
-    def process_spider_output(self, response: Response, result: list[Any]) -> list[Any]:
-        if not any(map(_is_link, result)) or response.meta.get("dont_obey_robotstxt"):
-            return result
+    def process_spider_input(self, response: Response) -> None:
+        meta = response.meta
+        meta.pop("nofollow", None)  # a spider may have copied it from another page
+        if meta.get("any_host") or meta.get("dont_obey_robotstxt"):
+            return
         may_say = b"X-Robots-Tag" in response.headers or may_have_meta(response, b"no")
-        if not (may_say and says_nofollow(response, self._token)):
+        if may_say and says_nofollow(response, self._token):
+            meta["nofollow"] = True
+            # A later 304 would bring the page's links back, without the tag that forbids them.
+            response.headers.pop(b"ETag")
+            response.headers.pop(b"Last-Modified")
+
+    def process_spider_output(self, response: Response, result: list[Any]) -> list[Any]:
+        if not (response.meta.get("nofollow") and any(map(_is_link, result))):
             return result
         self.crawler.stats.inc_value("robotstxt/nofollow")
+        if self.crawler.stats.get_value("robotstxt/nofollow") == 1:
+            self.crawler.log.warning("%s says nofollow, so its links are left", response.url)
         return [output for output in result if not _is_link(output)]
 
 

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 MAX_HOPS = 20
 
 _ABOUT_THE_BODY = ("Content-Type", "Content-Length", "Content-Encoding", "Content-Language")
-_ABOUT_THE_PAGE = ("If-None-Match", "If-Modified-Since")
 # Any other header may be a key under a name of the site's own.
 _FOR_ANY_SITE = {b"Accept", b"Accept-Encoding", b"Accept-Language", b"Content-Type", b"User-Agent"}
 _PER_TRY = ("retry_times", "blocked_times", "download_latency")
@@ -82,7 +81,8 @@ class Redirect(Middleware):
         if becomes_get:
             changes |= {"method": "GET", "body": b""}
         hop = request.replace(cookies=None, **changes)  # its cookies are in the jar by now
-        for name in _ABOUT_THE_PAGE + (_ABOUT_THE_BODY if becomes_get else ()):
+        hop.priority += 1  # a token in its URL may not last until the end of the queue
+        for name in _ABOUT_THE_BODY if becomes_get else ():
             hop.headers.pop(name)
         if _leaves_site(request.url, url):
             _take_credentials_off(hop)

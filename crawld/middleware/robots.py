@@ -122,8 +122,7 @@ class Robots(Middleware):
         }
         if "proxy" in page.meta:
             meta["proxy"] = page.meta["proxy"]
-        stats = self.crawler.stats
-        stats.inc_value("robotstxt/request_count")
+        self.count_for_run("robotstxt/request_count")
         try:
             response = await self.crawler.engine.download(
                 Request(f"{origin}/robots.txt", meta=meta)
@@ -133,18 +132,18 @@ class Robots(Middleware):
         except DownloadError as error:
             if error.code in ("redirect", "redirects"):
                 return ""
-            stats.inc_value(f"robotstxt/exception_count/{error.code}")
+            self.count_for_run(f"robotstxt/exception_count/{error.code}")
             raise
         status = response.status
-        stats.inc_value("robotstxt/response_count")
-        stats.inc_value(f"robotstxt/response_status_count/{status}")
+        self.count_for_run("robotstxt/response_count")
+        self.count_for_run(f"robotstxt/response_status_count/{status}")
         if status >= 500 or status == 429:
             raise DownloadError(f"HTTP {status}", "robots", retryable=True)
         return robots_text(response.body) if status < 300 else ""
 
     def _note_outage(self, origin: str, error: DownloadError) -> None:
         if stale := self._rules.get(origin):
-            stale.expires = self.now() + GIVE_UP_TIME
+            stale.expires = self.now() + LIFETIME
             return
         earlier = self._outages.get(origin)
         tries = earlier.tries + 1 if earlier else 1

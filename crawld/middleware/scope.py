@@ -47,7 +47,8 @@ class Scope(Middleware):
         if request.meta.get("any_host"):
             return None
         if is_source(request) or self._is_plainly_ours(request.url):
-            return self._check_patterns(request)
+            self._check_patterns(request)
+            return None
         return self._check_host(request)
 
     def _is_plainly_ours(self, url: str) -> bool:
@@ -68,7 +69,8 @@ class Scope(Middleware):
         url, site = request.url, site_of(request.url)
         logging_in = request.meta.get("logging_in")
         if await self._is_ours(url) or (logging_in and site in self._sources.listed):
-            return self._check_patterns(request)
+            self._check_patterns(request)
+            return
         self.crawler.stats.inc_value("offsite/filtered")
         if not (logging_in or _leads_from_start(request)):
             raise IgnoreRequest(f"{site} is out of scope")

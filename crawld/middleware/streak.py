@@ -7,6 +7,8 @@ from crawld.exceptions import DownloadError
 PATIENCE = 3600.0  # the longest that a run waits for a host that only refuses
 GIVE_UP_TIME = 600.0
 
+_SAME_MOMENT = 0.9  # a response is handled some time after it came; a back-off lasts longer
+
 
 @dataclass(slots=True)
 class Streak:
@@ -18,7 +20,7 @@ class Streak:
 
     def is_news(self, sent_at: float) -> bool:
         """A request that was on its way at the last refusal says nothing about the time since."""
-        return sent_at >= self.stepped_at
+        return sent_at >= self.stepped_at + _SAME_MOMENT
 
     def step(self, sent_at: float, now: float) -> bool:
         if not self.is_news(sent_at):
