@@ -20,10 +20,10 @@ class Streak:
 
     def is_news(self, sent_at: float) -> bool:
         """A request that was on its way at the last refusal says nothing about the time since."""
-        return sent_at >= self.stepped_at + _SAME_MOMENT
+        return sent_at >= self.stepped_at
 
     def step(self, sent_at: float, now: float) -> bool:
-        if not self.is_news(sent_at):
+        if not self.is_news(sent_at - _SAME_MOMENT):
             return False
         self.steps += 1
         self.stepped_at = now
