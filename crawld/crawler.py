@@ -122,7 +122,7 @@ class Crawler:
         if callable(closed := getattr(spider, "closed", None)):
             self.signals.connect(lambda reason: closed(reason), signals.spider_closed)
         if spider_class is not DeclarativeSpider:
-            self._context.unnamed_kind = PageKind(follow_hash=_source_hash(spider_class))
+            self._context.unnamed_kind = PageKind(follow_hash=source_hash(spider_class))
         return spider
 
     def _build(
@@ -166,7 +166,7 @@ def _job_logger(job: Job) -> logging.Logger:
     return log
 
 
-def _source_hash(spider_class: type) -> str:
+def source_hash(spider_class: type) -> str:
     """So that a 304 never stands in for a page that edited code would read differently."""
     with suppress(AttributeError, OSError, TypeError):
         source = Path(inspect.getfile(spider_class)).read_bytes()

@@ -2,6 +2,7 @@
 and decides that it is finished."""
 
 from collections.abc import Callable
+from typing import Any
 
 from crawld.engine.chains import SpiderChain
 from crawld.engine.dispatcher import Dispatcher
@@ -60,7 +61,17 @@ class FleetEngine(Engine):
 
     @property
     def leads(self) -> bool:
-        return self._context.news.leads
+        news = self._context.news
+        return news.leads and news.run.ended is None
+
+    @property
+    def totals(self) -> dict[str, Any]:
+        """The fleet's stats, as of the last commit."""
+        return self._context.news.run.stats
+
+    @property
+    def node_id(self) -> str:
+        return self._context.node.lessee.id if hasattr(self._context, "node") else ""
 
     def _adopt_tuning(self) -> None:
         """`tune` and `block` on any node act on all."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import orjson
 
@@ -15,7 +15,7 @@ from crawld.store.postgres.schema import NOW
 
 @dataclass(frozen=True, slots=True)
 class Orders:
-    held: Literal["paused", "stopped"] | None = None
+    held: str | None = None  # "paused" or "stopped"
     reason: str = ""
     owed_after: int | None = None  # a run is owed until one has a higher number
     cancelled: int = 0  # the last run that was to be cancelled
@@ -99,7 +99,10 @@ class OrderBook:
         )
         return Standing(_parse(orders), run and runs.parse(run), list(map(Attendee._make, nodes)))
 
-    def leave(self, name: str) -> None:
-        if self._db.is_open:
-            self._db.value("DELETE FROM crawld.attendance WHERE name = :name", name=name)
+    def leave(self, job: str, name: str) -> None:
+        if self._db.is_open:  # else its row expires by itself
+            sql = "DELETE FROM crawld.attendance WHERE job = :job AND name = :name"
+            self._db.value(sql, job=job, name=name)
+
+    def close(self) -> None:
         self._db.close()

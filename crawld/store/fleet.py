@@ -1,0 +1,38 @@
+"""Finds a fleet job's database. psycopg is imported only once there is one."""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from crawld.exceptions import ConfigError
+
+if TYPE_CHECKING:
+    from crawld.config import DaemonSettings, Job
+    from crawld.config.settings import Fleet
+    from crawld.store.postgres.address import Address
+
+
+def address_of(name: str, fleet: Fleet) -> Address:
+    """For a job that has `fleet = true`."""
+    if fleet.database is None:
+        raise ConfigError(
+            f'{name}: fleet = true needs [fleet] database = "postgresql://..." in crawld.toml'
+        )
+    if find_spec("psycopg") is None:
+        raise ConfigError(f"{name}: fleet = true needs an extra: pip install 'crawld[fleet]'")
+    from crawld.store.postgres.address import Address
+
+    return Address(fleet.database.reveal(), fleet.lease)
+
+
+def address_for(job: Job, settings: DaemonSettings) -> Address | None:
+    """None for a local job. Raises ConfigError for one that a fleet cannot crawl."""
+    if not job.fleet:
+        return None
+    if any(output.format == "warc" for output in job.outputs):
+        raise ConfigError(
+            f'{job.name}: format = "warc" cannot be used with fleet = true, since responses are '
+            "not kept in the fleet's database"
+        )
+    return address_of(job.name, settings.fleet)
