@@ -2,18 +2,16 @@
 
 import inspect
 from collections.abc import Callable
-from types import CoroutineType
 from typing import Any
 
-from twisted.internet.defer import Deferred
 
-# For isinstance, which is several times faster than inspect.isawaitable on the hot path.
-PENDING = (CoroutineType, Deferred)
+def is_pending(result: Any) -> bool:
+    return hasattr(type(result), "__await__")
 
 
 async def settle(result: Any) -> Any:
     """What a hook returned, awaited if need be."""
-    return await result if isinstance(result, PENDING) else result
+    return await result if is_pending(result) else result
 
 
 def accepted_names(function: Callable[..., Any]) -> frozenset[str] | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from twisted.internet.defer import Deferred, DeferredList
 
-from crawld.calls import PENDING, accepted_names, settle
+from crawld.calls import accepted_names, is_pending, settle
 
 engine_started = "engine_started"
 engine_stopped = "engine_stopped"
@@ -64,13 +64,14 @@ class SignalManager:
         """Calls each handler. An asynchronous one goes on in the background."""
         if signal not in self._handlers:
             return
+        arguments["signal"], arguments["sender"] = signal, self._sender
         for handler, names in self._handlers[signal].items():
             try:
-                result = self._call(handler, names, signal, arguments)
+                result = self._call(handler, names, arguments)
             except Exception:
                 self._report(handler, signal)
                 continue
-            if isinstance(result, PENDING):
+            if result is not None and is_pending(result):
                 running = Deferred.fromCoroutine(self._finish(result, handler, signal))
                 self._unfinished.add(running)
                 running.addBoth(lambda _, done: self._unfinished.discard(done), running)
@@ -82,9 +83,10 @@ class SignalManager:
     ) -> list[Exception]:
         """Awaits each handler in turn, and returns the `expected` exceptions that they raised."""
         raised = []
+        arguments["signal"], arguments["sender"] = signal, self._sender
         for handler, names in self._handlers.get(signal, {}).items():
             try:
-                await settle(self._call(handler, names, signal, arguments))
+                await settle(self._call(handler, names, arguments))
             except expected as objection:
                 raised.append(objection)
             except Exception:
@@ -100,17 +102,11 @@ class SignalManager:
         """Waits for the asynchronous handlers, and cancels those that take too long."""
         await DeferredList([one.addTimeout(timeout, reactor) for one in list(self._unfinished)])
 
-    def _call(
-        self,
-        handler: Handler,
-        names: frozenset[str] | None,
-        signal: Hashable,
-        arguments: dict[str, Any],
-    ) -> Any:
-        offered = {"signal": signal, "sender": self._sender, **arguments}
-        if names is not None:
-            offered = {name: offered[name] for name in names if name in offered}
-        return handler(**offered)
+    @staticmethod
+    def _call(handler: Handler, names: frozenset[str] | None, arguments: dict[str, Any]) -> Any:
+        if names is None:
+            return handler(**arguments)
+        return handler(**{name: arguments[name] for name in names if name in arguments})
 
     async def _finish(self, result: Any, handler: Handler, signal: Hashable) -> None:
         try:

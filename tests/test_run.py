@@ -130,8 +130,8 @@ def test_a_page_that_kills_the_process_is_set_aside_and_no_other_is(project, ser
     project.job(
         f'start = "{site.url}/"\nspider = "spiders:Fragile"\n[http]\ndelay = 0\nper_host = 16'
     )
-    runs = [project.run() for _ in range(7)]
-    assert [run.code for run in runs] == [-signal.SIGABRT] * 6 + [0]
+    runs = [project.run() for _ in range(8)]
+    assert [run.code for run in runs] == [-signal.SIGABRT] * 7 + [0]
     assert runs[-1].values("title") == sorted(set(titles(200)) - {"第100页", "第101页"})
     assert f"{site.url}/100: set aside: the process died 3 times" in runs[-1].output
 

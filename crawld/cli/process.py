@@ -15,4 +15,4 @@ def prepare_process() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
     # A page allocates thousands of short-lived objects; at the default of 700 the collector
     # would run several times for each.
-    gc.set_threshold(20_000, 10, 10)
+    gc.set_threshold(50_000, 10, 10)

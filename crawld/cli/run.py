@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from crawld.cli.options import config_option, state_option
+from crawld.cli.process import prepare_process
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler
@@ -39,7 +41,8 @@ def run(
     Example:
       crawld run etc/books.toml -o books.csv
     """
-    from crawld.cli.process import prepare_process
+    prepare_process()  # first, as it speeds up the imports
+
     from crawld.cli.progress import Progress
     from crawld.cli.summary import summarize
     from crawld.clock import steady_reactor
@@ -48,7 +51,6 @@ def run(
     from crawld.engine.runtime import Runtime
     from crawld.outputs import for_file
 
-    prepare_process()
     config_dir = paths.config_dir(config)
     job = load_job(job_file, load_settings(config_dir).defaults)
     if output:
@@ -84,6 +86,7 @@ def _crawl(crawler: Crawler) -> Run:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, interrupt)
     reactor.callWhenRunning(begin)
+    gc.freeze()  # what exists by now lasts as long as the process, so need never be searched
     reactor.run(installSignalHandlers=False)
     if isinstance(result := results[0], Failure):
         raise result.value  # type: ignore[misc]

@@ -1,10 +1,11 @@
 """Middleware chains and item pipelines. A hook that a component lacks costs nothing."""
 
 import inspect
-from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import CoroutineType
 from typing import Any
 
-from crawld.calls import PENDING, settle
+from crawld.calls import is_pending, settle
 from crawld.engine.pacer import Pacer
 from crawld.exceptions import CrawldError, Postpone
 from crawld.request import Request
@@ -57,36 +58,37 @@ class DownloaderChain:
         self._length = len(components)
 
     async def run(self, request: Request, transfer: Hook) -> Request | Response:
-        top = self._length
         try:
             result = await self._descend(request) or await transfer(request)
         except Postpone:
             raise
         except Exception as error:
-            result = await self._recover(request, error, top)
+            result = await self._recover(request, error, self._length)
         # A response that stands in for an exception passes every middleware that has not had one.
+        if isinstance(result, Request):
+            return result
+        response = result
+        response.request = request
         for place, hook in self._on_response:
-            if isinstance(result, Request):
-                break
-            result.request = request
             try:
-                result = hook(request, result)
-                if isinstance(result, PENDING):
-                    result = await result
-                _checked(result, hook)
+                if (answer := hook(request, response)) is response:
+                    continue
+                result = _checked(await settle(answer), hook)
             except Postpone:
                 raise
             except Exception as error:
                 result = await self._recover(request, error, place)
-        if isinstance(result, Response):
-            result.request = request
-        return result
+            if isinstance(result, Request):
+                return result
+            response = result
+            response.request = request
+        return response
 
     async def _descend(self, request: Request) -> Request | Response | None:
         for hook in self._on_request:
-            if (result := hook(request)) is not None and (
-                result := await settle(result)
-            ) is not None:
+            if (result := hook(request)) is not None and is_pending(result):
+                result = await result
+            if result is not None:
                 return _checked(result, hook)
         return None
 
@@ -109,15 +111,15 @@ class SpiderChain:
 
     async def admit(self, response: Response) -> None:
         for _, hook in self._on_input:
-            if isinstance(result := hook(response), PENDING):
+            if (result := hook(response)) is not None and is_pending(result):
                 await result
 
     async def collect(self, result: Any, outputs: list[Any]) -> None:
         """Adds what a callback or hook returned to `outputs`, which keeps it if that raises."""
-        if isinstance(result, PENDING):
+        if is_pending(result):
             result = await result
         pacer = self._pacer
-        if isinstance(result, AsyncIterable):
+        if hasattr(result, "__aiter__"):
             async for output in result:
                 outputs.append(output)
                 if pacer.spent():
@@ -139,6 +141,8 @@ class SpiderChain:
     async def filter(self, response: Response, outputs: list[Any]) -> list[Any]:
         for _, hook in self._on_output:
             result, outputs = hook(response, outputs), []
+            if type(result) is CoroutineType:
+                result = await result
             if type(result) is list:
                 outputs = result
             else:
@@ -160,6 +164,8 @@ class SpiderChain:
 
 
 def _is_many(result: Any) -> bool:
+    if hasattr(result, "__next__"):
+        return True
     is_item = isinstance(result, Mapping | str | bytes) or hasattr(result, "model_dump")
     return isinstance(result, Iterable) and not is_item
 
@@ -173,6 +179,9 @@ class Pipelines:
     async def open(self) -> None:
         for _, hook in self._on_open:
             await settle(hook())
+
+    def __bool__(self) -> bool:
+        return bool(self._on_item)
 
     async def process(self, item: Any) -> Any:
         for _, hook in self._on_item:

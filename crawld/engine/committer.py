@@ -18,7 +18,7 @@ from crawld.stats import as_data
 from crawld.store.facts import Batch, Evidence, Receipt, Run
 
 # How long a fact waits for company, while the crawl has other work.
-LINGER_SECONDS = 0.05
+LINGER_SECONDS = 0.1
 RETRY_SECONDS = 2.0
 # A batch this large is committed at once, and no page starts until it is on its way.
 MAX_FACTS = 1000
@@ -43,6 +43,7 @@ class Committer:
         self._shelves: dict[str, Shelf] = {}
         self._alarm = Alarm(context.reactor, self._ring)
         self._serving = False
+        self._lingering = False  # a commit is coming within LINGER_SECONDS
         self._due = False
         self._giving_up = False
         self._progress = Condition()
@@ -67,14 +68,16 @@ class Committer:
         self.soon(0 if urgent else LINGER_SECONDS)
 
     def add_line(self, file_name: str, line: bytes) -> None:
-        # Lines that belong to no page have no back-pressure, so a held store sheds them.
+        # Copied out of orjson's roomy buffer. Lines that belong to no page have no
+        # back-pressure, so a held store sheds them.
         if self._size < 2 * MAX_BYTES or not self.trouble:
-            self.next.lines.setdefault(file_name, []).append(line)
+            self.next.lines.setdefault(file_name, []).append(bytes(memoryview(line)))
             self._size += len(line)
             self.soon()
 
     def soon(self, seconds: float = LINGER_SECONDS) -> None:
-        if self._serving:
+        if self._serving and not (seconds >= LINGER_SECONDS and self._lingering):
+            self._lingering = seconds <= LINGER_SECONDS
             self._alarm.set(seconds)
 
     def hurry(self) -> None:
@@ -145,7 +148,7 @@ class Committer:
     async def _commit(self) -> None:
         context = self._context
         self._alarm.cancel()
-        self._due = False
+        self._due = self._lingering = False
         self._begun += 1
         facts, batch = self._cut()
         held = self._scheduler.cut()

@@ -1,9 +1,11 @@
 """The pull loop: takes requests while there is room, and notices when there is nothing left."""
 
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any, TypeVar
 
 from twisted.internet.defer import Deferred
+from twisted.python.failure import Failure
 
 from crawld import signals
 from crawld.clock import Alarm
@@ -15,7 +17,7 @@ from crawld.engine.harvest import Harvest
 from crawld.engine.politeness import Host, Limits
 from crawld.engine.scheduler import Scheduler
 from crawld.engine.starts import StartFeeder
-from crawld.engine.steps import Abandoned, Steps
+from crawld.engine.steps import Abandoned, Steps, Task
 from crawld.engine.transfers import Transfers
 from crawld.engine.visits import Visit, Visits
 from crawld.engine.waiting import Condition
@@ -51,7 +53,6 @@ class Dispatcher:
         self.brakes: list[Callable[[], bool]] = []  # while one is true, no page starts
         self.changes = Condition()  # notified after each turn
         self.crash: Exception | None = None  # what broke the engine or its store
-        self._tasks: dict[Fact, Deferred[Any]] = {}
         self._alarm = Alarm(context.reactor, self.wake)
         self._pulling = False
         self._woken = False
@@ -69,33 +70,21 @@ class Dispatcher:
             self.spawn(self._turn())
 
     def spawn(self, work: Coroutine[Any, Any, None], fact: Fact | None = None) -> None:
-        """Runs the engine's own work, whose errors end the crawl."""
+        """Runs work whose errors end the crawl. If it has a fact, `abandon` ends it."""
+        running = self.run_task(work, fact) if fact else Deferred.fromCoroutine(work)
+        running.addErrback(self._broke)
 
-        async def guarded() -> None:
-            try:
-                await (work if fact is None else self.run_task(work, fact))
-            except Abandoned:
-                pass
-            except CloseSpider as close:
-                self._close(close.reason)
-            except Exception as error:
-                self.crash = self.crash or error
-                self.changes.notify()
+    def run_task(self, work: Coroutine[Any, Any, Result], fact: Fact) -> Deferred[Result]:
+        result: Deferred[Result] = Deferred(lambda _: task.cancel())
+        task = Task(self.steps, work, fact, result.callback)
+        return result
 
-        Deferred.fromCoroutine(guarded())
-
-    async def run_task(self, work: Coroutine[Any, Any, Result], fact: Fact) -> Result:
-        """Runs work on behalf of a fact, in such a way that `abandon` can end it."""
-
-        async def driven() -> Result:
-            result: Result = await self.steps.drive(work, fact)
-            return result
-
-        task = self._tasks[fact] = Deferred.fromCoroutine(driven())
-        try:
-            return await task
-        finally:
-            del self._tasks[fact]
+    def _broke(self, failure: Failure) -> None:
+        if isinstance(error := failure.value, CloseSpider):
+            self._close(error.reason)
+        elif isinstance(error, Exception) and not isinstance(error, Abandoned):
+            self.crash = self.crash or error
+            self.changes.notify()
 
     def submit(self, fact: Fact) -> None:
         self.committer.submit(fact)
@@ -105,10 +94,10 @@ class Dispatcher:
     def abandon(self) -> None:
         """Ends all unfinished work. Its requests are still in the queue."""
         self._alarm.cancel()
-        tasks = list(self._tasks.items())
-        for fact, _ in tasks:
-            fact.abandoned = True
-        for _, task in tasks:
+        tasks = list(self.steps.tasks)
+        for task in tasks:
+            task.doom()
+        for task in tasks:
             task.cancel()
 
     @property
@@ -147,7 +136,7 @@ class Dispatcher:
                 if (time := self.scheduler.next_time) is not None:
                     self._alarm.set(max(0, time - reactor.seconds()))
                 return
-            self.spawn(self._visit(*taken))
+            self._begin(*taken)
             if pacer.spent():
                 self.wake()
                 return
@@ -161,28 +150,28 @@ class Dispatcher:
             self._pulling
             and len(committer.in_flight) < self._limits.concurrency
             and not (committer.full or committer.trouble)
-            and not any(brake() for brake in self.brakes)
+            and not (self.brakes and any(brake() for brake in self.brakes))
         )
 
-    async def _visit(self, row: Queued, host: Host) -> None:
-        context = self._context
+    def _begin(self, row: Queued, host: Host) -> None:
         visit = Visit(self.visits, row)
         self.committer.in_flight.add(visit.fact)
-        try:
-            await self.run_task(visit.run(host), visit.fact)
-        except BaseException as error:
-            self.committer.in_flight.discard(visit.fact)
-            context.stats.undo(visit.fact.ledger)
-            if not isinstance(error, Postpone):
-                raise
-            self.scheduler.put_back(row)
+        Task(self.steps, visit.run(host), visit.fact, partial(self._end, visit, row))
+
+    def _end(self, visit: Visit, row: Queued, failure: Failure | None) -> None:
+        context, fact = self._context, visit.fact
+        if failure is None:
+            self.submit(fact)
         else:
-            self.submit(visit.fact)
-        finally:
-            response = visit.fact.response
-            context.signals.send(signals.page_finished, request=visit.request, response=response)
-            self.committer.state.left()
-            self.wake()
+            self.committer.in_flight.discard(fact)
+            context.stats.undo(fact.ledger)
+            if isinstance(failure.value, Postpone):
+                self.scheduler.put_back(row)
+            else:
+                self._broke(failure)
+        context.signals.send(signals.page_finished, request=visit.request, response=fact.response)
+        self.committer.state.left()
+        self.wake()
 
     async def _load(self) -> None:
         context, scheduler = self._context, self.scheduler

@@ -15,6 +15,7 @@ from crawld.urls import host_of
 
 # For each of two generations. A URL takes about 100 bytes besides its text.
 _CACHE_BYTES = 12 * 2**20
+_DISMISSED_URLS = 2000
 _PRIORITY_LIMIT = 2**31 - 1
 
 
@@ -24,21 +25,35 @@ class Dupefilter:
         self._recent: set[str] = set()
         self._older: set[str] = set()
         self._recent_bytes = 0
+        self._dismissed: set[str] = set()
 
     def unseen(self, urls: Iterable[str]) -> list[str]:
         """Those that are not known to have been offered in this run."""
         listed = list(urls)
         if self._context.signals.has_handlers(signals.request_dropped):
             return listed
-        recent, older = self._recent, self._older
+        recent, older, dismissed = self._recent, self._older, self._dismissed
         unseen = [url for url in listed if url not in recent and url not in older]
         if repeats := len(listed) - len(unseen):
             self._context.stats.inc_value("dupefilter/filtered", repeats)
-        return unseen
+        wanted = [url for url in unseen if url not in dismissed]
+        if unwanted := len(unseen) - len(wanted):
+            self._context.stats.inc_value("offsite/filtered", unwanted)
+        return wanted
+
+    def dismiss(self, url: str) -> None:
+        if len(self._dismissed) >= _DISMISSED_URLS:
+            self._dismissed.clear()
+        self._dismissed.add(url)
+
+    def reconsider(self) -> None:
+        self._dismissed.clear()
 
     def candidate(self, request: Request) -> Candidate | None:
         """None for a request that is known to be a repeat."""
-        if not _insists(request) and _is_its_url(request) and not self.unseen((request.url,)):
+        is_known = request.url in self._recent or request.url in self._older
+        has_shortcut = is_known and _is_its_url(request) and not _insists(request)
+        if has_shortcut and not self.unseen((request.url,)):
             return None
         return self.describe(request, unfiltered=request.dont_filter)
 
@@ -51,7 +66,7 @@ class Dupefilter:
             host_of(request.url),
             name,
             pack(request, self._context.spider),
-            priority=max(-_PRIORITY_LIMIT, min(int(request.priority), _PRIORITY_LIMIT)),
+            priority=request.priority and _within_limits(request.priority),
             due=request.not_before,
             fields_hash=kind.fields_hash,
             leads=kind.leads,
@@ -72,14 +87,21 @@ class Dupefilter:
 
     def _revisit(self, request: Request, kind: PageKind) -> Revisit:
         job = self._context.job
-        choices = (request.revisit, "always" if request.is_start else kind.revisit, job.revisit)
-        revisit: Revisit = next(choice for choice in choices if choice is not None)
+        revisit: Revisit | None = request.revisit
+        if revisit is None:
+            revisit = "always" if request.is_start else kind.revisit
+        if revisit is None:
+            revisit = job.revisit
         return "always" if revisit == "auto" and job.emit == "changes" else revisit
 
     def _stale_before(self, revisit: Revisit) -> float:
         if isinstance(revisit, str):
             return inf if revisit == "always" else 0
         return wall_time(self._context.reactor) - revisit
+
+
+def _within_limits(priority: float) -> int:
+    return max(-_PRIORITY_LIMIT, min(int(priority), _PRIORITY_LIMIT))
 
 
 def _insists(request: Request) -> bool:

@@ -180,6 +180,7 @@ class Engine:
     def crawl(self, request: Request, spider: object = None) -> None:
         """Adds a request to the queue."""
         fact = Fact()
+        self._dispatcher.dupefilter.reconsider()
         self._dispatcher.harvest.add_request(request, fact)
         self._dispatcher.submit(fact)
         self._dispatcher.wake()
@@ -187,12 +188,17 @@ class Engine:
     def download(self, request: Request) -> Deferred[Response]:
         """Fetches a request now: past the queue and dupefilter, but politely."""
         errand = self._dispatcher.transfers.run_errand(request)
-        return Deferred.fromCoroutine(self._dispatcher.run_task(errand, Fact()))
+        return self._dispatcher.run_task(errand, Fact())
 
     def unseen(self, urls: Iterable[str]) -> list[str]:
         """Drops and counts known repeats, which is cheaper than making requests of them."""
         page = self._dispatcher.steps.current
         return list(urls) if page and page.keeps_links else self._dispatcher.dupefilter.unseen(urls)
+
+    def dismiss(self, url: str) -> None:
+        """Says that no link to this URL is wanted, so that `unseen` may drop it from now on."""
+        if self._dispatcher.feeder.done:  # until then, the sources may yet widen the scope
+            self._dispatcher.dupefilter.dismiss(url)
 
     def host(self, name: str) -> Host:
         return self._context.runtime.politeness.host(name)

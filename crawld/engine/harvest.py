@@ -24,7 +24,7 @@ from crawld.urls import is_web
 
 MAX_PAGE_BYTES = 256 * 2**20
 _REQUEST_OVERHEAD = 600
-_OURS = ("_url", "_kind", "_job", "_run", "_fetched", "_change")
+_OURS = frozenset(("_url", "_kind", "_job", "_run", "_fetched", "_change"))
 
 
 class Harvest:
@@ -56,10 +56,12 @@ class Harvest:
 
     async def _add_item(self, item: Any, fact: Fact) -> None:
         context = self._context
-        _fields_of(item)
+        fields = _fields_of(item)
         about = {"item": item, "response": fact.response, "spider": context.spider}
         try:
-            self._store(await self.pipelines.process(item), fact)
+            if self.pipelines:
+                fields = _fields_of(item := await self.pipelines.process(item))
+            self._store(item, fields, fact)
         except DropItem as drop:
             context.log.debug("Dropped an item: %s", drop)
             context.signals.send(signals.item_dropped, exception=drop, **about)
@@ -71,9 +73,8 @@ class Harvest:
             log_error(context, error, f"An item from {source} was not stored")
             context.signals.send(signals.item_error, failure=as_failure(error), **about)
 
-    def _store(self, item: Any, fact: Fact) -> None:
+    def _store(self, item: Any, fields: dict[str, Any], fact: Fact) -> None:
         context = self._context
-        fields = _fields_of(item)
         result = fact.result
         ours = {
             "_url": result and result.url,
@@ -82,13 +83,14 @@ class Harvest:
             "_run": context.run.number,
             "_fetched": iso_time(wall_time(context.reactor)),
         }
-        stored = Item(_dump(record := fields | ours))
+        # Copied, because orjson leaves each result in a buffer of several kilobytes.
+        stored = Item(bytes(memoryview(_dump(record := fields | ours))))
         fact.size += len(stored.line)
         if fact.size > MAX_PAGE_BYTES:
             raise CrawldError(f"one page gave more than {MAX_PAGE_BYTES:,} bytes of items")
         if context.job.emit == "changes":
             self._identify(stored, fields, fact)
-        fact.items.append((record if isinstance(item, Mapping) else item, stored))
+        fact.items.append((record if isinstance(item, dict | Mapping) else item, stored))
         if result:
             result.items.append(stored)
             for name, value in fields.items():
@@ -110,6 +112,8 @@ class Harvest:
 
 
 def _fields_of(item: Any) -> dict[str, Any]:
+    if type(item) is dict and _OURS.isdisjoint(item):
+        return item
     if isinstance(item, Mapping):
         fields = item
     elif dataclasses.is_dataclass(item) and not isinstance(item, type):

@@ -97,6 +97,7 @@ class Lifecycle:
         crashes: dict[str, int] = self._context.run.notes.setdefault("crashes", {})
         if fingerprint:
             crashes[fingerprint] = crashes.pop(fingerprint, 0) + 1
+            self._dispatcher.visits.suspect = fingerprint
         for suspect in list(crashes)[:-100]:
             del crashes[suspect]
         for suspect, count in crashes.items():

@@ -1,5 +1,6 @@
 """Requests as the JSON that waits in the queue."""
 
+from operator import attrgetter
 from typing import Any
 
 import orjson
@@ -25,14 +26,15 @@ _DEFAULTS = {
     "changed_at": None,
     "is_start": False,
 }
+_values = attrgetter(*_DEFAULTS)
 # Otherwise these would go in as objects and come back as text, with nothing said.
 _STRICT = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_DATACLASS
 
 
 def pack(request: Request, spider: Spider) -> str:
     data: dict[str, Any] = {"url": request.url}
-    for name, default in _DEFAULTS.items():
-        if (value := getattr(request, name)) != default:
+    for (name, default), value in zip(_DEFAULTS.items(), _values(request), strict=True):
+        if value != default:
             data[name] = value
     if request.callback:
         data["callback"] = _name_of(request.callback, spider)

@@ -1,17 +1,18 @@
 """Knows which page's code is running, so that its stats, and any crash, are put down to it."""
 
 import os
-import types
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from contextvars import copy_context
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
+
+from twisted.internet.defer import Deferred
+from twisted.python.failure import Failure
 
 from crawld.engine.fact import Fact
 from crawld.exceptions import StoreUnavailable
 from crawld.stats import Stats
-
-Result = TypeVar("Result")
 
 # Crashes inside one page's code, in one run, after which it is set aside.
 MAX_CRASHES = 3
@@ -24,57 +25,40 @@ class Abandoned(Exception):
 
 
 class Steps:
+    """The mark is a file that is there while a run is open. Found at the start, it shows a crash,
+    and only then is each page's name written to it: that would cost a tenth of the speed."""
+
     def __init__(self, stats: Stats) -> None:
         self._stats = stats
+        self._path: Path | None = None
         self._mark: int | None = None
         self.current: Fact | None = None
+        self.tasks: set[Task] = set()
 
     def open(self, job_directory: Path) -> str:
-        """The fingerprint of the page that was running when the last process died, if any."""
+        """The fingerprint of the page that was running when the last process died, if known."""
+        path = job_directory / ".page"
         try:
-            self._mark = os.open(job_directory / ".page", os.O_RDWR | os.O_CREAT, 0o666)
+            if path.exists():
+                self._mark = os.open(path, os.O_RDWR)
+            else:
+                path.touch()
         except OSError as error:
             raise StoreUnavailable(f"cannot write {error.filename}: {error.strerror}") from error
-        mark = os.pread(self._mark, len(_NOBODY), 0)
-        self._enter(None)
+        self._path = path
+        mark = b"" if self._mark is None else os.pread(self._mark, len(_NOBODY), 0)
+        self.enter(None)
         return mark[len(_PREFIX) :].decode("latin-1").strip() if mark.startswith(_PREFIX) else ""
 
     def close(self) -> None:
         if self._mark is not None:
             os.close(self._mark)
             self._mark = None
+        if self._path:
+            with suppress(OSError):
+                self._path.unlink()
 
-    @types.coroutine
-    def drive(
-        self, coroutine: Coroutine[Any, Any, Result], fact: Fact
-    ) -> Generator[Any, Any, Result]:
-        """Awaits a coroutine, with `fact` current during each of its steps and only then."""
-        resume: Callable[[Any], Any] = coroutine.send
-        value: Any = None
-        while True:
-            outer = self.current
-            self._enter(fact)
-            try:
-                if fact.abandoned:
-                    # Not by an exception, which its own handlers would take for a failed page.
-                    with suppress(Exception):
-                        coroutine.close()
-                    raise Abandoned
-                awaited = resume(value)
-            except StopIteration as end:
-                result: Result = end.value
-                return result
-            finally:
-                self._enter(outer)
-            try:
-                resume, value = coroutine.send, (yield awaited)
-            except GeneratorExit:
-                coroutine.close()
-                raise
-            except BaseException as error:
-                resume, value = coroutine.throw, error
-
-    def _enter(self, fact: Fact | None) -> None:
+    def enter(self, fact: Fact | None) -> None:
         row = fact and fact.row
         self.current = fact
         self._stats.ledger = fact.ledger if fact and row else None
@@ -82,3 +66,60 @@ class Steps:
             # Never synced: it has to outlive the process, not the machine.
             with suppress(OSError):
                 os.pwrite(self._mark, _PREFIX + row.fingerprint.encode() if row else _NOBODY, 0)
+
+
+class Task:
+    """Runs a coroutine, with `fact` current during each of its steps and only then.
+
+    `done` is called with what it returned, or with the Failure that it raised.
+    """
+
+    __slots__ = ("_awaited", "_context", "_coroutine", "_done", "_fact", "_steps")
+
+    def __init__(
+        self, steps: Steps, work: Coroutine[Any, Any, Any], fact: Fact, done: Callable[[Any], Any]
+    ) -> None:
+        self._steps, self._coroutine, self._fact, self._done = steps, work, fact, done
+        self._context = copy_context()
+        self._awaited: Deferred[Any] | None = None
+        steps.tasks.add(self)
+        self._step(None)
+
+    def doom(self) -> None:
+        """From now on it takes no step, whatever wakes it."""
+        self._fact.abandoned = True
+
+    def cancel(self) -> None:
+        if self._awaited is not None:
+            self._awaited.cancel()
+
+    def _step(self, result: Any) -> None:
+        steps, coroutine = self._steps, self._coroutine
+        outer, self._awaited = steps.current, None
+        steps.enter(self._fact)
+        try:
+            if self._fact.abandoned:
+                # Not by an exception, which its own handlers would take for a failed page.
+                with suppress(Exception):
+                    coroutine.close()
+                raise Abandoned
+            if isinstance(result, Failure):
+                awaited = self._context.run(result.throwExceptionIntoGenerator, coroutine)  # type: ignore[arg-type]
+            else:
+                awaited = self._context.run(coroutine.send, None)  # a Deferred reads its own result
+            while not isinstance(awaited, Deferred):
+                wrong = TypeError(f"only Deferreds and coroutines can be awaited, not {awaited!r}")
+                awaited = self._context.run(coroutine.throw, wrong)
+        except StopIteration as end:
+            result = end.value
+        except Exception:
+            result = Failure()  # type: ignore[no-untyped-call]
+        else:
+            self._awaited = awaited
+        finally:
+            steps.enter(outer)
+        if self._awaited is not None:
+            self._awaited.addBoth(self._step)
+        else:
+            steps.tasks.discard(self)
+            self._done(result)

@@ -1,5 +1,6 @@
 """The way of one request, from the queue to its fact."""
 
+import random
 import re
 from collections.abc import Callable
 from typing import Any
@@ -51,6 +52,7 @@ class Visits:
         self.close = close
         self.starts = StartLog(context)
         self.blocked: list[re.Pattern[str]] = []
+        self.suspect = ""  # the fingerprint of the page in hand at the last crash
         self.set_aside: dict[str, int] = {}  # fingerprint -> how often it has killed the process
 
 
@@ -94,6 +96,14 @@ class Visit:
 
     async def _visit(self, host: Host) -> None:
         request = self.request
+        if self._shared.suspect == self._row.fingerprint:
+            # The first page of a process is slow, so kills from outside would keep finding this
+            # one. It goes to the back, and comes up at a moment that nothing can be in step with.
+            self._shared.suspect = ""
+            request.not_before = self._context.reactor.seconds() + random.uniform(0.1, 1)
+            host.forgo(self._context.reactor.seconds())
+            self._follow(request)
+            return
         conditional = (
             self._circumstances is not None
             and not self._context.run.fresh
@@ -124,7 +134,8 @@ class Visit:
             raise _Unfit(f"the job no longer has the page kind {request.kind!r}")
         if isinstance(request.callback, str):
             raise _Unfit(f"the spider no longer has the method {request.callback!r}")
-        if any(pattern.search(request.url) for pattern in self._shared.blocked):
+        blocked = self._shared.blocked
+        if blocked and any(pattern.search(request.url) for pattern in blocked):
             self._context.stats.inc_value("scheduler/blocked")
             raise IgnoreRequest("blocked by the operator")
 

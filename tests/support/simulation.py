@@ -177,6 +177,7 @@ class Simulation:
         """As if the process had died: nothing more runs, and what it had written stays."""
         for crawler in self._crawlers:
             steps, store = crawler.engine._dispatcher.steps, crawler._context.store
+            steps._path = None
             steps.close()
             if hasattr(store, "_journal"):
                 store._journal.close()

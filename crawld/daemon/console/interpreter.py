@@ -12,7 +12,7 @@ from typing import Any
 from twisted.conch.manhole import ManholeInterpreter
 from twisted.internet.defer import CancelledError, Deferred
 
-from crawld.calls import PENDING
+from crawld.calls import is_pending
 from crawld.exceptions import CrawldError
 
 
@@ -49,7 +49,7 @@ class Interpreter(ManholeInterpreter):
         self._compiled = code
 
     def displayhook(self, obj: object) -> None:
-        if isinstance(obj, PENDING):
+        if is_pending(obj):
             self._shown.append(obj)
         elif obj is not None:
             self._namespace["_"] = obj
