@@ -11,6 +11,8 @@ from crawld.spider import Spider
 from crawld.urls import host_of
 
 MAX_REQUEST_BYTES = 2**20
+# Keys of `meta` by which middlewares count their tries at a page.
+TRY_COUNTERS = frozenset({"retry_times", "blocked_times", "login_times", "redirect_again"})
 
 # Stored only when they differ from these.
 _DEFAULTS = {
@@ -86,7 +88,8 @@ def for_another_run(packed: str) -> str:
     """A failed request with a clean slate, and the host by which a store can queue it."""
     data = orjson.loads(packed)
     data.pop("is_start", None)
-    data.get("meta", {}).pop("retry_times", None)
+    meta = data.get("meta", {})
+    data["meta"] = {key: value for key, value in meta.items() if key not in TRY_COUNTERS}
     return orjson.dumps(data | {"host": host_of(data["url"])}).decode()
 
 

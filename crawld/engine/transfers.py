@@ -127,13 +127,14 @@ class Transfers:
                 signals.request_reached_downloader, request=request, spider=context.spider
             )
             response = await self.downloader.fetch(request, on_send)
+            # Still holding the host, or another request could slip out before a 429 is heeded.
+            await context.runtime.pacer.turn()
         finally:
             self.active -= 1
             host.end(self._now, sent=sent)
             context.signals.send(
                 signals.request_left_downloader, request=request, spider=context.spider
             )
-        await context.runtime.pacer.turn()
         return response
 
     def _received(self, result: Request | Response) -> Request | Response:

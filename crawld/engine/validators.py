@@ -7,15 +7,20 @@ import zlib
 import orjson
 
 from crawld.engine.context import Context
+from crawld.engine.packing import TRY_COUNTERS
 from crawld.request import Request
 from crawld.response import Response
 from crawld.spider import PageKind
 
 _CONDITIONS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
 # These differ from one try to the next without changing what the page gives.
-_INCIDENTAL = frozenset(
-    ("depth", "referrer", "retry_times", "redirect_urls", "redirect_times", "download_latency")
-)
+_INCIDENTAL = TRY_COUNTERS | {
+    "depth",
+    "referrer",
+    "redirect_urls",
+    "redirect_reasons",
+    "download_latency",
+}
 
 
 def circumstances(request: Request, kind: PageKind, context: Context) -> str | None:

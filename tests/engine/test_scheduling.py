@@ -178,3 +178,11 @@ def test_a_host_that_has_had_its_pages_waits_for_the_next_run(sim):
     assert sim.titles(first) == ["home", "leaf", "leaf", "leaf", "leaf", "small"]
     second = sim.crawl(job)
     assert (second.reason, sim.titles(second).count("leaf")) == ("finished", 2)
+
+
+def test_no_request_slips_out_between_a_429_and_its_rest(sim):
+    answers = iter([Reply("", 429, {"Retry-After": "30"})])
+    sim.pages = fan(3) | {"/p0": lambda _: next(answers, page("leaf"))}
+    sim.crawl("[http]\ndelay = 0\nper_host = 1")
+    assert sim.fetches[2].path == "/p0"
+    assert gaps(sim.fetches)[2] >= 30
