@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 Name: TypeAlias = str | bytes
@@ -13,7 +14,14 @@ def _bytes(value: object) -> bytes:
     return value if isinstance(value, bytes) else str(value).encode()
 
 
+@lru_cache(maxsize=1024)
+def _key(name: Name) -> bytes:
+    return _bytes(name).title()
+
+
 def _values(value: object) -> list[bytes]:
+    if type(value) is bytes:
+        return [value]
     if value is None:
         return []
     return [_bytes(one) for one in value] if isinstance(value, list | tuple) else [_bytes(value)]
@@ -29,11 +37,31 @@ class Headers:
         if source:
             pairs = source.items() if isinstance(source, Headers | Mapping) else source
             for name, value in pairs:
-                self._lists.setdefault(_bytes(name).title(), []).extend(_values(value))
+                self._lists.setdefault(_key(name), []).extend(_values(value))
+
+    @classmethod
+    def from_lines(cls, lines: Iterable[bytes]) -> Headers:
+        """From lines such as b"Name: value"."""
+        headers = cls()
+        lists = headers._lists
+        for line in lines:
+            name, _, value = line.partition(b":")
+            if (key := name.strip().title()) in lists:
+                lists[key].append(value.strip())
+            else:
+                lists[key] = [value.strip()]
+        return headers
+
+    def wire_size(self) -> int:
+        size = 0
+        for name, values in self._lists.items():
+            for value in values:
+                size += len(name) + len(value) + 4
+        return size
 
     def get(self, name: Name, default: Any = None) -> Any:
         """The last value of a name."""
-        values = self._lists.get(_bytes(name).title())
+        values = self._lists.get(_key(name))
         return values[-1] if values else default
 
     def text(self, name: Name, default: str = "") -> str:
@@ -41,20 +69,21 @@ class Headers:
         return default if value is None else value.decode(errors="replace")
 
     def getlist(self, name: Name) -> list[bytes]:
-        return self._lists.get(_bytes(name).title(), [])
+        return self._lists.get(_key(name), [])
 
     def appendlist(self, name: Name, value: object) -> None:
-        self._lists.setdefault(_bytes(name).title(), []).append(_bytes(value))
+        self._lists.setdefault(_key(name), []).append(_bytes(value))
 
     def setdefault(self, name: Name, value: object) -> None:
-        if name not in self:
-            self[name] = value
+        self._lists.setdefault(_key(name), _values(value))
 
     def update(self, source: HeaderSource) -> None:
-        self._lists.update(Headers(source)._lists)
+        other = source if isinstance(source, Headers) else Headers(source)
+        for key, values in other._lists.items():
+            self._lists[key] = values[:]
 
     def pop(self, name: Name, default: Any = None) -> Any:
-        return self._lists.pop(_bytes(name).title(), default)
+        return self._lists.pop(_key(name), default)
 
     def items(self) -> Iterable[tuple[bytes, list[bytes]]]:
         return self._lists.items()
@@ -71,13 +100,13 @@ class Headers:
         return values[-1]
 
     def __setitem__(self, name: Name, value: object) -> None:
-        self._lists[_bytes(name).title()] = _values(value)
+        self._lists[_key(name)] = _values(value)
 
     def __delitem__(self, name: Name) -> None:
-        del self._lists[_bytes(name).title()]
+        del self._lists[_key(name)]
 
     def __contains__(self, name: Name) -> bool:
-        return _bytes(name).title() in self._lists
+        return _key(name) in self._lists
 
     def __iter__(self) -> Iterator[bytes]:
         return iter(self._lists)

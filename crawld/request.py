@@ -107,11 +107,11 @@ class Request:
     def fingerprint(self) -> str:
         """40 hex digits, equal to Scrapy's fingerprint of the same request."""
         if self._fingerprint is None:
-            url = self.url if _ALREADY_CANONICAL.fullmatch(self.url) else canonicalize_url(self.url)
-            text = (
-                f'{{"body": "{self.body.hex()}", "headers": {{}}, '
-                f'"method": {json.dumps(self.method)}, "url": {json.dumps(url)}}}'
-            )
+            if self.method == "GET" and not self.body and _ALREADY_CANONICAL.fullmatch(self.url):
+                text = f'{{"body": "", "headers": {{}}, "method": "GET", "url": "{self.url}"}}'
+            else:
+                data = {"body": self.body.hex(), "headers": {}, "method": self.method}
+                text = json.dumps(data | {"url": canonicalize_url(self.url)})
             self._fingerprint = hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()
         return self._fingerprint
 

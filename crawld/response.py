@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from typing import Any
 
 from w3lib.encoding import html_to_unicode
 
 from crawld.headers import Headers, HeaderSource
+from crawld.lazy import lazy
 from crawld.request import Callback, Request
 from crawld.selector import Document, Selector, SelectorList, parse_document, parse_json
 from crawld.selector.html import HtmlDocument
@@ -54,7 +55,7 @@ class Response:
     def cb_kwargs(self) -> dict[str, Any]:
         return self.request.cb_kwargs
 
-    @cached_property
+    @lazy
     def _decoded(self) -> tuple[str, str]:
         forced = self._forced_encoding
         content_type = f"charset={forced}" if forced else self.headers.text("Content-Type")
@@ -72,12 +73,12 @@ class Response:
         """The body as JSON. Raises ValueError if it is not."""
         return parse_json(self.text)
 
-    @cached_property
+    @lazy
     def media_type(self) -> str:
         """Content-Type, in lower case and without its parameters."""
         return self.headers.text("Content-Type").partition(";")[0].strip().lower()
 
-    @cached_property
+    @lazy
     def is_html(self) -> bool:
         """By its Content-Type; without one, by how it starts."""
         if self.media_type in _UNKNOWN_TYPES:
@@ -91,12 +92,15 @@ class Response:
             return False
         return self.media_type.endswith("xml") or b"<?xml" in self.body[:16]
 
-    @cached_property
+    @lazy
     def document(self) -> Document:
         """The parsed body. Raises ValueError if it is nested past the limit."""
-        return parse_document(self.text.encode(), "xml" if self.is_xml else "html")
+        encoding, text = self._decoded
+        is_intact = encoding == "utf-8" and "\ufffd" not in text
+        utf8 = self.body.removeprefix(BOM_UTF8) if is_intact else text.encode()
+        return parse_document(utf8, "xml" if self.is_xml else "html")
 
-    @cached_property
+    @lazy
     def selector(self) -> Selector:
         return Selector.of(self.document.root, self.document)
 
@@ -109,7 +113,7 @@ class Response:
     def jmespath(self, query: str) -> SelectorList:
         return Selector.of(self.text).jmespath(query)
 
-    @cached_property
+    @lazy
     def base_url(self) -> str:
         """What the page's links are relative to: its <base href>, else its own URL."""
         if self.is_html and isinstance(document := self.document, HtmlDocument):
@@ -160,9 +164,16 @@ class Response:
 
     def replace(self, **changes: Any) -> Response:
         """A copy, with these constructor arguments changed."""
-        names = ("url", "status", "headers", "body", "request", "ip_address", "protocol")
-        same = {name: getattr(self, name) for name in names}
-        same["encoding"] = self._forced_encoding
+        same: dict[str, Any] = {
+            "url": self.url,
+            "status": self.status,
+            "headers": self.headers,
+            "body": self.body,
+            "request": self.request,
+            "encoding": self._forced_encoding,
+            "ip_address": self.ip_address,
+            "protocol": self.protocol,
+        }
         return type(self)(**same | changes)
 
     def __repr__(self) -> str:

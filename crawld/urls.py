@@ -1,17 +1,29 @@
 """URLs, parsed and resolved as a browser does."""
 
 import re
+from functools import lru_cache
 from urllib.parse import quote
 
 import ada_url
 
 _AUTHORITY = re.compile(r"(https?)://(?:[^/@]*@)?(\[[^\]]*\]|[^/:]*)(:\d+)?")
+# Most URLs, which the parser would take several times longer to give back unchanged.
+_NORMAL = re.compile(
+    r"""https?://
+    (?: (?:(?!xn--)[a-z0-9-]+\.)* (?!xn--)[a-z][a-z0-9-]* | (?:(?:1\d\d|[1-9]?\d)\.){3}[1-9]\d? )
+    (?: :(?!80/|443/)(?:[1-5]\d{4}|[1-9]\d{0,3}) )?
+    (?: /(?!\.|%2[eE])[\w.~%,=+-]* )+
+    (?: \?[\w.~%,=+&/-]* )?""",
+    re.ASCII | re.VERBOSE,
+)
 _QUERY = re.compile(r"([^?#]*\?)([^#]*)(.*)", re.DOTALL)
 _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
 
 
 def normalize(url: str) -> str:
     """An absolute URL as it goes on the wire. Raises ValueError, showing the fix if it can."""
+    if _NORMAL.fullmatch(url):
+        return url
     try:
         return ada_url.normalize_url(url)
     except ValueError:
@@ -48,11 +60,15 @@ def is_web(url: str) -> bool:
 
 def host_of(url: str) -> str:
     """The host name of a normalized web URL, without its port; empty for other URLs."""
-    match = _AUTHORITY.match(url)
-    return match[2] if match else ""
+    return _host_and_origin(url)[0]
 
 
 def origin_of(url: str) -> str:
     """Scheme, host and port of a normalized web URL; empty for other URLs."""
+    return _host_and_origin(url)[1]
+
+
+@lru_cache(maxsize=512)  # each middleware asks again about the pages in flight
+def _host_and_origin(url: str) -> tuple[str, str]:
     match = _AUTHORITY.match(url)
-    return f"{match[1]}://{match[2]}{match[3] or ''}" if match else ""
+    return (match[2], f"{match[1]}://{match[2]}{match[3] or ''}") if match else ("", "")

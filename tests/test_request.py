@@ -2,11 +2,12 @@ import hashlib
 import json
 import logging
 
-from hypothesis import given
+import ada_url
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from w3lib.url import canonicalize_url
 
-from crawld import Request
+from crawld import Request, urls
 from crawld.signals import SignalManager
 from crawld.stats import Stats, as_data
 
@@ -50,3 +51,19 @@ def test_stats_keep_extremes_and_store_whatever_they_are_given():
     stats.set_value("huge", 2**70)
     expected = {"most": 9, "least": 1, "sum": 113, "set": ["a"], "huge": str(2**70)}
     assert as_data(stats.get_stats()) == expected
+
+
+@given(
+    st.builds(
+        "{}://{}{}/{}".format,
+        st.sampled_from(["http", "https"]),
+        st.text("ax0.1-", min_size=1, max_size=9)
+        | st.sampled_from(["xn--a.b", "a.xn--", "127.0.0.1", "1.2.3.04", "1.2.3", "a.0x1", "A.b"]),
+        st.sampled_from(["", ":", ":0", ":80", ":443", ":080", ":8080", ":59999", ":65536"]),
+        st.text("a./%2eE?=&~,+_-\\^'", max_size=8),
+    )
+)
+@settings(max_examples=2000)
+def test_a_url_that_skips_the_parser_would_have_come_out_of_it_unchanged(url):
+    assume(ada_url.check_url(url) or urls._NORMAL.fullmatch(url))
+    assert urls.normalize(url) == ada_url.normalize_url(url)

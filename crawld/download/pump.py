@@ -1,20 +1,20 @@
 """libcurl's multi-socket interface, driven by a reactor."""
 
-import selectors
+import select
 from collections.abc import Callable
-from typing import Any
 
 import pycurl
 
 from crawld.clock import Alarm, Reactor
 
-_READ, _WRITE = selectors.EVENT_READ, selectors.EVENT_WRITE
-_INTEREST = {pycurl.POLL_IN: _READ, pycurl.POLL_OUT: _WRITE, pycurl.POLL_INOUT: _READ | _WRITE}
-_READINESS = {
-    _READ: pycurl.CSELECT_IN,
-    _WRITE: pycurl.CSELECT_OUT,
-    _READ | _WRITE: pycurl.CSELECT_IN | pycurl.CSELECT_OUT,
+_INTEREST = {
+    pycurl.POLL_IN: select.EPOLLIN,
+    pycurl.POLL_OUT: select.EPOLLOUT,
+    pycurl.POLL_INOUT: select.EPOLLIN | select.EPOLLOUT,
 }
+# Anything else is an error or a hang-up, which libcurl finds by trying both ways.
+_READINESS = {select.EPOLLIN: pycurl.CSELECT_IN, select.EPOLLOUT: pycurl.CSELECT_OUT}
+_BOTH = pycurl.CSELECT_IN | pycurl.CSELECT_OUT
 
 Ended = list[tuple[pycurl.Curl, int, str]]  # each with libcurl's error number (0: none) and text
 
@@ -29,7 +29,7 @@ class Pump:
     def __init__(self, reactor: Reactor, stepped: Callable[[Ended], None]) -> None:
         self._reactor = reactor
         self._stepped = stepped
-        self._selector: Any = selectors.DefaultSelector()
+        self._selector = select.epoll()
         self._fileno: int = self._selector.fileno()
         self._watched: set[int] = set()
         self._multi = pycurl.CurlMulti()
@@ -69,7 +69,10 @@ class Pump:
             self._selector.modify(fd, events)
         else:
             self._watched.remove(fd)
-            self._selector.unregister(fd)
+            try:  # noqa: SIM105 (suppress is slow, and this is done for each transfer)
+                self._selector.unregister(fd)
+            except OSError:
+                pass  # closed already
 
     def _on_alarm(self) -> None:
         self._multi.socket_action(pycurl.SOCKET_TIMEOUT, 0)
@@ -93,8 +96,8 @@ class Pump:
     def doRead(self) -> None:
         if self._closed:
             return
-        for key, events in self._selector.select(0):
-            self._multi.socket_action(key.fd, _READINESS[events])
+        for fd, events in self._selector.poll(0):
+            self._multi.socket_action(fd, _READINESS.get(events, _BOTH))
         self._end_step()
 
     def connectionLost(self, reason: object) -> None:

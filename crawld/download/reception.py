@@ -16,6 +16,7 @@ _DOCUMENT = re.compile(
     rb"text/|application/([\w.-]+\+|x-)?(json|ndjson|xml|xhtml|javascript)\b|(?![\w-]+/)", re.I
 )
 _STATUS_LINE = re.compile(rb"\s*(HTTP/[\d.]+)\s+(\d{3})", re.I)
+_NO_HEADERS = Headers()
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 
 
@@ -28,23 +29,28 @@ class Reception:
     """`add_line` and `add_chunk` raise DownloadError or IgnoreRequest to end the transfer."""
 
     __slots__ = (
-        "_header_size",
         "_max_size",
         "_request",
         "_size",
+        "_spare",
         "chunks",
         "has_headers",
         "headers",
+        "lines",
         "protocol",
+        "room",
         "status",
     )
 
     def __init__(self, request: Request, max_size: int) -> None:
         self._request = request
         self._max_size = max_size
-        self._header_size = self._size = self.status = 0
+        self._size = self.status = 0
+        # Bytes that may still be put in `lines` without a call, and bytes besides those.
+        self.room, self._spare = 0, MAX_HEADER_SIZE
         self.protocol = ""
-        self.headers = Headers()
+        self.lines: list[bytes] = []
+        self.headers = _NO_HEADERS
         self.has_headers = False
         self.chunks: list[bytes] = []
 
@@ -58,8 +64,8 @@ class Reception:
         return self.protocol.startswith("HTTP/1") and not framed
 
     def add_line(self, line: bytes) -> None:
-        self._header_size += len(line)
-        if self._header_size > MAX_HEADER_SIZE:
+        self.room, self._spare = 0, self._spare + self.room - len(line)
+        if self._spare < 0:
             raise headers_too_large()
         if self.has_headers:
             return  # a trailer
@@ -67,14 +73,13 @@ class Reception:
             if not (match := _STATUS_LINE.match(line)):
                 raise no_status_line()
             self.protocol, self.status = match[1].decode(), int(match[2])
-            return
-        name, colon, value = line.partition(b":")
-        if colon:
-            self.headers.appendlist(name.strip(), value.strip())
+            self.room, self._spare = self._spare, 0
+        elif b":" in line:
+            self.lines.append(line)
         elif self.status < 200:  # the end of an interim reply, such as 103 Early Hints
-            self.status, self.headers = 0, Headers()
+            self.status, self.lines = 0, []
         elif line.isspace():
-            self.has_headers = True
+            self.headers, self.has_headers = Headers.from_lines(self.lines), True
             self._judge_headers()
 
     def add_chunk(self, chunk: bytes) -> None:

@@ -1,5 +1,6 @@
 """One libcurl handle, which carries one request after another."""
 
+import os
 import socket
 import time
 from collections.abc import Callable, Mapping
@@ -82,6 +83,10 @@ class Transfer:
         hung_up = error_number == pycurl.E_RECV_ERROR and "eof" in detail.lower()
         if hung_up and reception and reception.ends_by_closing:
             error_number = 0  # many servers skip TLS's close_notify, and browsers accept it
+        if error_number == pycurl.E_COULDNT_CONNECT and (
+            errno := self.curl.getinfo(pycurl.OS_ERRNO)
+        ):
+            detail = os.strerror(errno).lower()
         if reception is None or not in_body or (error_number and not reception.is_redirect):
             return self._refusal or curl_error(
                 error_number or pycurl.E_PARTIAL_FILE,
@@ -146,6 +151,10 @@ class Transfer:
         reception = self._reception
         if reception is None:
             return None  # a proxy's answer to CONNECT
+        if reception.room > 0 and b":" in line:  # nearly every line
+            reception.room -= len(line)
+            reception.lines.append(line)
+            return None
         if not reception.status:
             self._latency = time.monotonic() - self._started
         try:

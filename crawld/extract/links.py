@@ -25,10 +25,8 @@ def every_link(response: Response) -> list[str]:
     """Where the anchors, image maps and frames of an HTML page lead."""
     if not response.is_html or not isinstance(document := response.document, HtmlDocument):
         return []
-    hrefs = []
-    for element in document.css(document.root, _LINKING):
-        attributes = element.attrs
-        hrefs.append(attributes.get("href") or attributes.get("src") or "")
+    attributes = [element.attrs for element in document.elements_matching(_LINKING)]
+    hrefs = [one.get("href") or one.get("src") or "" for one in attributes]
     return web_links(response, hrefs)
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 import re
-from functools import cached_property
 from typing import Any
 
+from crawld.lazy import lazy
 from crawld.response import Response
 from crawld.selector import Document, DocumentError, Match, parse_document, parse_json
 from crawld.selector.document import PLAIN
@@ -42,7 +42,7 @@ class Page:
     def parent(self) -> Row:
         return self
 
-    @cached_property
+    @lazy
     def place(self) -> tuple[Document, Match]:
         document = self.response.document
         document.remove_namespaces(keep_prefixed=True)  # so //entry works on an Atom feed
@@ -53,7 +53,7 @@ class Page:
         """What a field with no source starts from."""
         return self.response.text
 
-    @cached_property
+    @lazy
     def data(self) -> Any:
         response = self.response
         if not response.body:
@@ -132,7 +132,7 @@ class Value:
         holder = self._tree.holder_of(self.data) if self._tree else None
         return self.page if holder is None else Value(self.page, holder, self._tree)
 
-    @cached_property
+    @lazy
     def place(self) -> tuple[Document, Match]:
         """A string is read as HTML, for APIs that send fragments."""
         document = parse_document(self.data.encode() if isinstance(self.data, str) else b"")
@@ -147,7 +147,7 @@ class JsonTree:
         """The nearest object that an object or array is inside."""
         return self._holders.get(id(value))
 
-    @cached_property
+    @lazy
     def _holders(self) -> dict[int, Any]:
         holders = {}
         pending: list[tuple[Any, Any]] = [(self._root, None)]

@@ -30,9 +30,7 @@ class DefaultHeaders(Middleware):
         for name, value in http.headers.items():
             if not is_credential(name, value):
                 headers[name] = value.reveal()
-        self._headers = [(name, headers[name]) for name in headers]
+        self._headers = headers
 
     def process_request(self, request: Request) -> None:
-        headers = request.attempt.headers
-        for name, value in self._headers:
-            headers[name] = value
+        request.attempt.headers.update(self._headers)

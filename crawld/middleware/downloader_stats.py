@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from crawld import signals
 from crawld.exceptions import DownloadError, IgnoreRequest
-from crawld.headers import Headers
 from crawld.middleware.base import Middleware
 from crawld.request import Request
 from crawld.response import Response
@@ -22,7 +21,7 @@ class DownloaderStats(Middleware):
         crawler.signals.connect(self._count_request, signals.request_reached_downloader)
 
     def _count_request(self, request: Request) -> None:
-        headers = _size(request.headers) + _size(request.attempt.headers)
+        headers = request.headers.wire_size() + request.attempt.headers.wire_size()
         count = self.crawler.stats.inc_value
         count("downloader/request_count")
         count(f"downloader/request_method_count/{request.method}")
@@ -32,7 +31,7 @@ class DownloaderStats(Middleware):
         count = self.crawler.stats.inc_value
         count("downloader/response_count")
         count(f"downloader/response_status_count/{response.status}")
-        count("downloader/response_bytes", _size(response.headers) + len(response.body))
+        count("downloader/response_bytes", response.headers.wire_size() + len(response.body))
         return response
 
     def process_exception(self, request: Request, exception: Exception) -> None:
@@ -41,7 +40,3 @@ class DownloaderStats(Middleware):
         kind = exception.code if isinstance(exception, DownloadError) else type(exception).__name__
         self.crawler.stats.inc_value("downloader/exception_count")
         self.crawler.stats.inc_value(f"downloader/exception_type_count/{kind}")
-
-
-def _size(headers: Headers) -> int:
-    return sum([len(name) + len(value) + 4 for name, values in headers.items() for value in values])

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import quote_from_bytes
 
-from crawld.middleware.markup import may_have_meta
+from crawld.middleware.markup import has_meta
 from crawld.middleware.sites import site_of
 from crawld.response import Response
 from crawld.urls import resolve
@@ -53,21 +53,14 @@ def _refresh_target(response: Response) -> str | None:
     if header := response.headers.get(b"Refresh"):
         link = _link_in(_escaped(header))
         url = resolve(response.url, link) if link else None
-    else:
-        link = _link_in(_refresh_content(response))
+    elif has_meta(response, "http-equiv", "refresh"):
+        tags = response.css('meta[http-equiv="refresh" i]:not(noscript *)::attr(content)')
+        link = _link_in(tags.get(""))
         url = resolve(response.base_url, link, response.encoding) if link else None
+    else:
+        return None
     # A page that only reloads itself has arrived.
     return url if url and url.partition("#")[0] != response.url.partition("#")[0] else None
-
-
-def _refresh_content(response: Response) -> str:
-    if not (may_have_meta(response, b"refresh") and response.is_html):
-        return ""
-    try:
-        tags = response.css('meta[http-equiv="refresh" i]:not(noscript *)::attr(content)')
-    except ValueError:  # nested too deeply, which the spider will report
-        return ""
-    return str(tags.get(""))
 
 
 def _link_in(refresh: str) -> str | None:

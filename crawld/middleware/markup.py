@@ -1,15 +1,20 @@
-"""Cheap looks at a page's bytes, which spare nearly every page a parse."""
-
-import re
+"""Cheap looks at a page's tree, which the spider then finds already built."""
 
 from crawld.response import Response
+from crawld.selector.html import HtmlDocument
 
-_META_TAG = re.compile(rb"<[mM][eE][tT][aA]\s[^>]{0,2048}")
 
-
-def may_have_meta(response: Response, word: bytes) -> bool:
-    """Whether something like a <meta> tag holds this lower-case word."""
-    return word in b"".join(_META_TAG.findall(response.body)).lower()
+def has_meta(response: Response, attribute: str, word: str) -> bool:
+    """Whether an HTML page has a <meta> tag whose attribute holds this lower-case word."""
+    try:
+        document = response.document if response.is_html else None
+    except ValueError:
+        return False
+    if isinstance(document, HtmlDocument):
+        for tag in document.meta_tags:
+            if word in (tag.get(attribute) or "").lower():
+                return True
+    return False
 
 
 def has_match(response: Response, css: str) -> bool:

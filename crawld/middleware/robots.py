@@ -22,7 +22,7 @@ LIFETIME = 24 * 3600.0
 GIVE_UP_TIME = 600.0  # after which a file that could not be read is tried once more
 LONGEST_FETCH = 30.0
 MAX_DOWNLOAD = 8_000_000
-CACHED_ORIGINS = 1024
+CACHED_ORIGINS = 4096
 MAX_SHELVED_SIZE = 16_384  # a longer file is fetched again once the cache has forgotten it
 
 

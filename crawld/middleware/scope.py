@@ -36,6 +36,7 @@ class Scope(Middleware):
             if isinstance(output, Request) and not output.meta.get("any_host"):
                 if not (self._is_plainly_ours(output.url) or await self._is_ours(output.url)):
                     self.crawler.stats.inc_value("offsite/filtered")
+                    self.crawler.engine.dismiss(output.url)
                     continue
                 if self._is_denied(output.url) or not self._is_allowed(output.url):
                     self.crawler.stats.inc_value("scope/filtered")

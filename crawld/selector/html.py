@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
+from crawld.lazy import lazy
 from crawld.selector.css import CONTAINS_MARK, SCOPE_MARK, Branch, Query, parse
 from crawld.selector.document import Match
 from crawld.selector.nesting import refuse_deep_nesting
@@ -39,6 +39,15 @@ class HtmlDocument:
     def elements(self, tag: str) -> list[LexborNode]:
         """Every element of a name; quicker than a query."""
         return self._tree.tags(tag)
+
+    def elements_matching(self, plain_query: str) -> list[LexborNode]:
+        """An element that matches several of the query's selectors comes once for each."""
+        nodes: list[LexborNode] = _matcher.engine.find(plain_query, self.root)
+        return nodes
+
+    @lazy
+    def meta_tags(self) -> list[dict[str, str | None]]:
+        return [tag.attributes for tag in self._tree.tags("meta")]
 
     def css(self, node: Match, query: str) -> list[Match]:
         try:
@@ -86,7 +95,7 @@ class HtmlDocument:
     def remove_namespaces(self, *, keep_prefixed: bool = False) -> None:
         """Queries see none in HTML."""
 
-    @cached_property
+    @lazy
     def _mirror(self) -> Mirror:
         from crawld.selector.mirror import Mirror
 

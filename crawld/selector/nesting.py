@@ -14,8 +14,8 @@ from crawld.selector.document import DocumentError
 
 MAX_DEPTH = 5000
 
-_STRETCH = 16 * 1024
-_ONE_IN = 8
+_STRETCH = 32 * 1024
+_ONE_IN = 32
 _TAG = re.compile(rb"<(/?[a-zA-Z][a-zA-Z0-9-]*)")
 # Elements that are empty, or that their next sibling closes.
 _FLAT = frozenset(
@@ -24,7 +24,7 @@ _FLAT = frozenset(
 
 
 def refuse_deep_nesting(html: bytes) -> None:
-    if len(html) < 2 * _STRETCH:
+    if len(html) < _STRETCH or html.count(b"<") <= MAX_DEPTH:
         return
     unclosed: Counter[bytes] = Counter()
     tolerance = MAX_DEPTH
