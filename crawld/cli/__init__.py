@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from crawld.cli.completion import JobName
 from crawld.exceptions import ConfigError, CrawldError
 
 # A command's module is imported only when it runs, which keeps `crawld status` quick.
@@ -42,7 +43,11 @@ class _Commands(click.Group):
         if cmd_name not in _MODULE_OF:
             return None
         members = vars(import_module(f"crawld.cli.{_MODULE_OF[cmd_name]}")).values()
-        return next(m for m in members if isinstance(m, click.Command) and m.name == cmd_name)
+        command = next(m for m in members if isinstance(m, click.Command) and m.name == cmd_name)
+        for parameter in command.params:
+            if parameter.name == "job":
+                parameter.type = JobName()
+        return command
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
