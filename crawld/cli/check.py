@@ -14,7 +14,7 @@ from crawld.config import paths
 from crawld.exceptions import ConfigError
 
 if TYPE_CHECKING:
-    from crawld.config.settings import Defaults
+    from crawld.config.settings import DaemonSettings
 
 
 @click.command()
@@ -40,7 +40,7 @@ def check(targets: tuple[Path, ...], config: Path | None) -> None:
         click.echo(error, err=True)
 
     @cache
-    def defaults_in(directory: Path) -> Defaults | None:
+    def settings_in(directory: Path) -> DaemonSettings | None:
         try:
             settings = load_settings(directory)
         except ConfigError as error:
@@ -48,21 +48,21 @@ def check(targets: tuple[Path, ...], config: Path | None) -> None:
             return None
         if _has_settings(directory):
             click.echo(f"{directory / paths.SETTINGS_FILE}: ok")
-        return settings.defaults
+        return settings
 
     for target in targets or (config_dir,):
         # A directory with a crawld.toml of its own is checked as the daemon would read it.
         is_config = target.is_dir() and _has_settings(target)
         if target.name == paths.SETTINGS_FILE and target.exists():
-            defaults_in(paths.absolute(target.parent))
+            settings_in(paths.absolute(target.parent))
             continue
-        defaults = defaults_in(paths.absolute(target) if is_config else config_dir)
+        settings = settings_in(paths.absolute(target) if is_config else config_dir)
         files = paths.job_files(target) if target.is_dir() else [target]
         if not files and not is_config:
             report(ConfigError(f"{target}: holds no job files; `crawld new NAME URL` writes one"))
         for path in files:
             try:
-                _check_job(path, defaults)
+                _check_job(path, settings)
                 click.echo(f"{path}: ok")
             except ConfigError as error:
                 report(error)
@@ -74,7 +74,7 @@ def _has_settings(directory: Path) -> bool:
     return (directory / paths.SETTINGS_FILE).exists()
 
 
-def _check_job(path: Path, defaults: Defaults | None) -> None:
+def _check_job(path: Path, settings: DaemonSettings | None) -> None:
     from twisted.internet.task import Clock
 
     from crawld.config import load_job
@@ -83,8 +83,11 @@ def _check_job(path: Path, defaults: Defaults | None) -> None:
     from crawld.crawler import Crawler
     from crawld.engine.runtime import Runtime
     from crawld.middleware.render import PROGRAMS
+    from crawld.store.fleet import address_for
 
-    job = load_job(path, defaults)
+    job = load_job(path, settings.defaults if settings else None)
+    if settings:
+        address_for(job, settings)
     document = Document.read(path)
     check_references(job, document)
     rendered = [kind for kind, page in job.pages.items() if page.render]

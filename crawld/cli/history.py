@@ -17,7 +17,7 @@ from crawld.config.document import Document
 from crawld.config.table import listed
 from crawld.exceptions import CrawldError
 from crawld.store.facts import Run
-from crawld.store.maintenance import Maintenance, maintenance_of
+from crawld.store.maintenance import Maintenance
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
 _COLUMNS = "{:>6}  {:<9}  {:<16}  {:>9}  {:>9}  {:>9}  {:>7}"
@@ -38,7 +38,7 @@ def runs(job: str, as_json: bool, config: Path | None, state: Path | None) -> No
       crawld runs books
     """
     found = find_job(job, config, state)
-    with closing(maintenance_of(found.directory)) as store:
+    with closing(found.store()) as store:
         if as_json:
             _print_json("runs", map(_figures, store.runs()))
             return
@@ -87,7 +87,7 @@ def failed(job: str, as_json: bool, config: Path | None, state: Path | None) -> 
       crawld failed books
     """
     found = find_job(job, config, state)
-    with closing(maintenance_of(found.directory)) as store:
+    with closing(found.store()) as store:
         if as_json:
             _print_json("failed", (page._asdict() for page in store.failures()))
             return
@@ -126,7 +126,7 @@ def export(job: str, current: bool, config: Path | None, state: Path | None) -> 
       crawld export books --current > books.jsonl
     """
     found = find_job(job, config, state)
-    with closing(maintenance_of(found.directory)) as store:
+    with closing(found.store()) as store:
         try:
             sys.stdout.buffer.writelines(_exported(found, store, current=current))
             sys.stdout.buffer.flush()

@@ -14,7 +14,7 @@ from crawld.cli.text import counted
 from crawld.daemon.client import NoDaemon, ask
 from crawld.exceptions import ConfigError, CrawldError, JobLocked
 from crawld.store import layout
-from crawld.store.maintenance import Maintenance, maintenance_of
+from crawld.store.maintenance import Maintenance
 from crawld.store.scrapy_seen import ScrapySeen
 
 
@@ -28,7 +28,7 @@ def _changing(job: StoredJob) -> Iterator[Maintenance]:
                 f"would leave there: run this with `sudo -u '#{owner}'`"
             )
     try:
-        with closing(maintenance_of(job.directory)) as store:
+        with closing(job.store()) as store:
             yield store
     except JobLocked:
         raise CrawldError(

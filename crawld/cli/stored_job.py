@@ -1,12 +1,16 @@
 """Finds the job that a history command is about. Its file need not be valid, or even exist."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from crawld.config import paths
+from crawld.config.document import Document
 from crawld.config.suggest import suggest
 from crawld.exceptions import ConfigError
+from crawld.store.fleet import address_of, fleet_settings
+from crawld.store.maintenance import Maintenance, maintenance_of
 
 
 @dataclass(frozen=True)
@@ -14,10 +18,29 @@ class StoredJob:
     name: str
     file: Path | None
     state_dir: Path
+    config_dir: Path
 
     @property
     def directory(self) -> Path:
         return self.state_dir / "jobs" / self.name
+
+    def store(self) -> Maintenance:
+        if not self._is_a_fleets():
+            return maintenance_of(self.directory)
+        address = address_of(self.name, fleet_settings(self.config_dir))
+        from crawld.store.postgres.maintenance import PostgresMaintenance
+
+        return PostgresMaintenance(address, self.directory)
+
+    def _is_a_fleets(self) -> bool:
+        """By its file if that can be read, else by the file that it last ran with."""
+        for path in filter(None, (self.file, self.directory / "latest" / "job.toml")):
+            with suppress(ConfigError):
+                if (own := Document.read(path).data.get("fleet")) is not None:
+                    return own is True
+                defaults = paths.read_settings(self.config_dir).data.get("defaults")
+                return isinstance(defaults, dict) and defaults.get("fleet") is True
+        return False
 
 
 def find_job(given: str, config: Path | None, state: Path | None) -> StoredJob:
@@ -33,7 +56,7 @@ def find_job(given: str, config: Path | None, state: Path | None) -> StoredJob:
     file = Path(given) if is_path else config_dir / f"{name}.toml"
     try:
         is_job_file = file.name != paths.SETTINGS_FILE and os.path.isfile(file)  # noqa: PTH113
-        job = StoredJob(name, file if is_job_file else None, state_dir)
+        job = StoredJob(name, file if is_job_file else None, state_dir, config_dir)
         if job.file or job.directory.is_dir():
             return job
         known = {path.name for path in state_dir.glob("jobs/*")}

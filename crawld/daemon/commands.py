@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from twisted.internet.defer import Deferred, DeferredList, TimeoutError
+from twisted.internet.defer import Deferred, DeferredList, TimeoutError, gatherResults
 
 from crawld.clock import iso_time, wall_time
 from crawld.config import job_from_dict
@@ -81,7 +81,8 @@ class Commands:
         """Answers once the action is stored, and any run that it opens or closes has done so."""
         self._require_service()
         jobs = self.matching(pattern)
-        refusals = {job: why for job in jobs if (why := _refusal(job, action))}
+        answers = await gatherResults([self._refusal_of(job, action) for job in jobs])
+        refusals = {job: why for job, why in zip(jobs, answers, strict=True) if why}
         if len(refusals) == len(jobs):
             raise CrawldError("\n".join(refusals.values()))
         able = [job for job in jobs if job not in refusals]
@@ -138,6 +139,16 @@ class Commands:
         self._log_everywhere("shutdown")
         self._daemon.stop_soon()
         return ["shutting down"]
+
+    def _refusal_of(self, job: ManagedJob, action: states.Event) -> Deferred[str | None]:
+        async def check() -> str | None:
+            try:
+                await job.refresh()
+            except CrawldError as error:
+                return f"{job.name}: {error}"
+            return _refusal(job, action)
+
+        return Deferred.fromCoroutine(check())
 
     async def _settle(self, job: ManagedJob) -> None:
         await job.save()

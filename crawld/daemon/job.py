@@ -10,25 +10,29 @@ from typing import TYPE_CHECKING
 from twisted.internet.defer import Deferred, DeferredLock
 
 from crawld.clock import iso_time, wall_time
+from crawld.crawler import Crawler
 from crawld.daemon import signals, states
 from crawld.daemon.late_outputs import LateOutputs
 from crawld.daemon.memo import JobMemo, read_memo, write_memo
 from crawld.daemon.runner import Runner
 from crawld.daemon.timetable import Timetable
 from crawld.exceptions import ConfigError, StoreError
+from crawld.outputs.delivery import catch_up
 from crawld.store.history import last_run
 
 if TYPE_CHECKING:
     from crawld.config import Job
-    from crawld.crawler import Crawler
     from crawld.daemon.service import Daemon
     from crawld.daemon.table import Status
     from crawld.store.facts import Run
+    from crawld.store.postgres.address import Address
 
 log = logging.getLogger("crawld.daemon")
 
 
 class ManagedJob:
+    address: Address | None = None  # of the database, if it is a fleet's job
+
     def __init__(self, name: str, daemon: Daemon) -> None:
         self.name = name
         self.directory = daemon.state_dir / "jobs" / name
@@ -101,6 +105,23 @@ class ManagedJob:
             failed = self.run is not None and self.run.status == "failed"
             self.state = self.memo.held or ("failed" if failed else "idle")
         self._stored = replace(self.memo)
+
+    async def recall_run(self) -> None:
+        """After a crawl broke off: the run in memory is ahead of what was committed."""
+        self.run = await self._daemon.worker.call(last_run, self.directory)
+
+    async def refresh(self) -> None:
+        """Before a command. Nothing but this daemon changes a local job."""
+
+    def build_crawler(self, definition: Job) -> Crawler:
+        return Crawler(definition, self._daemon.runtime, self.directory)
+
+    def run_opened(self, run: Run, *, may_be_new: bool) -> None:
+        still_owed = self.owes_run and not may_be_new
+        self.run, self.memo.owed_after = run, run.number if still_owed else None
+
+    async def deliver_late(self, definition: Job) -> dict[str, str]:
+        return await catch_up(definition, self._daemon.reactor, self.directory)
 
     def define(self, definition: Job | ConfigError) -> None:
         """Takes what its file now holds. A broken file leaves the last good definition in force."""

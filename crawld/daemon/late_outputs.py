@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from twisted.internet.defer import CancelledError, Deferred
 
 from crawld.clock import Reactor, sleep
-from crawld.outputs.delivery import catch_up
 
 if TYPE_CHECKING:
     from crawld.daemon.job import ManagedJob
@@ -46,6 +45,6 @@ class LateOutputs:
         job = self._job
         with suppress(CancelledError):
             while job.definition and self.problems:
-                self._found = await catch_up(job.definition, self._reactor, job.directory)
+                self._found = await job.deliver_late(job.definition)
                 if self._found:
                     await sleep(self._reactor, RETRY_SECONDS)

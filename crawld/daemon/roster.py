@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from twisted.internet.defer import TimeoutError
 
 from crawld.config import DaemonSettings, Job, load_job
 from crawld.daemon.job import ManagedJob
 from crawld.exceptions import ConfigError, describe
+from crawld.store.fleet import address_for
 
 if TYPE_CHECKING:
+    from crawld.daemon.fleet.link import Link
     from crawld.daemon.service import Daemon
+    from crawld.store.postgres.address import Address
+
+RETIRE_SECONDS = 8
 
 
 class Roster:
@@ -18,18 +26,46 @@ class Roster:
         self.jobs: dict[str, ManagedJob] = {}  # with those whose file is gone, until they close
         self._daemon = daemon
         self._admitting = False
+        self._links: dict[Address, Link] = {}
 
     def listed(self) -> list[ManagedJob]:
         return [job for _, job in sorted(self.jobs.items()) if not job.removed]
 
     async def read(self, path: Path) -> None:
-        definition = await self._daemon.worker.call(_load, path, self._daemon.settings)
+        definition, address = await self._daemon.worker.call(_load, path, self._daemon.settings)
         job = self.jobs.get(path.stem)
+        if job and isinstance(definition, Job) and job.address != address:
+            await self._retire(job)
+            job = None
         if job is None or job.unreadable:
-            job = job or ManagedJob(path.stem, self._daemon)
+            job = job or self._new_job(path.stem, address)
             await job.recall()
             self.jobs[job.name] = job
         job.define(definition)
+
+    def close(self) -> None:
+        for link in self._links.values():
+            link.close()
+
+    def _new_job(self, name: str, address: Address | None) -> ManagedJob:
+        if address is None:
+            return ManagedJob(name, self._daemon)
+        from crawld.daemon.fleet.job import FleetJob
+        from crawld.daemon.fleet.link import Link
+
+        if address not in self._links:
+            self._links[address] = Link(self._daemon.runtime, address)
+        return FleetJob(name, self._daemon, self._links[address])
+
+    async def _retire(self, job: ManagedJob) -> None:
+        """For a job whose state is now somewhere else. Its lock keeps a slow close apart."""
+        job.removed = True
+        job.fire("evict")
+        with suppress(TimeoutError):
+            await job.runner.settled().addTimeout(RETIRE_SECONDS, self._daemon.reactor)
+        self.forget_removed(job)
+        if job.address in self._links and all(j.address != job.address for j in self.jobs.values()):
+            self._links.pop(job.address).close()
 
     def remove(self, path: Path) -> None:
         if job := self.jobs.get(path.stem):
@@ -64,10 +100,11 @@ class Roster:
         return min(line, key=lambda job: (not job.unfinished, job.since), default=None)
 
 
-def _load(path: Path, settings: DaemonSettings) -> Job | ConfigError:
+def _load(path: Path, settings: DaemonSettings) -> tuple[Job | ConfigError, Address | None]:
     try:
-        return load_job(path, settings.defaults)
+        job = load_job(path, settings.defaults)
+        return job, address_for(job, settings)
     except ConfigError as error:
-        return error
+        return error, None
     except (Exception, SystemExit) as error:  # a module that the file names may raise anything
-        return ConfigError(f"{path}: {describe(error)}")
+        return ConfigError(f"{path}: {describe(error)}"), None

@@ -11,7 +11,6 @@ from twisted.internet.defer import Deferred
 
 from crawld import signals as crawl_signals
 from crawld.clock import Alarm
-from crawld.crawler import Crawler
 from crawld.daemon import signals
 from crawld.daemon.latch import Latch
 from crawld.exceptions import (
@@ -22,10 +21,10 @@ from crawld.exceptions import (
     StoreUnavailable,
     describe,
 )
-from crawld.store.history import last_run
 
 if TYPE_CHECKING:
     from crawld.config import Job
+    from crawld.crawler import Crawler
     from crawld.daemon.job import ManagedJob
     from crawld.daemon.service import Daemon
     from crawld.daemon.states import Event
@@ -145,7 +144,7 @@ class Runner:
 
     def _build(self, definition: Job) -> Crawler:
         try:
-            return Crawler(definition, self._daemon.runtime, self._job.directory)
+            return self._job.build_crawler(definition)
         except ConfigError:
             raise
         except Exception as error:
@@ -164,11 +163,11 @@ class Runner:
             run = await crawler.crawl(paused=job.state != "running")
         except Exception as error:
             if self.is_open:
-                with suppress(StoreError):  # the run in memory is ahead of what was committed
-                    job.run = await self._daemon.worker.call(last_run, job.directory)
+                with suppress(StoreError):
+                    await job.recall_run()
             self._broke(error, asked_for=self._let_go())
         else:
-            self._closed(run, asked_for=self._let_go())
+            self._closed(run, took_part=self.is_open, asked_for=self._let_go())
         self._daemon.roster.forget_removed(job)
 
     def _listen_to(self, crawler: Crawler) -> None:
@@ -180,9 +179,8 @@ class Runner:
     def _opened(self) -> None:
         assert self.crawler is not None
         job = self._job
-        still_owed = job.owes_run and (self._continuing or self.cancelling)
-        job.run, self.is_open = self.crawler.run, True
-        job.memo.owed_after = job.run.number if still_owed else None
+        job.run_opened(self.crawler.run, may_be_new=not (self._continuing or self.cancelling))
+        self.is_open = True
         self._forget_error()
         while self._unlogged:
             self.crawler.signals.send(crawl_signals.control_action, **self._unlogged.popleft())
@@ -203,11 +201,12 @@ class Runner:
         self.crawler, self.is_open = None, False
         return asked_for
 
-    def _closed(self, run: Run, asked_for: str | None) -> None:
+    def _closed(self, run: Run, took_part: bool, asked_for: str | None) -> None:
         job = self._job
         job.run = run
         if run.ended is not None:
             self._close_for = None
+        if run.ended is not None and took_part:  # a fleet's run may end before this node is in it
             outcome = f"{run.status}: {run.error}" if run.error else run.status
             level = logging.ERROR if run.status == "failed" else logging.INFO
             log.log(level, "%s: run %d %s", job.name, run.number, outcome)

@@ -45,7 +45,14 @@ def _notes(job: Status) -> list[str]:
     notes += [f"output {label}: {problem}" for label, problem in job["outputs"].items()]
     if job["slowed_by"]:
         notes.append(f"slowed by the limits of {', '.join(job['slowed_by'])}")
-    return notes
+    return notes + [_node_line(node) for node in job.get("nodes", ())]
+
+
+def _node_line(node: Status) -> str:
+    line = f"node {node['name']}{' (this one)' * node['self']}: {node['state']}"
+    if node["hosts"]:
+        line += f", {node['hosts']:,} host{'s' * (node['hosts'] != 1)}"
+    return line if node["agrees"] else f"{line}; its job file differs from this one's"
 
 
 def _aligned(row: tuple[str, ...], widths: list[int]) -> str:

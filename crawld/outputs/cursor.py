@@ -51,6 +51,7 @@ class CursorFile:
     """Its calls block."""
 
     def __init__(self, job_directory: Path, name: str) -> None:
+        self.name = name
         self._path = job_directory / ".outputs" / name
         self._lock: int | None = None
 
@@ -69,11 +70,13 @@ class CursorFile:
             os.close(self._lock)
             self._lock = None
 
+    def close(self) -> None:
+        self.release()
+
     def load(self) -> Cursor:
-        try:
-            header, _, content = self._path.read_bytes().partition(b"\n")
-        except FileNotFoundError:
+        if (stored := self._read()) is None:
             return Cursor()
+        header, _, content = stored.partition(b"\n")
         try:
             saved = orjson.loads(header)
             if saved["version"] > VERSION:
@@ -94,4 +97,13 @@ class CursorFile:
         parcel = cursor.parcel
         saved = {"version": VERSION, "cursor": replace(cursor, parcel=None), "parcel": parcel}
         header = orjson.dumps(saved, default=lambda content: None)
-        replace_file(self._path, header + b"\n" + (parcel.content if parcel else b""))
+        self._write(header + b"\n" + (parcel.content if parcel else b""))
+
+    def _read(self) -> bytes | None:
+        try:
+            return self._path.read_bytes()
+        except FileNotFoundError:
+            return None
+
+    def _write(self, content: bytes) -> None:
+        replace_file(self._path, content)

@@ -19,12 +19,12 @@ from crawld.config import Job
 from crawld.engine.waiting import Condition
 from crawld.exceptions import NotConfigured
 from crawld.outputs import plan
+from crawld.outputs.archive import Archive
 from crawld.outputs.capture import SPOOL
 from crawld.outputs.courier import BEHIND, Courier
 from crawld.outputs.feed import Busy, Feed, explain, make_sink
 from crawld.outputs.tidying import tidy
 from crawld.store.facts import Run
-from crawld.store.maintenance import maintenance_of
 from crawld.worker import Worker
 
 if TYPE_CHECKING:
@@ -76,16 +76,20 @@ class Delivery:
             await courier.close()
         worker = crawler._start_worker()
         try:
-            tidying = worker.call(_tidy, crawler.settings, crawler.directory, crawler.log)
+            tidying = worker.call(_tidy, crawler.settings, self._archive(), crawler.log)
             tidying.addCallback(lambda _: self._changes.notify())
             await self._wait(lambda: 0 if tidying.called else inf, stop_seconds=1.0)
         finally:
             worker.stop()
 
+    def _archive(self) -> Archive:
+        return Archive(self._crawler.directory)
+
     def _open(self) -> None:
         crawler = self._crawler
         for name, label, sink in self._sinks:
-            feed = Feed(name, sink, crawler.engine.read, crawler._start_worker(), crawler.log)
+            cursor = self._archive().cursor(name)
+            feed = Feed(cursor, sink, crawler.engine.read, crawler._start_worker(), crawler.log)
             self._couriers[label] = Courier(
                 feed, crawler.run.number, sink.patience, crawler.reactor, self._report
             )
@@ -132,19 +136,23 @@ class Delivery:
         self._changes.notify()
 
 
-async def catch_up(job: Job, reactor: Reactor, job_directory: Path) -> dict[str, str]:
+async def catch_up(
+    job: Job, reactor: Reactor, job_directory: Path, archive: Archive | None = None
+) -> dict[str, str]:
     """Feeds the outputs of a job at rest, which may start meanwhile. Returns their problems."""
     log = logging.getLogger("crawld.outputs")
     worker = Worker(reactor, f"outputs of {job.name}")
+    archive = archive or Archive(job_directory)
     problems = {}
     try:
         for name, label, output in plan.named(job):
             try:
                 plan.check(job, job_directory)
-                if run := await worker.call(_last_run, job_directory):
+                if run := await worker.call(_last_run, archive):
                     sink = make_sink(output, job, job_directory, reactor)
-                    read = partial(worker.call, _read_at_rest, job_directory)
-                    feed = Feed(name, sink, read, Worker(reactor, f"output {label}"), log)
+                    read = partial(worker.call, _read_at_rest, archive)
+                    own_worker = Worker(reactor, f"output {label}")
+                    feed = Feed(archive.cursor(name), sink, read, own_worker, log)
                     await _feed_at_rest(feed, run, reactor)
             except CancelledError:
                 raise
@@ -152,7 +160,7 @@ async def catch_up(job: Job, reactor: Reactor, job_directory: Path) -> dict[str,
                 problems[label] = BEHIND
             except Exception as error:
                 problems[label] = explain(error)
-        await worker.call(_tidy, job, job_directory, log)
+        await worker.call(_tidy, job, archive, log)
     finally:
         worker.stop()
     return problems
@@ -166,18 +174,18 @@ async def _feed_at_rest(feed: Feed, run: Run, reactor: Reactor) -> None:
         await feed.close()
 
 
-def _last_run(job_directory: Path) -> Run | None:
-    with closing(maintenance_of(job_directory)) as store:
+def _last_run(archive: Archive) -> Run | None:
+    with closing(archive.store()) as store:
         return store.last_run()
 
 
-def _read_at_rest(job_directory: Path, run: int, name: str, offset: int, size: int) -> bytes:
-    with closing(maintenance_of(job_directory)) as store:
+def _read_at_rest(archive: Archive, run: int, name: str, offset: int, size: int) -> bytes:
+    with closing(archive.store()) as store:
         return store.read_settled(run, name, offset, size)
 
 
-def _tidy(job: Job, job_directory: Path, log: logging.Logger) -> None:
+def _tidy(job: Job, archive: Archive, log: logging.Logger) -> None:
     try:
-        tidy(job, job_directory)
+        tidy(job, archive)
     except Exception as error:
         log.warning("Old files of %s were not removed: %s", job.name, explain(error))

@@ -57,14 +57,13 @@ class Feed:
     """It keeps nothing in memory between rounds, so any process may do the next."""
 
     def __init__(
-        self, name: str, sink: Sink, read: Read, worker: Worker, log: logging.Logger
+        self, file: CursorFile, sink: Sink, read: Read, worker: Worker, log: logging.Logger
     ) -> None:
-        self._name = name
+        self._file = file
         self._sink = sink
         self._read = read
         self._worker = worker
         self._log = log
-        self._file = CursorFile(sink.job_directory, name)
         self._one_run = isinstance(sink.output, RunFile)
         self._closed = False
 
@@ -95,7 +94,7 @@ class Feed:
     async def close(self) -> None:
         """A write that has begun goes on in its thread; the next round will find it done."""
         self._closed = True
-        self._worker.call(self._file.release)
+        self._worker.call(self._file.close)
         self._worker.stop()
         await self._sink.close()
 
@@ -132,7 +131,9 @@ class Feed:
         cursor.offset += len(lines)
         if content or not lines:
             replaces = self._one_run and cursor.served != cursor.run
-            cursor.parcel = Parcel(str(uuid.uuid4()), self._name, cursor.run, content, replaces)
+            cursor.parcel = Parcel(
+                str(uuid.uuid4()), self._file.name, cursor.run, content, replaces
+            )
         return True
 
     def _select(self, lines: bytes) -> tuple[bytes, int]:

@@ -1,23 +1,20 @@
 """Removes what no output needs any more: runs beyond `keep_runs`, and the WARC spool."""
 
 from contextlib import closing
-from pathlib import Path
 
 from crawld.config import Job
 from crawld.outputs import plan
+from crawld.outputs.archive import Archive
 from crawld.outputs.capture import SPOOL
-from crawld.outputs.cursor import CursorFile
-from crawld.store.maintenance import maintenance_of
+from crawld.outputs.cursor import Cursor
 
 
-def tidy(job: Job, job_directory: Path) -> None:
+def tidy(job: Job, archive: Archive) -> None:
     """It blocks, and is safe beside a running crawl."""
-    with closing(maintenance_of(job_directory)) as store:
+    with closing(archive.store()) as store:
         if (latest := store.last_run()) is None:
             return
-        feeds = [
-            (output, CursorFile(job_directory, name).load()) for name, _, output in plan.named(job)
-        ]
+        feeds = [(output, _load(archive, name)) for name, _, output in plan.named(job)]
         numbers = store.run_numbers()
         if job.keep_runs:
             # The file of `-o` wants the latest run only, which is always kept.
@@ -35,3 +32,8 @@ def tidy(job: Job, job_directory: Path) -> None:
                 for cursor in archives
             ):
                 store.remove_file(number, SPOOL)
+
+
+def _load(archive: Archive, name: str) -> Cursor:
+    with closing(archive.cursor(name)) as file:
+        return file.load()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from crawld.exceptions import ConfigError
@@ -36,3 +37,17 @@ def address_for(job: Job, settings: DaemonSettings) -> Address | None:
             "not kept in the fleet's database"
         )
     return address_of(job.name, settings.fleet)
+
+
+def fleet_settings(config_dir: Path) -> Fleet:
+    """[fleet] alone, since the other tables' secrets may be only in the daemon's environment."""
+    from pydantic import ValidationError
+
+    from crawld.config import load_settings, paths
+    from crawld.config.settings import Fleet
+
+    table = paths.read_settings(config_dir).data.get("fleet", {})
+    try:
+        return Fleet.model_validate(table, context=config_dir)
+    except ValidationError:
+        return load_settings(config_dir).fleet  # which raises, and says what is wrong

@@ -98,7 +98,7 @@ class SqliteMaintenance(SqliteStore):
             return self._forget_all()
         with self._opened():
             db = self._db
-            db.create_function("matches", 1, partial(_matches, pattern))
+            db.create_function("matches", 1, partial(url_matches, pattern))
             doomed = "outcome != 'queued' AND matches(url)"
             count: int = db.value(f"SELECT count(*) FROM pages WHERE seen AND {doomed}")
             if count:
@@ -186,6 +186,6 @@ class SqliteMaintenance(SqliteStore):
         layout.sync_directory(self.directory)
 
 
-def _matches(pattern: re.Pattern[str], url: str) -> bool:
+def url_matches(pattern: re.Pattern[str], url: str) -> bool:
     """As it is sent, or as a browser shows it."""
     return bool(url and (pattern.search(url) or pattern.search(unquote(url))))

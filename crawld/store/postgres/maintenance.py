@@ -9,6 +9,7 @@ from itertools import islice
 
 from crawld.exceptions import JobLocked
 from crawld.store import layout
+from crawld.store.maintenance import url_matches
 from crawld.store.postgres import queue, runs
 from crawld.store.postgres.connection import ROWS_AT_ONCE, among, as_json
 from crawld.store.postgres.schema import NOW
@@ -63,7 +64,7 @@ class PostgresMaintenance(PostgresStore):
                  ORDER BY fingerprint LIMIT :limit"""
         after = ""
         while rows := self._db.execute(sql, {"after": after, "limit": ROWS_AT_ONCE}):
-            yield [fingerprint for fingerprint, url in rows if url and pattern.search(url)]
+            yield [fingerprint for fingerprint, url in rows if url_matches(pattern, url)]
             after = rows[-1][0]
 
     def _delete_pages(self, condition: str, fingerprints: Iterable[str] = ()) -> int:

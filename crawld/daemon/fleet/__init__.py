@@ -1,0 +1,1 @@
+"""Jobs with `fleet = true`. Importing any module of this package needs psycopg."""

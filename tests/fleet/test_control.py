@@ -1,0 +1,130 @@
+"""What an operator says to one daemon of a fleet, and what it answers."""
+
+import time
+
+import pytest
+
+from crawld.daemon.fleet.amendments import amended
+from crawld.exceptions import CrawldError
+from crawld.store.postgres.orders import Orders
+from tests.fleet.nodes import Web, exported, fleet_job, hosts_of
+from tests.support.daemon import PlainSocket
+from tests.support.postgres import PASSWORD
+from tests.support.site import page
+from tests.support.system import wait_until
+
+
+def stands_still(web):
+    time.sleep(0.3)  # for the transfers in flight
+    hits = len(web.hits)
+    time.sleep(0.7)
+    return len(web.hits) == hits
+
+
+def test_pause_resume_stop_and_cancel_act_on_the_whole_fleet(nodes, serve):
+    web = Web(serve, 4, 0.1)
+    first, second = both = [nodes.start(job=fleet_job(web.sites)) for _ in range(2)]
+    wait_until(lambda: hosts_of(first.jobs()["job"]) == [2, 2])
+    table = first.project.crawld("status").stdout
+    assert f":{first.process.pid} (this one): running, 2 hosts" in table
+    assert f":{second.process.pid}: running, 2 hosts" in table
+    assert "is running or paused" in second.project.crawld("forget", "job").stderr
+
+    with PlainSocket(second.console_port) as console:
+        console.log_in(second.password).run("engine.pause()")
+        first.wait_for(state="paused")
+        wait_until(lambda: stands_still(web))
+        console.run('tune("job", concurrency=7)')
+    with PlainSocket(first.console_port) as console:
+        console.log_in(first.password)
+        wait_until(lambda: console.run('engine.describe()["concurrency"]') == "7")
+    second.restart()
+    second.wait_for(state="paused", pages=len(web.hits))
+
+    first.ask("resume", "job")
+    second.wait_for(state="running")
+    wait_until(lambda: not stands_still(web))
+
+    second.ask("stop", "job")
+    first.wait_for(state="stopped", queued=bool)
+    wait_until(lambda: stands_still(web))
+    first.ask("start", "job")
+    wait_until(lambda: hosts_of(second.jobs()["job"]) == [2, 2])
+
+    second.ask("cancel", "job")
+    for daemon in both:
+        daemon.wait_for(state="idle", run=1, outcome="cancelled", queued=0)
+        assert "Traceback" not in daemon.output
+    urls = [item["_url"] for item in exported(first)]
+    assert len(urls) == len(set(urls)) == len(web.hits)
+
+
+def test_a_tick_starts_one_run(nodes, serve):
+    site = serve({"/0": page("only")})
+    job = fleet_job([site], 'schedule = "every 3s"\noverlap = "queue"')
+    began = time.monotonic()
+    daemons = [nodes.start(job=job) for _ in range(3)]
+    daemons[2].wait_for(run=lambda run: (run or 0) >= 4)
+    daemons[0].ask("stop", "job")
+    ticks = 1 + (time.monotonic() - began) // 3
+    assert len(site.paths) <= daemons[0].jobs()["job"]["run"] <= ticks
+
+
+def test_a_daemon_that_ticks_second_adds_nothing():
+    before = Orders(schedule="@daily", last_tick=1)
+    first = amended(before, before, Orders(schedule="@daily", last_tick=2, owed_after=4))
+    late = Orders("paused", schedule="@daily", last_tick=2.5, owed_after=5)
+    assert amended(first, before, late) == Orders("paused", "", 4, 0, "@daily", 2)
+
+
+def test_nodes_that_disagree_say_so_and_an_edit_gets_one_run(nodes, serve):
+    site = serve({"/0": page("only")})
+    first, second = (nodes.start(job=fleet_job([site])) for _ in range(2))
+
+    def agreement(daemon):
+        return sorted(node["agrees"] for node in daemon.jobs()["job"]["nodes"])
+
+    wait_until(lambda: agreement(first) == [True, True])
+    first.wait_for(run=1, state="idle")
+    edited = fleet_job([site], "scope.max_depth = 5")
+    first.project.job(edited)
+    for daemon in (first, second):
+        wait_until(lambda daemon=daemon: agreement(daemon) == [False, True])
+        assert "job is defined differently on" in daemon.output
+    assert "its job file differs from this one's" in second.project.crawld("status").stdout
+    second.wait_for(run=2, state="idle")
+    second.project.job(edited)
+    wait_until(lambda: agreement(first) == agreement(second) == [True, True])
+    assert second.wait_for(state="idle")["run"] == 2
+
+
+def test_with_a_wrong_password_fleet_jobs_wait_and_local_jobs_go_on(nodes, serve):
+    site = serve({"/0": page("only")})
+    wrong = nodes.database.replace(PASSWORD, "hunter2")
+    daemon = nodes.start(database=wrong, job=fleet_job([site]), local=f'start = "{site.url}/0"')
+    daemon.wait_for("local", outcome="finished", items=1)
+    daemon.wait_for(state="waiting", reason=lambda why: "password authentication failed" in why)
+    with pytest.raises(CrawldError, match="password authentication failed"):
+        daemon.ask("pause", "job")
+    export = daemon.project.crawld("export", "job")
+    assert (export.returncode, len(export.stderr.splitlines())) == (1, 1)
+    assert "hunter2" not in export.stderr + daemon.output + str(daemon.jobs())
+
+    daemon.configure(f'[fleet]\ndatabase = "{nodes.database}"')
+    daemon.wait_for(state="idle", outcome="finished", items=1)
+    assert daemon.stop() == 0
+
+
+def test_what_a_fleet_cannot_do_is_refused(project, serve, database):
+    job = fleet_job([serve({})])
+    project.job(job)
+    checked = project.crawld("check")
+    assert checked.returncode == 2
+    assert "fleet = true needs [fleet] database" in checked.stderr
+
+    project.write("crawld.toml", f'[fleet]\ndatabase = "{database}"')
+    run = project.run()
+    assert (run.code, project.directory().exists()) == (2, False)
+    assert "only daemons crawl it" in run.output
+    project.job(f'outputs = [{{ format = "warc", path = "all.warc" }}]\n{job}')
+    assert 'format = "warc" cannot be used with fleet = true' in project.crawld("check").stderr

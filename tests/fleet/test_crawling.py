@@ -1,0 +1,165 @@
+"""Several real daemons on one run."""
+
+import json
+from itertools import pairwise
+
+from tests.fleet.nodes import Web, exported, fleet_job, frozen, hosts_of
+from tests.support.project import read_lines
+from tests.support.site import Reply, page
+from tests.support.system import wait_until
+
+
+def urls(items):
+    return sorted(item["_url"] for item in items)
+
+
+def goes_on(daemon):
+    pages = daemon.jobs()["job"]["pages"]
+    daemon.wait_for(state="running", pages=lambda now: now > pages + 10)
+
+
+def shares(daemon, *hosts):
+    wait_until(lambda: hosts_of(daemon.jobs()["job"]) == list(hosts))
+
+
+def test_every_item_comes_once_through_a_kill_a_freeze_and_a_database_restart(
+    nodes, cluster, serve, tmp_path
+):
+    web, hook, copy = Web(serve, 12, 0.2), serve({"*": ""}), tmp_path / "copy.jsonl"
+    outputs = f"""
+        outputs = [{{ format = "webhook", url = "{hook.url}" }}, {{ format = "jsonl", path = "{copy}" }}]
+    """  # noqa: E501
+    killed, thawed, steady = (
+        nodes.start("3s", job=fleet_job(web.sites, outputs)) for _ in range(3)
+    )
+    shares(steady, 4, 4, 4)
+    wait_until(lambda: hook.hits)
+
+    killed.kill()  # the leader
+    shares(steady, 6, 6)
+    goes_on(steady)
+    with frozen(thawed):  # its successor
+        shares(steady, 12)
+        goes_on(steady)
+    shares(steady, 6, 6)
+    assert "silent for longer than its lease" in thawed.output
+
+    cluster.stop()
+    for daemon in (thawed, steady):
+        daemon.wait_for(state="waiting", reason=lambda why: "fleet's database" in (why or ""))
+    cluster.start()
+    goes_on(steady)
+
+    expected = web.finish()
+    for daemon in (thawed, steady):
+        status = daemon.wait_for(state="idle", outcome="finished")
+        assert (status["run"], status["queued"]) == (1, 0)
+        assert status["pages"] == status["items"] == len(expected)
+        assert "Traceback" not in daemon.output
+    assert urls(exported(thawed)) == urls(read_lines(copy)) == expected
+    parcels = {hit.headers["Idempotency-Key"]: json.loads(hit.body) for hit in hook.hits}
+    assert urls(item for parcel in parcels.values() for item in parcel["items"]) == expected
+
+
+def test_a_hosts_delay_holds_across_nodes_jobs_and_errands(nodes, serve):
+    web = Web(serve, 1, 0)
+    (site,) = web.sites
+    web.finish(8)
+    spider = f"""
+        from crawld import Request, Spider
+
+        class Errands(Spider):
+            def start_requests(self):
+                yield Request("{serve({"*": ""}).url}/")
+
+            async def parse(self, response):
+                for n in range(3):
+                    await self.crawler.engine.download(Request(f"{site.url}/{{n}}"))
+    """
+    http = 'delay = "400ms"\nrobots = false'
+    idle = 'schedule = "0 0 1 1 *"'
+    errands = f'fleet = true\n{idle}\nspider = "errands:Errands"\nscope.hosts = ["*"]\n'
+    daemons = {
+        "one": nodes.start(one=fleet_job([site], idle, http)),
+        "two": nodes.start(two=fleet_job([site], idle, http)),
+        "three": nodes.start(
+            files={"errands.py": spider}, three=f"{errands}scope.private = true\n[http]\n{http}"
+        ),
+    }
+    for name, daemon in daemons.items():
+        daemon.ask("start", name)
+    for name, daemon in daemons.items():
+        daemon.wait_for(name, outcome="finished")
+    assert len(site.hits) == 8 + 8 + 3
+    # The server may note one arrival late, but not gain on the delay over several.
+    times = sorted(hit.time for hit in site.hits)
+    assert min(later - earlier for earlier, later in pairwise(times)) > 0.1
+    assert all(later - earlier > 1.2 for earlier, later in zip(times, times[4:], strict=False))
+    pages = [int(hit.path[1:]) for hit in site.hits]
+    assert pages.index(7) > 8, "no job had to wait until another was done"
+
+
+def test_limits_and_checks_go_by_the_fleets_totals(nodes, serve):
+    web = Web(serve, 4, 0.2)
+    keys = 'schedule = "0 0 1 1 *"\nlimits.pages = 80\nchecks.min_fill = { title = 1.0 }'
+    first, second = (nodes.start(job=fleet_job(web.sites, keys)) for _ in range(2))
+    first.ask("start", "job")
+    statuses = [daemon.wait_for(state="idle", outcome="finished") for daemon in (first, second)]
+    assert 80 <= statuses[0]["pages"] == statuses[1]["pages"] == len(web.hits) < 140
+    for daemon in (first, second):
+        latest = daemon.project.directory() / "latest"
+        stats = json.loads((latest / "stats.json").read_bytes())
+        assert stats["finish_reason"] == "closespider_pagecount"
+        assert stats["checks/items"] == stats["downloader/response_status_count/200"] - 4
+        assert any(e["signal"] == "item_scraped" for e in read_lines(latest / "events.jsonl"))
+
+    expected = web.finish()
+    while len(web.hits) < len(expected):  # each run inherits the queue
+        number = second.jobs()["job"]["run"]
+        second.ask("start", "job")
+        second.wait_for(run=number + 1, state="idle")
+        if not second.jobs()["job"]["queued"]:
+            break
+    assert sorted(set(urls(exported(first)))) == expected
+
+
+def test_changes_failures_and_forgetting_work_from_any_node(nodes, serve):
+    sites = [
+        serve({"/0": page("home", "/a", "/b"), "/a": page("a"), "/b": page("b")}, f"127.0.0.{n}")
+        for n in (2, 3)
+    ]
+    job = fleet_job(sites, 'emit = "changes"\nkeep_runs = 1')
+    first, second = nodes.start(job=job), nodes.start(job=job)
+    second.wait_for(run=1, state="idle", items=6)
+    sites[0].pages["/a"], sites[1].pages["/b"] = page("new"), Reply(status=404)
+    second.ask("start", "job")
+    first.wait_for(run=2, state="idle")
+    second.wait_for(run=2, state="idle")
+    changes = [(item["_url"], item["_change"]) for item in exported(first)]
+    assert changes == [(f"{sites[0].url}/a", "changed"), (f"{sites[1].url}/b", "gone")]
+    assert len(first.project.crawld("export", "job", "--current").stdout.splitlines()) == 5
+    assert f"{sites[1].url}/b\n  HTTP 404" in first.project.crawld("failed", "job").stdout
+    assert second.project.crawld("forget", "job", "--match", "/a$").stdout == "Forgot 2 pages.\n"
+
+
+def test_cookies_are_shared_and_spider_state_is_refused(nodes, serve):
+    web = Web(serve, 2, 0)
+    site = serve({"/0": Reply(page("home"), headers={"Set-Cookie": "id=7; Max-Age=999"})})
+    spider = """
+        from crawld import Spider
+
+        class Counting(Spider):
+            def parse(self, response):
+                self.state["pages"] = 1
+    """
+    jobs = {"job": fleet_job([site]), "state": fleet_job(web.sites, 'spider = "count:Counting"')}
+    first = nodes.start(files={"count.py": spider}, **jobs)
+    first.wait_for(outcome="finished")
+    assert "spider.state cannot be used" in first.wait_for("state", state="failed")["error"]
+    assert first.stop() == 0
+
+    second = nodes.start(files={"count.py": spider}, **jobs)
+    second.wait_for("state", state="failed", run=1)
+    second.ask("start", "job")
+    second.wait_for(run=2, outcome="finished")
+    assert [hit.headers["Cookie"] for hit in site.hits if hit.path == "/0"] == [None, "id=7"]
