@@ -1,6 +1,7 @@
 """The daemon as a process of its own: its reactor, signals, log and exit status."""
 
 import faulthandler
+import gc
 import logging
 import signal
 import sys
@@ -11,15 +12,17 @@ from pathlib import Path
 from twisted.internet.defer import Deferred
 
 from crawld.cli.daemon_log import DaemonLog
-from crawld.cli.process import prepare_process
-from crawld.clock import Reactor, steady_reactor
+from crawld.cli.process import prepare_process, release_memory
+from crawld.clock import Alarm, Reactor, steady_reactor
 from crawld.daemon.service import Daemon
+from crawld.daemon.signals import run_finished
 from crawld.daemon.systemd import SystemdReporter, under_systemd
 from crawld.exceptions import CrawldError
 
 log = logging.getLogger("crawld.daemon")
 
 OUT_OF_MEMORY = 75  # EX_TEMPFAIL
+TIDY_SECONDS = 5
 
 
 def serve(
@@ -38,6 +41,8 @@ def serve(
     daemon = Daemon(reactor, config_dir, state_dir, supervised=supervised)
     daemon_log = DaemonLog()
     errors: list[Exception] = []
+    tidying = Alarm(reactor, release_memory)
+    daemon.signals.connect(lambda: tidying.set(TIDY_SECONDS), run_finished)
 
     async def live() -> None:
         try:
@@ -55,6 +60,7 @@ def serve(
         finally:
             reactor.stop()
 
+    gc.freeze()  # what exists by now lasts as long as the process, so need never be searched
     reactor.callWhenRunning(lambda: Deferred.fromCoroutine(live()))
     try:
         reactor.run()

@@ -1,10 +1,12 @@
 """What a process that crawls does for itself. The library leaves all this to its host."""
 
+import ctypes
 import gc
 import resource
 from contextlib import suppress
 
 _MOST_DESCRIPTORS = 2**20
+_M_ARENA_MAX = -8
 
 
 def prepare_process() -> None:
@@ -16,3 +18,16 @@ def prepare_process() -> None:
     # A page allocates thousands of short-lived objects; at the default of 700 the collector
     # would run several times for each.
     gc.set_threshold(50_000, 10, 10)
+    # Otherwise each short-lived thread may leave a heap of its own behind.
+    _glibc("mallopt", _M_ARENA_MAX, 1)
+
+
+def release_memory() -> None:
+    """Gives back what closed runs have left, which is in cycles and would wait a long time."""
+    gc.collect()
+    _glibc("malloc_trim", 0)
+
+
+def _glibc(function: str, *arguments: int) -> None:
+    with suppress(AttributeError):  # another C library
+        getattr(ctypes.CDLL(None), function)(*arguments)
