@@ -9,7 +9,7 @@ from crawld.clock import Alarm
 from crawld.outputs.archive import Archive
 from crawld.outputs.courier import GATHER_SECONDS
 from crawld.outputs.cursor import CursorFile
-from crawld.outputs.delivery import Delivery
+from crawld.outputs.delivery import PROBLEMS, Delivery
 from crawld.store.maintenance import Maintenance
 from crawld.store.postgres.address import Address
 from crawld.store.postgres.cursors import CursorRow
@@ -80,8 +80,11 @@ class FleetDelivery(Delivery):
         self._nudge()
 
     def _take_the_lead(self) -> None:
-        if self._crawler.engine.leads and not self._couriers:
+        crawler = self._crawler
+        if crawler.engine.leads and not self._couriers:
             super()._open()
+            if crawler.engine.totals.get(PROBLEMS):  # as the last leader left them
+                crawler.stats.set_value(PROBLEMS, {})
 
     async def _finish(self) -> None:
         self._alarm.cancel()

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from crawld.config.settings import Fleet
     from crawld.store.postgres.address import Address
 
+# A daemon is heard from about once a second.
+SHORTEST_LEASE = 2
+
 
 def address_of(name: str, fleet: Fleet) -> Address:
     """For a job that has `fleet = true`."""
@@ -20,6 +23,8 @@ def address_of(name: str, fleet: Fleet) -> Address:
         raise ConfigError(
             f'{name}: fleet = true needs [fleet] database = "postgresql://..." in crawld.toml'
         )
+    if fleet.lease < SHORTEST_LEASE:
+        raise ConfigError(f"{name}: [fleet] lease must be at least {SHORTEST_LEASE} s")
     if find_spec("psycopg") is None:
         raise ConfigError(f"{name}: fleet = true needs an extra: pip install 'crawld[fleet]'")
     from crawld.store.postgres.address import Address

@@ -6,6 +6,8 @@ import textwrap
 import threading
 from contextlib import contextmanager
 
+import psycopg
+
 from tests.support.daemon import RunningDaemon
 from tests.support.project import Project
 from tests.support.site import Reply, page
@@ -56,6 +58,14 @@ def frozen(daemon):
         yield
     finally:
         daemon.process.send_signal(signal.SIGCONT)
+
+
+@contextmanager
+def locked(database, table):
+    """So that the database seems not to answer."""
+    with psycopg.connect(database) as connection:
+        connection.execute(f"LOCK TABLE {table}")
+        yield
 
 
 class Web:

@@ -1,9 +1,11 @@
 """Several real daemons on one run."""
 
 import json
+import signal
+import time
 from itertools import pairwise
 
-from tests.fleet.nodes import Web, exported, fleet_job, frozen, hosts_of
+from tests.fleet.nodes import Web, exported, fleet_job, frozen, hosts_of, locked
 from tests.support.project import read_lines
 from tests.support.site import Reply, page
 from tests.support.system import wait_until
@@ -26,9 +28,10 @@ def test_every_item_comes_once_through_a_kill_a_freeze_and_a_database_restart(
     nodes, cluster, serve, tmp_path
 ):
     web, hook, copy = Web(serve, 12, 0.2), serve({"*": ""}), tmp_path / "copy.jsonl"
-    outputs = f"""
-        outputs = [{{ format = "webhook", url = "{hook.url}" }}, {{ format = "jsonl", path = "{copy}" }}]
-    """  # noqa: E501
+    outputs = f"""outputs = [
+        {{ format = "webhook", url = "{hook.url}" }},
+        {{ format = "jsonl", path = "{copy}" }},
+    ]"""
     killed, thawed, steady = (
         nodes.start("3s", job=fleet_job(web.sites, outputs)) for _ in range(3)
     )
@@ -59,6 +62,57 @@ def test_every_item_comes_once_through_a_kill_a_freeze_and_a_database_restart(
     assert urls(exported(thawed)) == urls(read_lines(copy)) == expected
     parcels = {hit.headers["Idempotency-Key"]: json.loads(hit.body) for hit in hook.hits}
     assert urls(item for parcel in parcels.values() for item in parcel["items"]) == expected
+
+
+def test_an_outage_longer_than_the_lease_costs_no_page_and_no_local_job(nodes, cluster, serve):
+    web = Web(serve, 2, 0.1)
+    staying, leaving = (nodes.start("3s", job=fleet_job(web.sites)) for _ in range(2))
+    shares(staying, 1, 1)
+    cluster.stop()
+    staying.wait_for(state="waiting", reason=lambda why: "fleet's database" in (why or ""))
+    assert leaving.stop() == 0
+    local = serve({"/": page("local")}, "127.0.0.2")  # a host of the fleet job's
+    staying.project.job(f'start = "{local.url}"', "local")
+    staying.wait_for("local", outcome="finished", items=1)
+    hits = len(web.hits)
+    time.sleep(3)
+    assert len(web.hits) == hits
+    cluster.start()
+    shares(staying, 2)
+    expected = web.finish()
+    staying.wait_for(state="idle", outcome="finished", pages=len(expected))
+    assert urls(exported(staying)) == expected
+    assert "silent for longer" not in staying.output
+    assert "Traceback" not in staying.output + leaving.output
+
+
+def test_a_thawed_node_starts_no_transfer_before_it_has_asked_the_database(nodes, serve):
+    web = Web(serve, 1, 0)
+    web.finish(50)
+    daemon = nodes.start("2s", job=fleet_job(web.sites, http='delay = "1s"'))
+    daemon.wait_for(pages=2)
+    with frozen(daemon), locked(nodes.database, "crawld.nodes"):
+        time.sleep(2.2)
+        hits = len(web.hits)
+        daemon.process.send_signal(signal.SIGCONT)
+        daemon.wait_for(reason=lambda why: "fleet's database" in (why or ""))
+        time.sleep(1)
+        assert len(web.hits) == hits
+    wait_until(lambda: len(web.hits) > hits)
+
+
+def test_an_output_that_was_down_is_caught_up_by_another_node(nodes, serve):
+    site, hook = serve({"/0": page("only")}), serve({"*": Reply(status=503)})
+    job = fleet_job([site], f'outputs = [{{ format = "webhook", url = "{hook.url}" }}]')
+    first = nodes.start(job=job)
+    first.wait_for(outcome="finished", outputs=bool)
+    assert first.stop() == 0
+    hook.pages["*"], refused = "", len(hook.hits)
+    second = nodes.start(job=job)
+    wait_until(lambda: len(hook.hits) > refused)
+    second.wait_for(run=1, state="idle", outputs={})
+    assert len(hook.hits) == refused + 1
+    assert len({(hit.headers["Idempotency-Key"], hit.body) for hit in hook.hits}) == 1
 
 
 def test_a_hosts_delay_holds_across_nodes_jobs_and_errands(nodes, serve):

@@ -76,8 +76,12 @@ class FleetJob(ManagedJob):
 
     def define(self, definition: Job | ConfigError) -> None:
         super().define(definition)
-        if self.definition is not None:
-            self._digest = _digest_of(self.definition)
+        if self.definition is definition:
+            self._digest = _digest_of(definition)
+        self.look_at_disk()
+
+    def remove(self) -> None:
+        super().remove()
         self.look_at_disk()
 
     def look_at_disk(self) -> None:
@@ -187,6 +191,8 @@ class FleetJob(ManagedJob):
         own = self.run
         if run is None or self.runner.is_open:
             return
+        if own and run.number > own.number and self._is_broken:
+            self.runner.expect("resume")  # a new run is worth a new try
         # An answer may be older than what this node's crawler has just found out.
         if own is None or (run.number, bool(run.ended)) >= (own.number, bool(own.ended)):
             self.run = run
@@ -220,7 +226,7 @@ class FleetJob(ManagedJob):
 
     @property
     def _is_broken(self) -> bool:
-        """Something on this node keeps it from crawling, until an operator steps in."""
+        """Something on this node keeps it from crawling, until a command, an edit or a new run."""
         return self.state == "failed" and self.runner.error is not None
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from crawld.config.secret import MASK
 from crawld.exceptions import ConfigError
 
 _MALFORMED = (
@@ -36,11 +35,9 @@ class Address:
         return {key: str(value) for key, value in conninfo_to_dict(self.url).items()}
 
     def explain(self, error: Exception) -> str:
-        """One line."""
+        """One line. Of a URL that it could read, libpq quotes only the user and the name."""
         parts = self.parts
         cause = str(error).strip().partition("\n")[0].rpartition("failed: ")[2]
         cause = cause.removeprefix("FATAL:").strip()
-        if password := parts.get("password"):
-            cause = cause.replace(password, MASK)
         place = ":".join(parts[key] for key in ("host", "port") if key in parts) or "this machine"
         return f"cannot use the fleet's database at {place}: {cause}"

@@ -2,7 +2,7 @@
 
 from crawld.store import census, changes
 from crawld.store.facts import Batch, Receipt, Tally
-from crawld.store.postgres.connection import Connection, Rows, among, as_json
+from crawld.store.postgres.connection import Connection, Rows, among, as_json, parsed
 
 
 def look_up(db: Connection, batch: Batch) -> Rows:
@@ -40,6 +40,4 @@ def record(db: Connection, batch: Batch, known: Rows, receipt: Receipt, *, track
 
 
 def tally(db: Connection, run: int) -> Tally:
-    # PostgreSQL refuses JSON with an escaped NUL, which a field's name could hold.
-    filled = r"replace(filled, '\u0000', '\ufffd')::json"
-    return census.tally(db, run, filled, "field.value::text::integer")
+    return census.tally(db, run, parsed("filled"), "field.value::text::integer")

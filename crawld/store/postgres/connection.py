@@ -151,6 +151,8 @@ class Connection:
             f"tcp_user_timeout = {patience}",
             "default_transaction_isolation = 'read committed'",
             "jit = off",
+            # A queue outgrows its statistics in seconds, and would then be sorted whole.
+            "enable_sort = off",
         ):
             self.later(f"SET {setting}")
         try:
@@ -173,3 +175,8 @@ class Connection:
 def among(name: str) -> str:
     """The end of a test for being in a JSON list of text, in a form that can use an index."""
     return f"= ANY(ARRAY(SELECT json_array_elements_text(:{name})))"
+
+
+def parsed(column: str) -> str:
+    """A column of text as JSON, which PostgreSQL would refuse if it had an escaped NUL."""
+    return rf"replace({column}, '\u0000', '\ufffd')::json"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from crawld.store.facts import Batch, Candidate, Queued
-from crawld.store.postgres.connection import Connection, Rows, among, as_json
+from crawld.store.postgres.connection import Connection, Rows, among, as_json, parsed
 from crawld.store.queue import CLAIM_QUEUED, FAILED, OWED_A_TRY
 
 MAX_HOSTS_OF_A_MEMBER = 5000
@@ -90,8 +90,7 @@ def _best(host: str) -> str:
 
 def requeue_failed(db: Connection, run: int | None) -> int:
     """Queues the failed pages that this run owes a try; with no run, all of them."""
-    # Not by PostgreSQL's JSON operators, which refuse a text that has \u0000 anywhere in it.
-    host = f"""left(substring(request from '"host"."([^"]*)"[}}]$'), {MAX_HOST_LENGTH})"""
+    host = f"left({parsed('request')} ->> 'host', {MAX_HOST_LENGTH})"
     count: int = db.value(
         f"""WITH failed AS (
                 UPDATE pages SET outcome = 'queued' WHERE {FAILED if run is None else OWED_A_TRY}

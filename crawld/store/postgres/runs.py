@@ -5,7 +5,7 @@ from dataclasses import replace
 import orjson
 
 from crawld.store.facts import Run
-from crawld.store.postgres.connection import Connection, Rows, as_json
+from crawld.store.postgres.connection import Connection, Rows
 from crawld.store.sharing import Closing
 
 
@@ -33,8 +33,8 @@ def save(db: Connection, run: Run, closing: Closing | None = None) -> None:
            ON CONFLICT (number) DO UPDATE
            SET record = excluded.record, closing = coalesce(excluded.closing, runs.closing)""",
         number=run.number,
-        record=as_json(run),
-        closing=closing and as_json(list(closing)),
+        record=orjson.dumps(run).decode(),
+        closing=closing and orjson.dumps(list(closing)).decode(),
     )
 
 
