@@ -1,5 +1,6 @@
 """The files of a job's directory."""
 
+import errno
 import fcntl
 import os
 from collections.abc import Iterator
@@ -49,7 +50,14 @@ def sync_directory(directory: Path) -> None:
 
 def make_directory(directory: Path) -> None:
     """Like `mkdir -p`, and it survives a power cut."""
-    if not directory.is_dir():
+    if directory.is_dir():
+        # Whoever made it may have died before the sync. Its parent need not be ours to open.
+        try:
+            sync_directory(directory.parent)
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS, errno.EINVAL):
+                raise
+    else:
         make_directory(directory.parent)
         directory.mkdir(exist_ok=True)
         sync_directory(directory.parent)
@@ -73,6 +81,7 @@ def open_run_directory(job_directory: Path, number: int) -> Path:
     draft.unlink(missing_ok=True)
     draft.symlink_to(directory.relative_to(job_directory))
     draft.replace(job_directory / "latest")
+    sync_directory(job_directory)
     return directory
 
 

@@ -153,6 +153,10 @@ def _prepare(db: Connection, *, create: bool) -> None:
     """)
     if create:
         db.executescript(f"BEGIN; {_TABLES} PRAGMA user_version = {VERSION}; COMMIT;")
+    else:
+        # A process that died before its last sync left a commit that can be read, yet would not
+        # outlast a power cut. This makes it safe before any of its lines reach a file.
+        db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
 
 @contextmanager
