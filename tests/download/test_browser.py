@@ -1,6 +1,7 @@
 import logging
 import os
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -41,8 +42,13 @@ async def refuse(request):
 
 
 def descendants(pid):
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    children = [int(child) for path in lists for child in path.read_text().split()]
+    children = []
+    with suppress(OSError):  # the process, or one of its threads, may end while it is read
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with suppress(OSError):
+                children += map(
+                    int, Path(f"/proc/{pid}/task/{thread}/children").read_text().split()
+                )
     return children + [other for child in children for other in descendants(child)]
 
 
