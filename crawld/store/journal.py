@@ -16,6 +16,7 @@ from crawld.store.schema import Connection
 SYNC_SECONDS = 1.0
 SYNC_BYTES = 4 * 2**20
 _EDGE_BYTES = 4096
+_PIECE_BYTES = 4 * 2**20  # bytes are copied on their way to SQLite and to a file
 _NOT_OURS = "changed"  # a stamp that matches no file
 
 
@@ -131,7 +132,7 @@ class Journal:
     def write(self) -> None:
         for file in self._files.values():
             while file.written < len(file.unsynced):
-                content = file.unsynced[file.written :]
+                content = file.unsynced[file.written : file.written + _PIECE_BYTES]
                 file.written += os.pwrite(file.descriptor, content, file.synced + file.written)
 
     def sync(self) -> None:
@@ -193,8 +194,9 @@ class Journal:
             os.close(file.descriptor)
 
     def _keep(self, path: str, content: bytes) -> None:
-        if content:
-            self._db.execute("INSERT INTO tails (path, content) VALUES (?, ?)", (path, content))
+        for start in range(0, len(content), _PIECE_BYTES):
+            piece = content[start : start + _PIECE_BYTES]
+            self._db.execute("INSERT INTO tails (path, content) VALUES (?, ?)", (path, piece))
 
     def _note_synced(self, path: str, file: _File) -> None:
         stamp = _NOT_OURS if path in self._disturbed else _stamp(file.descriptor, file.end)
