@@ -21,6 +21,8 @@ _TAG = re.compile(rb"<(/?[a-zA-Z][a-zA-Z0-9-]*)")
 _FLAT = frozenset(
     b"area base br col embed hr img input link meta option p param source td th tr wbr".split()
 )
+# Within these, such elements nest like any other.
+_FOREIGN = re.compile(rb"<(/?)(?:svg|math)\b", re.IGNORECASE)
 
 
 def refuse_deep_nesting(html: bytes) -> None:
@@ -28,6 +30,8 @@ def refuse_deep_nesting(html: bytes) -> None:
         return
     unclosed: Counter[bytes] = Counter()
     tolerance = MAX_DEPTH
+    flat = searched = 0
+    doubts = 0  # checks still owed to an <svg> or <math> that seems to be open
     # Counting every tag would cost half as much as parsing. Where the samples lie depends on the
     # whole page, so that no pattern in it can keep clear of them.
     offset = zlib.crc32(html) % _STRETCH
@@ -35,14 +39,22 @@ def refuse_deep_nesting(html: bytes) -> None:
         end = start + _STRETCH // _ONE_IN
         for tag, count in Counter(_TAG.findall(html, start, end)).items():
             name = tag.lstrip(b"/").lower()
-            if name not in _FLAT:
-                unclosed[name] += _ONE_IN * (-count if tag.startswith(b"/") else count)
+            opened = _ONE_IN * (-count if tag.startswith(b"/") else count)
+            if name in _FLAT:
+                flat = max(flat + opened, 0)
+            else:
+                unclosed[name] += opened
         unclosed = +unclosed
-        if unclosed.total() > tolerance:
+        if flat > tolerance:
+            if slashes := _FOREIGN.findall(html, searched, end):
+                doubts = 0 if slashes[-1] else 3
+            flat, searched = flat if doubts else 0, end
+        if unclosed.total() > tolerance or flat > tolerance:
             # Counting overestimates: </td> also closes a forgotten <font>. The parser decides.
             if _depth_at_end(html[:end]) > MAX_DEPTH:
                 raise DocumentError(f"the page's elements are nested more than {MAX_DEPTH:,} deep")
             unclosed.clear()
+            flat, doubts = 0, max(doubts - 1, 0)
             tolerance = min(2 * tolerance, 4 * MAX_DEPTH)
 
 
