@@ -44,11 +44,9 @@ async def refuse(request):
 def descendants(pid):
     children = []
     with suppress(OSError):  # the process, or one of its threads, may end while it is read
-        for thread in os.listdir(f"/proc/{pid}/task"):
+        for thread in Path(f"/proc/{pid}/task").iterdir():
             with suppress(OSError):
-                children += map(
-                    int, Path(f"/proc/{pid}/task/{thread}/children").read_text().split()
-                )
+                children += map(int, (thread / "children").read_text().split())
     return children + [other for child in children for other in descendants(child)]
 
 

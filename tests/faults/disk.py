@@ -4,6 +4,9 @@ It needs shim.c preloaded. Only what was synced is safe: a file's bytes by a syn
 its name by a sync of its directory. As on Linux, a failed sync forgets the bytes that it missed.
 """
 
+# Paths are strings: this runs at every system call, and pathlib is slow.
+# ruff: noqa: PTH102, PTH112, PTH115, PTH116, PTH119, PTH120, PTH123, PTH211
+
 import ctypes
 import os
 import shutil

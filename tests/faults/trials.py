@@ -215,14 +215,14 @@ def sabotage(name):
         db.execute("PRAGMA synchronous = OFF")
 
     def skipping(test):
-        return lambda number: test(os.readlink(f"/proc/self/fd/{number}")) or fsync(number)
+        return lambda number: test(Path(f"/proc/self/fd/{number}").readlink()) or fsync(number)
 
     if name == "database":
         schema._prepare = careless
     elif name == "items":
-        os.fsync = skipping(lambda path: path.endswith(layout.ITEMS))
+        os.fsync = skipping(lambda path: path.name == layout.ITEMS)
     elif name == "directories":
-        os.fsync = skipping(os.path.isdir)
+        os.fsync = skipping(Path.is_dir)
 
 
 def main(trial, home, seeds, *sabotaged):
