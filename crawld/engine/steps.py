@@ -104,7 +104,7 @@ class Task:
                     coroutine.close()
                 raise Abandoned
             if isinstance(result, Failure):
-                awaited = self._context.run(result.throwExceptionIntoGenerator, coroutine)  # type: ignore[arg-type]
+                awaited = self._context.run(result.throwExceptionIntoGenerator, coroutine)
             else:
                 awaited = self._context.run(coroutine.send, None)  # a Deferred reads its own result
             while not isinstance(awaited, Deferred):

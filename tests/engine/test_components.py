@@ -15,7 +15,8 @@ class Stamp:
         request.headers.appendlist("X-Order", self.mark)
 
     async def process_response(self, request, response):
-        return response.replace(body=response.body.replace(b"</title>", f"{self.mark}</title>".encode()))
+        marked = response.body.replace(b"</title>", f"{self.mark}</title>".encode())
+        return response.replace(body=marked)
 
 class Other(Stamp):
     pass
@@ -23,7 +24,8 @@ class Other(Stamp):
 class Canned:
     def process_request(self, request):
         if request.url.endswith("/canned"):
-            return Response(request.url, headers={"Content-Type": "text/html"}, body=b"<title>canned")
+            headers = {"Content-Type": "text/html"}
+            return Response(request.url, headers=headers, body=b"<title>canned")
         if request.url.endswith("/ignored"):
             raise IgnoreRequest("not today")
         if request.url.endswith("/rescued"):
@@ -39,7 +41,8 @@ class Shout:
 
     async def process_spider_output(self, response, result, spider):
         for output in result:
-            yield output | {"title": output["title"].upper()} if isinstance(output, dict) else output
+            is_item = isinstance(output, dict)
+            yield output | {"title": output["title"].upper()} if is_item else output
 
 class Picky:
     @classmethod

@@ -98,7 +98,7 @@ class _Network:
 
 
 class Simulation:
-    """`pages` is as for a Site, by path on site.test or by whole URL. A page may be an exception."""
+    """`pages` is as for a Site, by path on site.test or whole URL. A page may be an exception."""
 
     def __init__(self, directory, pages=None, latency=0.01):
         self.directory = directory
