@@ -5,8 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from crawld import signals
+    from crawld.embed.crawl import Crawl, Result
+    from crawld.embed.daemon import Daemon
+    from crawld.embed.script import run
     from crawld.exceptions import (
         CloseSpider,
+        CrawldError,
         DontCloseSpider,
         DownloadError,
         DropItem,
@@ -21,6 +25,9 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CloseSpider",
+    "Crawl",
+    "CrawldError",
+    "Daemon",
     "DontCloseSpider",
     "DownloadError",
     "DropItem",
@@ -30,17 +37,23 @@ __all__ = [
     "NotConfigured",
     "Request",
     "Response",
+    "Result",
     "Selector",
     "Spider",
+    "run",
     "signals",
 ]
 
 _MODULE_OF = {
+    "Crawl": "embed.crawl",
+    "Daemon": "embed.daemon",
     "FormRequest": "request",
     "Request": "request",
     "Response": "response",
+    "Result": "embed.crawl",
     "Selector": "selector",
     "Spider": "spider",
+    "run": "embed.script",
 }
 
 

@@ -13,14 +13,17 @@ Timer: TypeAlias = Any
 
 
 def steady_reactor() -> Reactor:
-    """The global reactor, with timers that a jump of the system clock cannot stall or rush."""
     from twisted.internet import reactor
 
-    steady: Reactor = reactor
+    return make_steady(reactor)
+
+
+def make_steady(reactor: Reactor) -> Reactor:
+    """Gives it timers that a jump of the system clock cannot stall or rush."""
     epoch = time.time() - time.monotonic()
-    steady.seconds = lambda: epoch + time.monotonic()
-    steady.wall_seconds = time.time
-    return steady
+    reactor.seconds = lambda: epoch + time.monotonic()
+    reactor.wall_seconds = time.time
+    return reactor
 
 
 def wall_time(reactor: Reactor) -> float:

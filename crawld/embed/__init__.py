@@ -1,0 +1,1 @@
+"""crawld inside another program. `crawld` itself exports what is public here."""
