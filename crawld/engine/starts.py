@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
 from typing import Any
 
-from crawld.calls import settle
+from crawld.calls import is_pending, settle
 from crawld.clock import Alarm
 from crawld.engine.chains import SpiderChain
 from crawld.engine.committer import Committer
@@ -116,7 +116,10 @@ async def _outputs(sources: list[Source], chain: SpiderChain) -> AsyncIterator[A
                     yield kept
         else:
             for kept in chain.filter_start(iter(outputs)):
-                yield kept
+                if is_pending(kept):  # the source is waiting for a disk
+                    await kept
+                else:
+                    yield kept
 
 
 class StartLog:
