@@ -19,6 +19,9 @@ state_dir = "../state"
 
 [console]
 port = 0  # any free one, so that a real daemon can keep 6023
+
+[web]
+port = 0
 """
 
 
@@ -57,6 +60,7 @@ def _guide(daemon: Daemon, site: str) -> str:
     return f"""
 crawld is crawling a practice site, {site}/
 
+  Watch it  {daemon.web.url}#{JOB_NAME}
   Items     tail -f {shlex.quote(str(items))}
   Status    {crawld} status --state {shlex.quote(str(daemon.state_dir))}
   Console   telnet {host} {port}

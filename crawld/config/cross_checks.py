@@ -7,6 +7,7 @@ from typing import Any
 from crawld.config.document import Problem
 from crawld.config.page_checks import carried_to, check_kind, check_pages
 from crawld.config.raw import Raw
+from crawld.config.settings import CONSOLE_PORT
 from crawld.config.suggest import suggest
 from crawld.config.units import parse_size
 
@@ -46,7 +47,8 @@ def check_settings(data: dict[str, Any]) -> Iterator[Problem]:
         yield memory["warn"].problem("must be below limit")
     if console["password"].value == "":
         yield console["password"].problem("cannot be empty; leave it out to have one generated")
-    same_port = web["port"].value and web["port"].value == console["port"].value
+    console_port = CONSOLE_PORT if console["port"].value is None else console["port"].value
+    same_port = web["port"].value and web["port"].value == console_port
     if same_port and console["enabled"].value is not False:
         yield web["port"].problem("is also the console's port")
 
@@ -60,7 +62,9 @@ def _size(size: Raw) -> int:
 
 def _needs_extra(wanted: Raw, module: str, extra: str) -> Iterator[Problem]:
     if wanted and find_spec(module) is None:
-        yield wanted.problem(f"needs the {extra} extra: pip install 'crawld[{extra}]'")
+        yield wanted.problem(
+            f"needs the {extra} extra: pip install '.[{extra}]' in crawld's source folder"
+        )
 
 
 def _http(job: Raw) -> Iterator[Problem]:

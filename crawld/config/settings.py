@@ -1,13 +1,27 @@
 """crawld.toml: the daemon's settings."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, TypeAlias
 
 from pydantic import PrivateAttr
 
+from crawld.config.alert_url import AlertUrl
 from crawld.config.document import Document
-from crawld.config.table import Many, Table, key
-from crawld.config.values import AnyPath, Flag, Line, Period, Port, Positive, SecretText, Size
+from crawld.config.table import Many, Parsed, Table, key
+from crawld.config.values import TEXT, AnyPath, Flag, Line, Period, Port, Positive, SecretText, Size
+
+CONSOLE_PORT = 6023
+
+
+def _host_name(text: str) -> str:
+    if not re.fullmatch(r"[\w-]+(\.[\w-]+)*", text, re.ASCII):
+        raise ValueError('must be a host name alone, as in "crawler.example.org"')
+    return text
+
+
+HostName: TypeAlias = Annotated[str, Parsed(_host_name, TEXT)]
 
 
 class Console(Table):
@@ -15,7 +29,7 @@ class Console(Table):
 
     enabled: Flag = key(True, "Whether there is a console")
     host: Line = key("127.0.0.1", "The address to listen on")
-    port: Port = key(6023, "The port to listen on; 0 takes a free one")
+    port: Port = key(CONSOLE_PORT, "The port to listen on; 0 takes a free one")
     user: Line = key("crawld", "The user name")
     password: SecretText | None = key(None, "The password; else generated into console.password")
 
@@ -31,14 +45,15 @@ class Memory(Table):
 class Alerts(Table):
     """Who is told when something goes wrong."""
 
-    urls: Many[SecretText] = key([], "Apprise URLs; each may be a secret")
+    urls: Many[AlertUrl] = key([], "Apprise URLs; each may be a secret")
 
 
 class Web(Table):
     """The status page, with /metrics and /healthz."""
 
     host: Line = key("127.0.0.1", "The address to listen on")
-    port: Port | None = key(None, "The port to listen on; without one there is no page")
+    port: Port | None = key(None, "The port to listen on, or 0 for any; else there is no page")
+    names: Many[HostName] = key([], "The host names by which it is reached, besides localhost")
 
 
 class Fleet(Table):

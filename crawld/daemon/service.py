@@ -10,6 +10,7 @@ from crawld.clock import Alarm, Reactor, wall_time
 from crawld.config import DaemonSettings, load_settings
 from crawld.config.paths import SETTINGS_FILE
 from crawld.daemon import signals
+from crawld.daemon.alerts.watch import Alerts
 from crawld.daemon.console.server import Console
 from crawld.daemon.control import ControlSocket
 from crawld.daemon.directory import Changes, look
@@ -18,6 +19,7 @@ from crawld.daemon.latch import Latch
 from crawld.daemon.lock import claim
 from crawld.daemon.memory import MemoryGuard
 from crawld.daemon.roster import Roster
+from crawld.daemon.web.server import WebServer
 from crawld.engine.runtime import Runtime
 from crawld.exceptions import ConfigError, CrawldError
 from crawld.signals import SignalManager
@@ -52,6 +54,8 @@ class Daemon:
         self.roster = Roster(self)
         self.console = Console(self)
         self.memory = MemoryGuard(self)
+        self.alerts = Alerts(self)
+        self.web = WebServer(self)
         self._control = ControlSocket(self)
         self._changes = Changes()
         self._reading = DeferredLock()
@@ -118,7 +122,7 @@ class Daemon:
         self.settings = await self.worker.call(load_settings, self.config_dir)
         self.memory.check(self.settings)
         await self.worker.call(self._resources.enter_context, claim(self.state_dir))
-        await self.console.configure(self.settings)
+        await self._configure(self.settings)
         await self._read_jobs(paths)
         await self.memory.start()
         if self.stopping:
@@ -131,11 +135,18 @@ class Daemon:
             self.config_dir,
             self.state_dir,
         )
+        self.alerts.follow()
         self.roster.admit()
         for job in self.roster.listed():
             job.runner.follow()
         self._heartbeat.set(LOOK_SECONDS)
         self.signals.send(signals.daemon_started)
+
+    async def _configure(self, settings: DaemonSettings) -> None:
+        """If any part cannot take the settings, raises and leaves all as they were."""
+        await self.alerts.prepare(settings)
+        async with self.web.moving_to(settings.web):
+            await self.console.configure(settings)
 
     def _beat(self) -> None:
         self._heartbeat.set(LOOK_SECONDS)
@@ -168,7 +179,7 @@ class Daemon:
         try:
             settings = await self.worker.call(load_settings, self.config_dir)
             self.memory.check(settings)
-            await self.console.configure(settings)
+            await self._configure(settings)
         except CrawldError as error:
             self._keep_settings(error)
             return False
@@ -176,6 +187,7 @@ class Daemon:
             log.warning("a new state_dir takes effect when the daemon is next started")
         self.settings, self.config_error = settings, None
         self.memory.watch()
+        self.alerts.follow()
         self.roster.admit()
         return True
 
@@ -203,6 +215,7 @@ class Daemon:
             await self._drain()
             self.memory.stop()
             await self.console.close()
+            await self.web.close()
             await self._control.stop_listening()
             if was_serving:
                 log.info("stopped")
@@ -219,9 +232,13 @@ class Daemon:
         if self.memory.wants_restart:
             work.append(Deferred.fromCoroutine(self.memory.save()))
         drained: Deferred[object] = Deferred()
-        DeferredList(work).addCallback(drained.callback)
+        # Alerts come last, since a run may fail as it closes.
+        closed = DeferredList(work)
+        flushed = closed.addCallback(lambda _: Deferred.fromCoroutine(self.alerts.flush()))
+        flushed.addCallback(drained.callback)
         with suppress(TimeoutError):
             await drained.addTimeout(DRAIN_SECONDS, self.reactor)
+        self.alerts.close()
         for job in jobs:
             if job.crawler:
                 log.warning("%s did not close in time; it continues from its last commit", job.name)

@@ -169,7 +169,8 @@ def test_a_named_pipe_is_refused_without_waiting(tmp_path):
 def test_a_missing_extra_says_what_to_install(problems, monkeypatch):
     monkeypatch.setattr(cross_checks, "find_spec", lambda name: None)
     assert problems(START + "[pages.a]\nrender = true") == [
-        "job.toml:3: pages.a.render: needs the browser extra: pip install 'crawld[browser]'"
+        "job.toml:3: pages.a.render: needs the browser extra: pip install '.[browser]' "
+        "in crawld's source folder"
     ]
 
 

@@ -1,0 +1,1 @@
+"""`[alerts]`: telling someone when a trouble begins, and when it is over."""

@@ -1,0 +1,99 @@
+"""What is wrong with a daemon just now, and what is certainly right.
+
+Where neither can be said, as of a job in the middle of a run, there is no finding.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from crawld.extensions.memory import resident_bytes
+
+if TYPE_CHECKING:
+    from crawld.daemon.job import ManagedJob
+    from crawld.daemon.service import Daemon
+
+# For each kind of trouble: its level, and the titles of its beginning and its end.
+KINDS = {
+    "run": ("failure", "{} failed", "{} has recovered"),
+    "start": ("failure", "{} cannot run", "{} can run again"),
+    "file": ("failure", "{}.toml is invalid", "{}.toml is valid again"),
+    "settings": ("failure", "crawld.toml cannot be used", "crawld.toml is in force again"),
+    "disk": ("failure", "jobs cannot write", "jobs can write again"),
+    "fleet": ("failure", "fleet jobs are held up", "fleet jobs go on again"),
+    "memory-warn": ("warning", "memory is past its warning level", "memory is back to normal"),
+    "memory-limit": ("failure", "memory reached its limit", "memory is back below its limit"),
+    "memory-pause": ("failure", "jobs are paused for memory", "no job is paused for memory"),
+}
+
+# A file may be half edited, and a disk that is nearly full takes some writes and not others.
+STEADY_SECONDS = 2
+_CALM_INTERVALS = 6
+_CALM_SHARE = 0.9
+_FOR_MEMORY = re.compile(r"memory[ .]limit")
+
+
+class Finding(NamedTuple):
+    key: str  # "KIND", or "KIND/JOB"
+    is_trouble: bool
+    text: str
+    patience: float = 0  # how long it must hold before it is told
+
+
+def findings(daemon: Daemon) -> Iterator[Finding]:
+    jobs = daemon.roster.listed()
+    for job in jobs:
+        yield from of_job(job)
+    yield _steady("settings", daemon.config_error, "The settings on disk have been taken up.")
+    yield from _held_up("disk", [job for job in jobs if job.address is None])
+    yield from _held_up("fleet", [job for job in jobs if job.address is not None])
+    yield from _memory(daemon, jobs)
+
+
+def of_job(job: ManagedJob) -> Iterator[Finding]:
+    yield _steady(f"file/{job.name}", job.file_error, "The file has been taken up.")
+    obstacle = job.unreadable or (job.runner.error if job.state == "failed" else None)
+    if obstacle and not job.file_error:
+        yield Finding(f"start/{job.name}", True, obstacle)
+    elif not obstacle and (job.runner.is_open or job.state in ("idle", "failed")):
+        yield Finding(f"start/{job.name}", False, "What kept it from running is gone.")
+    if (run := job.run) and run.ended and run.status in ("finished", "failed"):
+        pages, items = (run.stats.get(key, 0) for key in ("page_count", "item_scraped_count"))
+        text = f"Run {run.number} {run.status}" + (f": {run.error}" if run.error else ".")
+        counts = f"Pages: {pages}. Items: {items}."
+        yield Finding(f"run/{job.name}", run.status == "failed", f"{text}\n{counts}")
+
+
+def _steady(key: str, trouble: str | None, all_clear: str) -> Finding:
+    return Finding(key, bool(trouble), trouble or all_clear, STEADY_SECONDS)
+
+
+def _held_up(key: str, jobs: list[ManagedJob]) -> Iterator[Finding]:
+    """One for all jobs, since they share the cause."""
+    lines = [f"{job.name}: {job.trouble}" for job in jobs if job.trouble]
+    if lines:
+        yield _steady(key, "\n".join(["They go on by themselves when they can.", *lines]), "")
+    elif all(job.shown_state != "waiting" or job.runner.is_open or not job.address for job in jobs):
+        yield _steady(key, None, "No job is held up any more.")
+
+
+def _memory(daemon: Daemon, jobs: list[ManagedJob]) -> Iterator[Finding]:
+    """That it has passed a level is not found here: the daemon announces it."""
+    paused = [job for job in jobs if job.state == "paused" and _FOR_MEMORY.search(job.memo.reason)]
+    if paused:
+        names = ", ".join(job.name for job in paused)
+        text = f"Paused until `crawld resume`, since {paused[0].memo.reason}: {names}"
+        yield Finding("memory-pause", True, text)
+    else:
+        yield _steady("memory-pause", None, "They have been resumed, stopped or removed.")
+    usage, memory = resident_bytes(), daemon.settings.memory
+    for key, level in (("memory-warn", memory.warn), ("memory-limit", memory.limit)):
+        if not level or usage < level * _CALM_SHARE:
+            text = f"Memory is at {megabytes(usage)}."
+            yield Finding(key, False, text, _CALM_INTERVALS * memory.interval)
+
+
+def megabytes(size: int) -> str:
+    return f"{size / 2**20:.0f}MB"

@@ -1,0 +1,159 @@
+"""Holds what is so against what has been told, and posts an alert for each difference."""
+
+from __future__ import annotations
+
+import logging
+import re
+import socket
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from twisted.internet.defer import Deferred, DeferredLock
+
+from crawld.clock import Alarm, iso_time, sleep, wall_time
+from crawld.config.secret import mask_text
+from crawld.daemon import signals
+from crawld.daemon.alerts.book import Alert, Book, read_book, write_book
+from crawld.daemon.alerts.findings import KINDS, Finding, findings, megabytes, of_job
+from crawld.daemon.alerts.outbox import Outbox
+from crawld.signals import memusage_warning_reached
+
+if TYPE_CHECKING:
+    from crawld.config import DaemonSettings
+    from crawld.daemon.job import ManagedJob
+    from crawld.daemon.service import Daemon
+
+log = logging.getLogger("crawld.alerts")
+
+LOOK_SECONDS = 1
+GRACE_SECONDS = 1.5
+MAX_BODY = 1500
+
+# Where a chat service would see a call to everyone.
+_MENTION = re.compile(r"(?<=<)(?=[!@])|(?<=@)(?=everyone|here|channel)")
+
+
+class Alerts:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._book = Book()
+        self._outbox: Outbox | None = None  # once there has been a URL
+        self._is_on = self._is_unsaved = False
+        self._doubts: dict[str, float] = {}  # since when a finding has differed from what was told
+        self._stored = self._book.as_bytes()
+        self._saving = DeferredLock()
+        self._alarm = Alarm(daemon.reactor, self._look)
+        daemon.signals.connect(self._run_finished, signals.run_finished)
+        daemon.signals.connect(self._memory_warning, memusage_warning_reached)
+        daemon.signals.connect(self._memory_limit, signals.memory_limit_reached)
+
+    @property
+    def overdue(self) -> int:
+        """How many alerts wait for a receiver that has failed."""
+        return self._outbox.overdue if self._outbox else 0
+
+    async def prepare(self, settings: DaemonSettings) -> None:
+        """Before the settings are taken up. Raises CrawldError."""
+        if settings.alerts.urls and self._outbox is None:
+            self._book = await self._daemon.worker.call(read_book, self._daemon.state_dir)
+            self._stored = self._book.as_bytes()
+            self._outbox = Outbox(self._daemon.reactor, self._book.unsent, self._save_soon)
+
+    def follow(self) -> None:
+        """Takes up the settings in force."""
+        if self._outbox and self._daemon.serving:
+            urls = self._daemon.settings.alerts.urls
+            self._is_on = bool(urls)
+            self._outbox.address(urls)
+            self._alarm.set()
+
+    async def flush(self) -> None:
+        """Before a stop. What is not sent in a moment is sent by the next start."""
+        if self._is_on and self._outbox:
+            await sleep(self._daemon.reactor, 0)  # the reason for a stop is announced after it
+            await self._outbox.flush(GRACE_SECONDS)
+            await self._save()
+
+    def close(self) -> None:
+        self._is_on = False
+        self._alarm.cancel()
+        if self._outbox:
+            self._outbox.close()
+
+    def _look(self) -> None:
+        doubts, self._doubts = self._doubts, {}
+        if not (self._is_on and self._daemon.serving):
+            return
+        self._alarm.set(LOOK_SECONDS)
+        now, told = self._daemon.reactor.seconds(), set(self._book.troubles)
+        for finding in findings(self._daemon):
+            if finding.is_trouble != (finding.key in told):
+                since = doubts.get(finding.key, now)
+                if now - since >= finding.patience:
+                    self._tell(finding)
+                else:
+                    self._doubts[finding.key] = since
+        for key in told:
+            if (name := key.partition("/")[2]) and name not in self._daemon.roster.jobs:
+                self._book.troubles.remove(key)
+                self._is_unsaved = True
+        if self._is_unsaved:
+            self._save_soon()
+
+    def _run_finished(self, job: ManagedJob) -> None:
+        # Not left to the next look, by which time another run may have begun.
+        for finding in of_job(job):
+            if not finding.patience:
+                self._tell(finding)
+
+    def _memory_warning(self, usage: int, level: int) -> None:
+        text = f"Memory is at {megabytes(usage)}, past memory.warn ({megabytes(level)})."
+        self._tell(Finding("memory-warn", True, text))
+
+    def _memory_limit(self, usage: int, limit: int) -> None:
+        if self._daemon.supervised:  # else jobs are paused, which the next look finds
+            text = f"Memory is at {megabytes(usage)}, past memory.limit ({megabytes(limit)})."
+            self._tell(Finding("memory-limit", True, f"{text} The daemon restarts."))
+
+    def _tell(self, finding: Finding) -> None:
+        troubles = self._book.troubles
+        if not (self._is_on and self._outbox) or finding.is_trouble == (finding.key in troubles):
+            return
+        (troubles.append if finding.is_trouble else troubles.remove)(finding.key)
+        alert = _worded(finding, wall_time(self._daemon.reactor))
+        log.info("alert: %s", alert.title)
+        self._outbox.post(alert)
+
+    def _save_soon(self) -> None:
+        if not self._saving.locked:
+            Deferred.fromCoroutine(self._save())
+
+    async def _save(self) -> None:
+        """Sending never waits for this: the alert may be that the disk is full."""
+        async with self._saving:
+            self._is_unsaved = True
+            with suppress(OSError):
+                while (content := self._book.as_bytes()) != self._stored:
+                    await self._daemon.writer.call(write_book, self._daemon.state_dir, content)
+                    self._stored = content
+                self._is_unsaved = False
+
+
+def _worded(finding: Finding, now: float) -> Alert:
+    kind, _, name = finding.key.partition("/")
+    level, beginning, end = KINDS[kind]
+    title = (beginning if finding.is_trouble else end).format(name)
+    text = "\n".join(map(_as_text, mask_text(finding.text[: 2 * MAX_BODY]).split("\n")))
+    if len(text) > MAX_BODY:
+        text = f"{text[:MAX_BODY]}…"
+    return Alert(
+        _as_text(f"crawld: {title}"),
+        f"{text}\n\nOn {_as_text(socket.gethostname())}, at {iso_time(now)[:19]}Z.",
+        level if finding.is_trouble else "success",
+        now,
+    )
+
+
+def _as_text(line: str) -> str:
+    printable = (c if c.isprintable() or c == "\u3000" else ascii(c)[1:-1] for c in line)
+    return _MENTION.sub("\u200b", "".join(printable))

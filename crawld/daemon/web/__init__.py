@@ -1,0 +1,1 @@
+"""`[web]`: the status page, /metrics and /healthz."""

@@ -1,0 +1,63 @@
+"""Reads jobs' records off the reactor, once for however many pages are open."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from twisted.internet.defer import Deferred, TimeoutError
+
+from crawld.clock import Reactor
+from crawld.daemon.latch import Latch
+from crawld.daemon.web.records import read_records
+from crawld.exceptions import describe
+from crawld.worker import Worker
+
+if TYPE_CHECKING:
+    from crawld.daemon.job import ManagedJob
+
+PATIENCE = 5
+FRESH_SECONDS = 1
+
+
+class _Reading:
+    def __init__(self) -> None:
+        self.done = Latch()
+        self.records: dict[str, Any] = {"problem": "its records are slow to be read"}
+        self.time: float | None = None
+
+
+class Readers:
+    def __init__(self, reactor: Reactor) -> None:
+        self._reactor = reactor
+        # Apart, so that a database that is away hides no local job.
+        self._local = Worker(reactor, "crawld-web-files")
+        self._fleet = Worker(reactor, "crawld-web-fleet")
+        self._readings: dict[str, _Reading] = {}
+
+    async def records_of(self, job: ManagedJob) -> dict[str, Any]:
+        stale = self._reactor.seconds() - FRESH_SECONDS
+        self._readings = {
+            name: one for name, one in self._readings.items() if not one.time or one.time > stale
+        }
+        if not (reading := self._readings.get(job.name)):
+            reading = self._readings[job.name] = _Reading()
+            Deferred.fromCoroutine(self._read(job, reading))
+        with suppress(TimeoutError):
+            await reading.done.wait().addTimeout(PATIENCE, self._reactor)
+        return reading.records
+
+    def close(self) -> None:
+        self._local.stop()
+        self._fleet.stop()
+        for reading in self._readings.values():
+            reading.done.open()
+
+    async def _read(self, job: ManagedJob, reading: _Reading) -> None:
+        worker = self._fleet if job.address else self._local
+        try:
+            reading.records = await worker.call(read_records, job.directory, job.address)
+        except Exception as error:
+            reading.records = {"problem": describe(error)}
+        reading.time = self._reactor.seconds()
+        reading.done.open()

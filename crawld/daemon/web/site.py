@@ -1,0 +1,102 @@
+"""What each address answers, and to whom."""
+
+from __future__ import annotations
+
+import ipaddress
+import json
+import re
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qs
+
+from crawld.daemon.web.connections import Answer, Connections, Question, plain
+from crawld.daemon.web.meter import Meter, Sample
+from crawld.daemon.web.readers import Readers
+from crawld.daemon.web.views import job_view, overview
+from crawld.worker import Worker
+
+if TYPE_CHECKING:
+    from crawld.daemon.service import Daemon
+
+_SCRIPTS = ("main", "dom", "words", "jobs", "job", "chart")
+_ASSETS = {
+    "/": ("index.html", "text/html"),
+    "/style.css": ("style.css", "text/css"),
+    "/icon.svg": ("icon.svg", "image/svg+xml"),
+    **{f"/{name}.js": (f"{name}.js", "text/javascript") for name in _SCRIPTS},
+}
+_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::\d{1,5})?", re.ASCII)
+
+
+class Site:
+    def __init__(self, daemon: Daemon) -> None:
+        self.factory = Connections(daemon.reactor, self._answer)
+        self.is_public = False
+        self._daemon = daemon
+        self._worker = Worker(daemon.reactor, "crawld-web")
+        self._readers = Readers(daemon.reactor)
+        self._meter = Meter(daemon)
+
+    async def close(self) -> None:
+        self._meter.close()
+        self._readers.close()
+        self._worker.stop()
+        await self.factory.hang_up()
+
+    async def _answer(self, question: Question) -> Answer:
+        daemon = self._daemon
+        path, _, query = question.target.partition("?")
+        if len(question.hosts) != 1 or not self._is_ours(question.hosts[0]):
+            return plain(403, "This host name is not the daemon's; add it to [web] names.")
+        if question.method not in ("GET", "HEAD"):
+            return plain(405, "The status page is read-only.")
+        if not daemon.serving:
+            return plain(503, "stopping" if daemon.stopping else "starting")
+        if path == "/healthz":
+            return plain(200, "ok")
+        if path == "/metrics":
+            return await self._worker.call(_metrics, self._meter.read())
+        if path == "/api/jobs":
+            return _json(overview(daemon))
+        if path == "/api/job":
+            return await self._job(parse_qs(query).get("name", [""])[0])
+        if path in _ASSETS:
+            return await self._worker.call(_asset, *_ASSETS[path])
+        return plain(404, "There is no such page.")
+
+    async def _job(self, name: str) -> Answer:
+        job = self._daemon.roster.jobs.get(name)
+        if job is None or job.removed:
+            return plain(404, "There is no such job.")
+        return _json(job_view(job, await self._readers.records_of(job), self._daemon.reactor))
+
+    def _is_ours(self, header: str) -> bool:
+        """Another site's page can point its own name at this port, but cannot hide that name."""
+        if not (match := _HOST.fullmatch(header.lower())):
+            return False
+        host, web = match[1] or match[2], self._daemon.settings.web
+        if host in ("localhost", web.host.lower(), *map(str.lower, web.names)):
+            return True
+        try:
+            return ipaddress.ip_address(host).is_loopback or self.is_public
+        except ValueError:
+            return False
+
+
+def _json(value: dict[str, Any]) -> Answer:
+    # Not orjson, which refuses the name of a file that is not UTF-8.
+    return Answer(json.dumps(value).encode(), "application/json")
+
+
+def _asset(name: str, media_type: str) -> Answer:
+    content = (files("crawld.daemon.web") / "static" / name).read_bytes()
+    return Answer(content, f"{media_type}; charset=utf-8")
+
+
+def _metrics(samples: list[Sample]) -> Answer:
+    try:
+        from crawld.daemon.web.metrics import CONTENT_TYPE, exposition
+    except ImportError:
+        advice = "pip install '.[metrics]' in crawld's source folder"
+        return plain(501, f"/metrics needs the metrics extra: {advice}")
+    return Answer(exposition(samples), CONTENT_TYPE)
