@@ -118,7 +118,7 @@ class Commands:
             raise CrawldError(f"expected a regular expression in quotes, not {regex!r}")
         try:
             re.compile(regex)
-        except re.error as error:
+        except (re.error, OverflowError, RecursionError) as error:
             raise CrawldError(f"{regex!r} is not a regular expression: {error}") from None
         crawlers = self._crawlers(pattern)
         for job, crawler in crawlers.items():
@@ -209,4 +209,7 @@ def _request(crawler: Crawler, url: str, kind: str | None) -> Request:
     kinds = list(crawler.settings.pages)
     if kind is not None and kind not in kinds:
         raise CrawldError(f"{crawler.settings.name} has no page kind {kind!r}")
-    return Request(url, kind=kind or next(iter(kinds), None))
+    try:
+        return Request(url, kind=kind or next(iter(kinds), None))
+    except ValueError as error:
+        raise CrawldError(str(error)) from None

@@ -95,7 +95,9 @@ def test_the_console_reaches_into_a_running_crawl(project, launch, chain):
         assert "per_host" in run("tune(per_host=0)")
         run(f"add('{chain.site.url}/extra')")
         wait_until(lambda: "extra" in daemon.titles("a"))
-        assert "not a regular expression" in run("block('(')")
+        assert run("add('http://')") == "'http://' is not a valid URL"
+        for regex in ("(", "a{99999999999}"):
+            assert "not a regular expression" in run(f"block('{regex}')")
         run(r"block('b', r'/\d+$')")
         daemon.wait_for("b", outcome="finished")
 

@@ -9,8 +9,11 @@ from crawld.daemon.table import width_of
 MAX_LINE = 16_384
 INTERRUPT = "\x03"
 
-# One key: an escape sequence, a run of ordinary text, or a control character.
-_KEY = re.compile(r"\x1b(?:\[[0-9;]{0,16}[^0-9;]|O.|[^\[O])|[^\x00-\x1f\x7f]+|[^\x1b]", re.DOTALL)
+# One key: an escape sequence, a run of ordinary text, or a control character. A sequence that is
+# broken off ends where it is, so that a stray Esc never swallows Enter or Ctrl-C.
+_KEY = re.compile(
+    r"\x1b(?:\[[ -?]*[@-~]|O[ -~]|[ -NP-Z\\-~]|(?:\[[ -?]*|O)?(?=[^ -~]))|[^\x00-\x1f\x7f]+|[^\x1b]"
+)
 _CONTROL_FOR = {
     "A": "\x10",  # up
     "B": "\x0e",  # down

@@ -92,13 +92,13 @@ class Console:
         await self._stop_listening()  # first, since the new address may overlap the old
         try:
             self._listen(host, port)
-        except CannotListenError as error:
+        except (CannotListenError, TypeError) as error:  # the latter: a name that is not one
             if previous:
                 self._listen(*previous)
-            cause = getattr(error.socketError, "strerror", error.socketError)
+            cause = getattr(error, "socketError", error)
             raise CrawldError(
-                f"the console cannot listen on {host}:{port}: {cause}; "
-                "set [console] port in crawld.toml"
+                f"the console cannot listen on {host}:{port}: {getattr(cause, 'strerror', cause)}; "
+                "set [console] port or host in crawld.toml"
             ) from None
 
     def _listen(self, host: str, port: int) -> None:
