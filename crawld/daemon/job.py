@@ -51,6 +51,7 @@ class ManagedJob:
         self._timetable: Timetable | None = None
         self._stored = JobMemo()
         self._saving = DeferredLock()
+        self._edited_in_run = False
         self._announced: tuple[str | None, str | None] = (None, None)
 
     @property
@@ -119,6 +120,15 @@ class ManagedJob:
     def run_opened(self, run: Run, *, may_be_new: bool) -> None:
         still_owed = self.owes_run and not may_be_new
         self.run, self.memo.owed_after = run, run.number if still_owed else None
+
+    def run_ended(self, run: Run) -> None:
+        """An edit that came too late for this run gets the next."""
+        edited, self._edited_in_run = self._edited_in_run, False
+        definition = self.definition
+        if not edited or definition is None or definition.schedule or run.status == "cancelled":
+            return
+        if run.crawl_hash != definition.crawl_hash:
+            self._owe_run()
 
     async def deliver_late(self, definition: Job) -> dict[str, str]:
         return await catch_up(definition, self._daemon.reactor, self.directory)
@@ -291,7 +301,9 @@ class ManagedJob:
         memo.crawl_hash = "" if schedule else definition.crawl_hash
         if schedule is None:
             self._timetable, memo.schedule = None, ""
-            if known_hash != definition.crawl_hash and not self.unfinished:
+            if known_hash != definition.crawl_hash and self.unfinished:
+                self._edited_in_run = True
+            elif known_hash != definition.crawl_hash:
                 self._owe_run()
             return
         now = wall_time(self._daemon.reactor)

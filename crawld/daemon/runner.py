@@ -206,6 +206,7 @@ class Runner:
         job.run = run
         if run.ended is not None:
             self._close_for = None
+            job.run_ended(run)
         if run.ended is not None and took_part:  # a fleet's run may end before this node is in it
             outcome = f"{run.status}: {run.error}" if run.error else run.status
             level = logging.ERROR if run.status == "failed" else logging.INFO

@@ -84,6 +84,39 @@ def test_a_running_crawl_keeps_its_queue_through_edits_breakage_and_removal(proj
     assert sorted(chain.site.paths) == sorted(set(chain.site.paths))
 
 
+def test_an_edit_that_comes_as_a_run_is_ending_gets_a_run_of_its_own(project, launch, serve):
+    site = serve({"*": page("only")})
+    project.write(
+        "slow.py",
+        f"""
+        import os
+        from crawld.clock import sleep
+
+        class Slow:
+            @classmethod
+            def from_crawler(cls, crawler):
+                cls.crawler = crawler
+                return cls()
+
+            def process_item(self, item):
+                return item
+
+            async def close_spider(self, spider):
+                self.crawler.log.error("closing")
+                while not os.path.exists("{project.root}/go"):
+                    await sleep(self.crawler.reactor, 0.05)
+        """,
+    )
+    project.job(f'start = "{site.url}/old"\npipelines = "slow:Slow"')
+    daemon = launch()
+    wait_until(lambda: "job: closing" in daemon.output)
+    project.job(f'start = "{site.url}/new"\npipelines = "slow:Slow"')
+    daemon.ask("reload")
+    (project.root / "go").touch()
+    daemon.wait_for(run=2, state="idle")
+    assert site.paths == ["/old", "/new"]
+
+
 def test_sighup_reads_edited_python_again(project, launch, chain):
     pipeline = "class Mark:\n def process_item(self, item):\n  return item | {'mark': %d}\n"
     project.write("marks.py", pipeline % 1)
