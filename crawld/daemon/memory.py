@@ -5,6 +5,8 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING
 
+from twisted.internet.defer import Deferred, DeferredList
+
 from crawld.clock import Alarm, wall_time
 from crawld.daemon import signals
 from crawld.daemon.memo import DaemonMemo, read_memo, write_memo
@@ -49,12 +51,16 @@ class MemoryGuard:
         self._memo = await daemon.worker.call(read_memo, daemon.state_dir, DaemonMemo)
         exits = self._memo.memory_exits
         if len(exits) >= MAX_EXITS:
+            # Until it has asked, a fleet's job does not know that it has a run to continue.
+            asking = [Deferred.fromCoroutine(job.refresh()) for job in daemon.roster.listed()]
+            await DeferredList(asking, consumeErrors=True)
             self._pause_jobs(
                 f"the daemon reached its memory limit {MAX_EXITS} times in "
                 f"{EXIT_WINDOW // 60} minutes"
             )
             for job in daemon.roster.listed():
-                await job.save()
+                if job.state == "paused":
+                    await job.save()
             exits.clear()
             await self.save()
         self.watch()

@@ -43,10 +43,6 @@ class Roster:
             self.jobs[job.name] = job
         job.define(definition)
 
-    def close(self) -> None:
-        for link in self._links.values():
-            link.close()
-
     def _new_job(self, name: str, address: Address | None) -> ManagedJob:
         if address is None:
             return ManagedJob(name, self._daemon)
@@ -55,17 +51,23 @@ class Roster:
 
         if address not in self._links:
             self._links[address] = Link(self._daemon.runtime, address)
+            self._daemon.released().addCallback(lambda _: self._unlink(address))
         return FleetJob(name, self._daemon, self._links[address])
 
     async def _retire(self, job: ManagedJob) -> None:
         """For a job whose state is now somewhere else. Its lock keeps a slow close apart."""
         job.removed = True
         job.fire("evict")
-        with suppress(TimeoutError):
-            await job.runner.settled().addTimeout(RETIRE_SECONDS, self._daemon.reactor)
+        if not job.trouble:  # it would keep every other job file from being read
+            with suppress(TimeoutError):
+                await job.runner.settled().addTimeout(RETIRE_SECONDS, self._daemon.reactor)
         self.forget_removed(job)
-        if job.address in self._links and all(j.address != job.address for j in self.jobs.values()):
-            self._links.pop(job.address).close()
+        if job.address and all(j is job or j.address != job.address for j in self.jobs.values()):
+            self._unlink(job.address)
+
+    def _unlink(self, address: Address) -> None:
+        if link := self._links.pop(address, None):
+            link.close()
 
     def remove(self, path: Path) -> None:
         if job := self.jobs.get(path.stem):

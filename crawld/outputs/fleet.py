@@ -22,13 +22,16 @@ if TYPE_CHECKING:
 class SharedCursor(CursorFile):
     """The file's lock keeps out the rest of this node, and the row's the other nodes."""
 
-    def __init__(self, job_directory: Path, name: str, address: Address, node: str) -> None:
+    def __init__(
+        self, job_directory: Path, name: str, address: Address, node: str, run: int
+    ) -> None:
         super().__init__(job_directory, name)
         self._row = CursorRow(address, job_directory.name, name)
         self._node = node
+        self._run = run
 
     def acquire(self) -> bool:
-        return super().acquire() and self._row.acquire(self._node)
+        return super().acquire() and self._row.acquire(self._node, self._run)
 
     def release(self) -> None:
         self._row.release()
@@ -46,16 +49,19 @@ class SharedCursor(CursorFile):
 
 
 class FleetArchive(Archive):
-    def __init__(self, directory: Path, address: Address, node: str = "") -> None:
+    """`run` is the latest that the node knows of."""
+
+    def __init__(self, directory: Path, address: Address, node: str, run: int) -> None:
         super().__init__(directory)
         self._address = address
         self._node = node
+        self._run = run
 
     def store(self) -> Maintenance:
         return PostgresMaintenance(self._address, self.directory)
 
     def cursor(self, name: str) -> CursorFile:
-        return SharedCursor(self.directory, name, self._address, self._node)
+        return SharedCursor(self.directory, name, self._address, self._node, self._run)
 
 
 class FleetDelivery(Delivery):
@@ -66,8 +72,10 @@ class FleetDelivery(Delivery):
         self._alarm = Alarm(crawler.reactor, self._look)
 
     def _archive(self) -> Archive:
-        crawler = self._crawler
-        return FleetArchive(crawler.directory, crawler.fleet.address, crawler.engine.node_id)
+        crawler, engine = self._crawler, self._crawler.engine
+        return FleetArchive(
+            crawler.directory, crawler.fleet.address, engine.node_id, engine.run_number
+        )
 
     def _open(self) -> None:
         if self._sinks:

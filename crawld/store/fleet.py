@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,10 +24,12 @@ def address_of(name: str, fleet: Fleet) -> Address:
         )
     if fleet.lease < SHORTEST_LEASE:
         raise ConfigError(f"{name}: [fleet] lease must be at least {SHORTEST_LEASE} s")
-    if find_spec("psycopg") is None:
-        raise ConfigError(f"{name}: fleet = true needs an extra: pip install 'crawld[fleet]'")
-    from crawld.store.postgres.address import Address
-
+    try:
+        from crawld.store.postgres.address import Address
+    except ImportError:  # psycopg raises it too, if it finds no libpq
+        raise ConfigError(
+            f"{name}: fleet = true needs an extra: in crawld's checkout, pip install '.[fleet]'"
+        ) from None
     return Address(fleet.database.reveal(), fleet.lease)
 
 

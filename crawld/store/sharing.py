@@ -10,12 +10,14 @@ from crawld.store.facts import Run
 # How a stat that is not a counter is combined.
 Gauge: TypeAlias = Literal["set", "max", "min"]
 
+_SILENT = "this node was silent for longer than its lease, and others took its work"
+
 
 class LeaseLost(StoreUnavailable):
     """The node can commit nothing of what it has in hand, and has to join the run anew."""
 
-    def __init__(self) -> None:
-        super().__init__("this node was silent for longer than its lease, and others took its work")
+    def __init__(self, cause: str = _SILENT) -> None:
+        super().__init__(cause)
 
 
 class Closing(NamedTuple):

@@ -1,16 +1,21 @@
 """What an operator says to one daemon of a fleet, and what it answers."""
 
+import json
 import time
 
 import pytest
 
 from crawld.daemon.fleet.amendments import amended
 from crawld.exceptions import CrawldError
+from crawld.store.postgres.address import Address
+from crawld.store.postgres.maintenance import PostgresMaintenance
 from crawld.store.postgres.orders import Orders
-from tests.fleet.nodes import Web, exported, fleet_job, hosts_of
+from crawld.store.postgres.schema import schema_of
+from tests.fleet.nodes import Web, exported, fleet_job, hosts_of, locked
 from tests.support.daemon import PlainSocket
-from tests.support.postgres import PASSWORD
-from tests.support.site import page
+from tests.support.postgres import PASSWORD, query
+from tests.support.project import read_lines
+from tests.support.site import Reply, page
 from tests.support.system import wait_until
 
 
@@ -115,6 +120,69 @@ def test_with_a_wrong_password_fleet_jobs_wait_and_local_jobs_go_on(nodes, serve
     assert daemon.stop() == 0
 
 
+def test_a_job_at_rest_says_so_when_the_database_stops_answering(nodes, serve):
+    daemon = nodes.start(job=fleet_job([serve({})], 'schedule = "0 0 1 1 *"'))
+    daemon.wait_for(state="idle", nodes=bool)
+    with locked(nodes.database, "crawld.attendance"):
+        status = daemon.wait_for(state="waiting", nodes=[])
+        assert "the fleet's database has not answered" in status["reason"]
+    daemon.wait_for(state="idle", reason=None)
+
+
+def test_dropping_a_jobs_schema_drops_all_that_the_fleet_knew_of_it(nodes, serve):
+    job = fleet_job([serve({"/0": page("only")})])
+    first = nodes.start(job=job)
+    first.wait_for(run=1, state="idle")
+    first.ask("start", "job")
+    first.wait_for(run=2, state="idle")
+    first.ask("stop", "job")
+    query(nodes.database, f"DROP SCHEMA {schema_of('job')} CASCADE")
+    first.wait_for(run=None, state="idle")
+    assert first.stop() == 0
+    assert nodes.start(job=job).wait_for(state="idle", outcome="finished")["run"] == 1
+
+
+def test_the_runs_of_a_job_that_was_local_are_kept_apart(nodes, serve):
+    site = serve({"/0": page("only")})
+    job = fleet_job([site], 'schedule = "0 0 1 1 *"\nkeep_runs = 3')
+    old = nodes.start(job=job.replace("fleet = true", ""))
+    for number in range(1, 4):
+        old.ask("start", "job")
+        old.wait_for(run=number, state="idle")
+    new = nodes.start(job=job)
+    new.ask("start", "job")
+    new.wait_for(run=1, state="idle")
+    new.stop()
+    old.project.job(job)
+    old.wait_for(run=1, nodes=bool)
+    new.start()
+    site.pages["/0"] = Reply(page("slow"), delay=600)
+    new.ask("start", "job")
+    old.wait_for(run=2, nodes=lambda nodes: {node["state"] for node in nodes} == {"running"})
+    runs = old.project.directory() / "runs"
+    wait_until((runs / "000002.local").exists)
+    assert [len(read_lines(path)) for path in runs.glob("*/items.jsonl")] == [1, 1, 1]
+    assert json.loads((runs / "000002.local" / "stats.json").read_bytes())["page_count"] == 1
+    store = PostgresMaintenance(Address(nodes.database, 30), old.project.directory())
+    assert store.run_numbers() == [1, 2]
+    store.remove_run(1)
+    store.close()
+    assert (runs / "000001").exists()
+
+
+def test_after_three_memory_exits_a_fleets_job_comes_back_paused(nodes, serve):
+    job = fleet_job(Web(serve, 1).sites)
+    daemon = nodes.start(job=job)
+    daemon.wait_for(pages=bool)
+    assert daemon.stop() == 0
+    memo = {"version": 1, "memory_exits": [time.time()] * 3}
+    (daemon.project.state / "daemon.json").write_text(json.dumps(memo))
+    daemon.start()
+    reason = daemon.wait_for(state="paused")["reason"]
+    assert "memory limit 3 times" in reason
+    assert reason.endswith(f":{daemon.process.pid}")
+
+
 def test_what_a_fleet_cannot_do_is_refused(project, serve, database):
     job = fleet_job([serve({})])
     project.job(job)
@@ -126,5 +194,10 @@ def test_what_a_fleet_cannot_do_is_refused(project, serve, database):
     run = project.run()
     assert (run.code, project.directory().exists()) == (2, False)
     assert "only daemons crawl it" in run.output
+    project.env["PSYCOPG_IMPL"] = "missing"  # as when it finds no libpq
+    export = project.crawld("export", "job")
+    assert (export.returncode, len(export.stderr.splitlines())) == (2, 1)
+    assert "pip install '.[fleet]'" in export.stderr
+    del project.env["PSYCOPG_IMPL"]
     project.job(f'outputs = [{{ format = "warc", path = "all.warc" }}]\n{job}')
     assert 'format = "warc" cannot be used with fleet = true' in project.crawld("check").stderr

@@ -6,6 +6,7 @@ import time
 from itertools import pairwise
 
 from tests.fleet.nodes import Web, exported, fleet_job, frozen, hosts_of, locked
+from tests.support.postgres import query
 from tests.support.project import read_lines
 from tests.support.site import Reply, page
 from tests.support.system import wait_until
@@ -151,6 +152,29 @@ def test_a_hosts_delay_holds_across_nodes_jobs_and_errands(nodes, serve):
     assert all(later - earlier > 1.2 for earlier, later in zip(times, times[4:], strict=False))
     pages = [int(hit.path[1:]) for hit in site.hits]
     assert pages.index(7) > 8, "no job had to wait until another was done"
+
+
+def test_the_strictest_limits_on_a_host_hold_for_a_job_on_another_node(nodes, serve):
+    web = Web(serve, 1, 0)
+    strict = nodes.start(strict=fleet_job(web.sites, http='delay = "300ms"'))
+    strict.wait_for("strict", pages=bool)
+    lax = nodes.start(lax=fleet_job(web.sites))
+    lax.wait_for("lax", pages=lambda pages: pages > 5, slowed_by=["a job on another node"])
+    times = sorted(hit.time for hit in web.hits)
+    assert all(later - earlier > 0.8 for earlier, later in zip(times, times[4:], strict=False))
+    strict.ask("cancel", "strict")
+    lax.wait_for("lax", slowed_by=[], pages=lambda pages: pages > 100)
+
+
+def test_a_node_whose_commits_the_database_has_lost_joins_anew(nodes, serve):
+    web = Web(serve, 2)
+    daemon = nodes.start(job=fleet_job(web.sites))
+    daemon.wait_for(pages=lambda pages: pages > 5)
+    query(nodes.database, "UPDATE crawld.members SET commits = commits - 2")
+    wait_until(lambda: "has lost this node's last commits" in daemon.output)
+    expected = web.finish()
+    daemon.wait_for(outcome="finished")
+    assert urls(exported(daemon)) == expected
 
 
 def test_limits_and_checks_go_by_the_fleets_totals(nodes, serve):

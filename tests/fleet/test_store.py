@@ -12,11 +12,13 @@ from crawld.store.postgres import runs
 from crawld.store.postgres.address import Address
 from crawld.store.postgres.connection import Connection
 from crawld.store.postgres.cursors import CursorRow
-from crawld.store.postgres.leases import Lessee, Turn
+from crawld.store.postgres.leases import Lessee, Pace, Turn
 from crawld.store.postgres.store import PostgresStore
 from crawld.store.sharing import Closing, LeaseLost, Report
 from tests.support.facts import offer, result_of
 from tests.support.postgres import PASSWORD, query
+
+ANY_PACE = Pace()
 
 
 class Member:
@@ -30,8 +32,8 @@ class Member:
         self.store.open(0)
         self.run = self.store.begin(1, 1, fresh=False)
 
-    def renew(self, *wanted, **returned):
-        return self.node.renew(["job"], list(wanted), returned)
+    def renew(self, *wanted, pace=ANY_PACE, **returned):
+        return self.node.renew(["job"], dict.fromkeys(wanted, pace), returned)
 
     def commit(self, report=None, **parts):
         receipt, self.news = self.store.exchange(Batch(self.run, 1, 1, **parts), report or Report())
@@ -107,6 +109,7 @@ def test_a_database_that_cannot_hold_every_script_is_refused(cluster, database, 
         "postgresql://user:hun%ter2@127.0.0.1/db",
         "postgresql://user:hunter2@[::1/db",
         "postgresql://user:hunter2",
+        "postgresql://user:hunter2@db..invalid/db",
         "",
     ],
 )
@@ -164,6 +167,10 @@ def test_a_node_that_lost_its_lease_commits_nothing(member, database):
     assert second.store.take(["one"], 9, []) == [row]
     assert second.store.read(1, "items.jsonl", 0, 99) == b""
     assert second.store.shelf_value("cookies", "one") is None
+
+
+def test_a_lease_may_be_longer_than_any_timeout_of_the_database(member):
+    assert member(lease=10**8).commit(candidates=[offer("a")]).queued == 1
 
 
 def test_a_page_of_another_nodes_host_is_not_committed(member):
@@ -247,26 +254,29 @@ def test_the_firmest_call_for_the_end_is_heard_by_all(member):
 def test_a_lease_goes_to_those_who_wait_in_order_with_its_next_start(member):
     first, second, third = member(), member(), member()
     assert list(first.renew("one").granted) == ["one"]
-    assert second.renew("one").granted == third.renew("one").granted == {}
-    assert first.renew().contested == ["one"]
+    assert second.renew("one", pace=Pace(1, 2)).granted == {}
+    assert third.renew("one", pace=Pace(3, 4)).granted == {}
+    assert first.renew().contested == {"one": Pace(3, 2)}
     began = time.monotonic()
-    first.renew(one=Turn(last_start=-5, opens=500))
+    first.renew(one=Turn(last_start=-5, opens=500, pace=Pace(5, 6)))
     assert first.renew("one").granted == third.renew("one").granted == {}
     turn = second.renew("one").granted["one"]
     took = time.monotonic() - began + 0.1
     assert -5 - took < turn.last_start <= -5
     assert 500 - took < turn.opens <= 500
+    assert turn.pace == (5, 6)
 
 
 def test_only_one_node_at_a_time_moves_an_outputs_cursor(member, database):
     first, second = member(), member()
     ours, theirs = (CursorRow(first.address, "job", "output") for _ in range(2))
-    assert ours.acquire(first.node.id)
-    assert not theirs.acquire(second.node.id)
+    assert ours.acquire(first.node.id, 1)
+    assert not theirs.acquire(second.node.id, 1)
     ours.write(b"\0one")
     first.expire()
     bury_the_silent(database)
-    assert theirs.acquire(second.node.id)
+    assert not theirs.acquire(second.node.id, 0), "it has not heard of the latest run"
+    assert theirs.acquire(second.node.id, 1)
     with pytest.raises(LeaseLost):
         ours.write(b"two")
     assert theirs.read() == b"\0one"

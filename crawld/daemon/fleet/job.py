@@ -7,6 +7,7 @@ import logging
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
+from math import inf
 from typing import TYPE_CHECKING
 
 from twisted.internet.defer import Deferred, TimeoutError
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("crawld.daemon")
 
-# How long a command waits to hear what the fleet's orders are.
+# How long the database may take to say what the fleet's orders are, before it counts as away.
 ANSWER_SECONDS = 8
 NO_ANSWER = "the fleet's database has not answered"
 
@@ -47,6 +48,7 @@ class FleetJob(ManagedJob):
         self._digest = ""
         self._nodes: list[Attendee] = []
         self._dissenters: list[str] = []
+        self._asked = inf  # when the question that is still open was put to the database
 
     @property
     def shown_state(self) -> str:
@@ -87,12 +89,14 @@ class FleetJob(ManagedJob):
     def look_at_disk(self) -> None:
         if not self._saving.locked:
             Deferred.fromCoroutine(self.save())
+        elif self._daemon.reactor.seconds() - self._asked > ANSWER_SECONDS:
+            self.unsaved = self.unsaved or NO_ANSWER
         self.announce()
 
     def command(self, action: states.Event, reason: str = "") -> None:
         if action == "cancel" and self.unfinished:
             self._cancelled = self._run_number
-        super().command(action, reason)
+        super().command(action, reason and f"{reason}, on node {self._link.name}")
 
     def run_opened(self, run: Run, *, may_be_new: bool) -> None:
         self.run = run  # its number shows every daemon which run is no longer owed
@@ -120,7 +124,9 @@ class FleetJob(ManagedJob):
         except StoreError:
             return self.late_outputs.problems
         try:
-            archive = FleetArchive(self.directory, self._link.address, node.lessee.id)
+            archive = FleetArchive(
+                self.directory, self._link.address, node.lessee.id, self._run_number
+            )
             return await catch_up(definition, self._daemon.reactor, self.directory, archive)
         finally:
             await node.leave("")
@@ -138,7 +144,7 @@ class FleetJob(ManagedJob):
                 "self": node.name == self._link.name,
                 "agrees": node.definition == self._digest,
             }
-            for node in self._nodes
+            for node in ([] if self.unsaved else self._nodes)
         ]
         return status
 
@@ -169,10 +175,17 @@ class FleetJob(ManagedJob):
     async def _consult(self) -> None:
         before, told = self._agreed or Orders(), self._orders
         amend = partial(amended, before=before, after=told) if told != before else None
-        standing = await self._link.consult(self.name, self._digest, self.shown_state, amend)
+        known, was_open = self.run, self.runner.is_open
+        self._asked = self._daemon.reactor.seconds()
+        try:
+            standing = await self._link.consult(self.name, self._digest, self.shown_state, amend)
+        finally:
+            self._asked = inf
         is_first, self._agreed, self.unsaved = self._agreed is None, standing.orders, None
         self._note_nodes(standing)
-        self._adopt_run(standing.run)
+        # An answer may be older than what this node's crawler has found out meanwhile.
+        if self.run is known and not (was_open or self.runner.is_open):
+            self._adopt_run(standing.run)
         # The operator may have said more while the answer was on its way.
         self._adopt_orders(amended(standing.orders, told, self._orders))
         if is_first and self.definition is not None:
@@ -188,14 +201,9 @@ class FleetJob(ManagedJob):
         self._dissenters = dissenters
 
     def _adopt_run(self, run: Run | None) -> None:
-        own = self.run
-        if run is None or self.runner.is_open:
-            return
-        if own and run.number > own.number and self._is_broken:
+        if run and self.run and run.number > self.run.number and self._is_broken:
             self.runner.expect("resume")  # a new run is worth a new try
-        # An answer may be older than what this node's crawler has just found out.
-        if own is None or (run.number, bool(run.ended)) >= (own.number, bool(own.ended)):
-            self.run = run
+        self.run = run
 
     def _adopt_orders(self, orders: Orders) -> None:
         if orders.cancelled == self._run_number and self.unfinished:

@@ -70,6 +70,10 @@ class FleetEngine(Engine):
         return self._context.news.run.stats
 
     @property
+    def run_number(self) -> int:
+        return self._context.news.run.number
+
+    @property
     def node_id(self) -> str:
         return self._context.node.lessee.id if hasattr(self._context, "node") else ""
 

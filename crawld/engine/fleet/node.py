@@ -12,6 +12,7 @@ from math import inf
 
 from twisted.internet.defer import Deferred
 
+from crawld.engine.fleet.guests import Guests
 from crawld.engine.politeness import Host
 from crawld.engine.runtime import Runtime
 from crawld.engine.waiting import Condition
@@ -29,6 +30,8 @@ ASKING_SECONDS = 0.1
 # How long a node may use a host that another is waiting for.
 TURN_SECONDS = 1.0
 UNUSED_SECONDS = 30.0
+# How long another node's limits hold on a host after it could have asked for it, and has not.
+GUEST_SECONDS = 5.0
 # Of the lease, the share that a node counts on. The rest allows for clocks that drift apart.
 _TRUSTED = 0.9
 # An answer that took longer says little about what the database's clock shows now.
@@ -71,6 +74,7 @@ class Node:
         self.changes = Condition()  # notified after each renewal
         self._reactor = runtime.reactor
         self._politeness = runtime.politeness
+        self._guests = Guests(runtime.politeness)
         self._lease = address.lease
         self._jobs: Counter[str] = Counter()
         self._leases: dict[str, _Lease] = {}
@@ -161,6 +165,7 @@ class Node:
         finally:
             worker.call(self.lessee.close)
             worker.stop()
+            self._guests.expire(inf)
             self._stopped, self._valid_until = True, -inf
             self.changes.notify()
 
@@ -169,10 +174,10 @@ class Node:
         self._begun += 1
         sent = self._reactor.seconds()
         returned = {name: self._turn_of(name) for name in self._due_back(sent)}
+        wanted = {name: self._guests.own_pace(name) for name in self._wanted}
+        self._guests.expire(sent)
         try:
-            renewal = await worker.call(
-                self.lessee.renew, list(self._jobs), list(self._wanted), returned
-            )
+            renewal = await worker.call(self.lessee.renew, list(self._jobs), wanted, returned)
         except LeaseLost as error:
             self._error, self.is_gone, self._valid_until = error, True, -inf
         except StoreError as error:
@@ -194,7 +199,8 @@ class Node:
 
     def _turn_of(self, name: str) -> Turn:
         host, now = self._politeness.host(name), self._reactor.seconds()
-        return Turn(*(max(time - now, -LONGEST_WAIT) for time in (host.last_start, host.opens_at)))
+        last, opens = (max(time - now, -LONGEST_WAIT) for time in (host.last_start, host.opens_at))
+        return Turn(last, opens, self._guests.own_pace(name))
 
     def _accept(self, renewal: Renewal, sent: float) -> None:
         now = self._reactor.seconds()
@@ -204,10 +210,14 @@ class Node:
         for name, turn in renewal.granted.items():
             host = self._politeness.host(name)
             host.last_start = max(host.last_start, now + min(turn.last_start, 0))
-            host.rest(now + min(turn.opens, LONGEST_WAIT), "handed over by another node")
+            opens = now + min(turn.opens, LONGEST_WAIT)
+            host.rest(opens, "handed over by another node")
+            if opens + GUEST_SECONDS > now:
+                self._guests.admit(name, turn.pace, opens + GUEST_SECONDS)
             self._wanted.discard(name)
             self._leases[name] = _Lease(max(now, host.opens_at) + TURN_SECONDS, now)
-        for name in renewal.contested:
+        for name, pace in renewal.contested.items():
+            self._guests.admit(name, pace, now + GUEST_SECONDS)
             if (lease := self._leases.get(name)) and now >= lease.turn_ends and not lease.ending:
                 lease.ending = True
                 self._hurry()

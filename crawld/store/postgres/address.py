@@ -23,6 +23,9 @@ class Address:
         # of a password with a bare @ or / for the host, port or name, which are shown.
         try:
             parts = self.parts
+            for host in parts.get("host", "").split(","):
+                if not host.startswith("/"):  # else the directory of a socket
+                    host.encode("idna")  # as looking it up will
         except (psycopg.Error, UnicodeError):
             raise ConfigError(_MALFORMED) from None
         port = parts.get("port", "0").replace(",", "") or "0"

@@ -62,6 +62,8 @@ class Member:
             if not standing or not records:
                 raise LeaseLost
             ((commits, is_current),), ((stamp,),) = standing, stamps
+            if commits < self._commits:  # a failover, or a backup that was put back
+                raise LeaseLost("the fleet's database has lost this node's last commits")
             if not is_current:
                 raise StoreUnavailable("this node's lease has run out, and is not yet renewed")
             run = runs.parse(records[0][0])
@@ -101,8 +103,9 @@ class Member:
         return self._db.later(
             f"""SELECT commits, expires > {NOW}
                 FROM crawld.members JOIN crawld.nodes ON nodes.id = node
-                WHERE members.id = :member FOR KEY SHARE OF nodes""",
+                WHERE members.id = :member AND node = :node FOR KEY SHARE OF nodes""",
             member=self.seat.member,
+            node=self._node.id,
         )
 
     def _read(self, batch: Batch) -> _Reading:

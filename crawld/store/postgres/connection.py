@@ -25,6 +25,7 @@ _TIMEOUTS = {
     "keepalives_interval": "2",
     "tcp_user_timeout": "15000",
 }
+_LONGEST_SETTING = 2**31 - 1  # milliseconds
 _PASSING = (
     psycopg.OperationalError,
     errors.IdleInTransactionSessionTimeout,
@@ -145,7 +146,7 @@ class Connection:
             )
         # The first two end the transaction of a node that froze in it, between statements or
         # while it was being answered, so that its locks are free before its lease is.
-        patience = max(1, round(self.address.lease * 800))
+        patience = min(max(1, round(self.address.lease * 800)), _LONGEST_SETTING)
         for setting in (
             f"idle_in_transaction_session_timeout = {patience}",
             f"tcp_user_timeout = {patience}",

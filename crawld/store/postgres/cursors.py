@@ -16,15 +16,20 @@ class CursorRow:
         self._name = name
         self._holder: str | None = None
 
-    def acquire(self, node: str) -> bool:
-        """The row stays the node's until it is released, or the node is buried."""
+    def acquire(self, node: str, run: int) -> bool:
+        """The row stays the node's until it is released, or the node is buried.
+
+        It is refused once a later `run` exists, whose position would look like a reset to the node.
+        """
         self._holder = self._db.value(
-            f"""INSERT INTO cursors (name, node) VALUES (:name, :node)
+            f"""INSERT INTO cursors (name, node) SELECT :name, :node
+                WHERE NOT EXISTS (SELECT FROM runs WHERE number > :run)
                 ON CONFLICT (name) DO UPDATE SET node = :node
                 WHERE cursors.node IS NULL OR cursors.node = :node OR cursors.node NOT IN {LIVING}
                 RETURNING node""",
             name=self._name,
             node=node,
+            run=run,
         )
         return self._holder is not None
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from crawld.store.postgres.address import Address
-from crawld.store.postgres.connection import Connection, among, as_json
+from crawld.store.postgres.connection import Connection, Rows, among, as_json
 from crawld.store.postgres.schema import LEASE_LOCK, NOW
 from crawld.store.sharing import LeaseLost
 
@@ -18,18 +18,26 @@ _REMEMBERED_SECONDS = 3600
 LIVING = "(SELECT id FROM crawld.nodes)"
 
 
+class Pace(NamedTuple):
+    """The limits that a node's jobs put on a host."""
+
+    delay: float = 0
+    per_host: int = 2**31
+
+
 class Turn(NamedTuple):
-    """What is handed over with a host, in seconds from now."""
+    """What is handed over with a host. Times are seconds from now."""
 
     last_start: float
     opens: float
+    pace: Pace = Pace()
 
 
 @dataclass(slots=True)
 class Renewal:
     clock: float  # the database's
     granted: dict[str, Turn] = field(default_factory=dict)
-    contested: list[str] = field(default_factory=list)  # ours, and another node is waiting
+    contested: dict[str, Pace] = field(default_factory=dict)  # ours, and others are waiting
 
 
 class Lessee:
@@ -41,7 +49,7 @@ class Lessee:
         self._db = Connection(address)
         self._registered = False
 
-    def renew(self, jobs: list[str], wanted: list[str], returned: dict[str, Turn]) -> Renewal:
+    def renew(self, jobs: list[str], wanted: dict[str, Pace], returned: dict[str, Turn]) -> Renewal:
         """One round trip, so no frozen node holds its lock. It is harmless to repeat."""
         db = self._db
         db.later(f"SELECT pg_advisory_xact_lock({LEASE_LOCK})")
@@ -67,16 +75,17 @@ class Lessee:
         self._give_back(returned)
         granted = self._ask_for(wanted) if wanted else []
         contested = db.later(
-            """SELECT DISTINCT host FROM crawld.waiters JOIN crawld.leases USING (host)
-               WHERE leases.node = :node""",
+            """SELECT host, max(waiters.delay), min(waiters.per_host)
+               FROM crawld.waiters JOIN crawld.leases USING (host)
+               WHERE leases.node = :node GROUP BY host""",
             node=self.id,
         )
         db.send()
         self._registered = True
         if not alive:
             raise LeaseLost
-        turns = {host: Turn(*turn) for host, *turn in granted}
-        return Renewal(alive[0][0], turns, [host for (host,) in contested])
+        turns = {host: Turn(last, opens, Pace(*pace)) for host, last, opens, *pace in granted}
+        return Renewal(alive[0][0], turns, {host: Pace(*pace) for host, *pace in contested})
 
     def leave(self, returned: dict[str, Turn]) -> None:
         db = self._db
@@ -106,12 +115,17 @@ class Lessee:
     def _give_back(self, returned: dict[str, Turn]) -> None:
         if not returned:
             return
+        rows = [
+            {"host": host, "last_start": last_start, "opens": opens, **pace._asdict()}
+            for host, (last_start, opens, pace) in returned.items()
+        ]
         self._db.later(
             f"""UPDATE crawld.leases
-                SET node = NULL, last_start = {NOW} + given.last_start, opens = {NOW} + given.opens
+                SET node = NULL, last_start = {NOW} + given.last_start, opens = {NOW} + given.opens,
+                    delay = given.delay, per_host = given.per_host
                 FROM json_populate_recordset(NULL::crawld.leases, :rows) AS given
                 WHERE leases.host = given.host AND leases.node = :node""",
-            rows=as_json([{"host": host, **turn._asdict()} for host, turn in returned.items()]),
+            rows=as_json(rows),
             node=self.id,
         )
         self._db.later(
@@ -119,18 +133,21 @@ class Lessee:
             age=_REMEMBERED_SECONDS,
         )
 
-    def _ask_for(self, wanted: list[str]) -> list[tuple[str, float, float]]:
+    def _ask_for(self, wanted: dict[str, Pace]) -> Rows:
         """Joins each host's line, and takes those that are free and have nobody ahead."""
-        db, values = self._db, {"hosts": as_json(wanted), "node": self.id}
+        db, values = self._db, {"hosts": as_json(list(wanted)), "node": self.id}
         db.later(
-            """INSERT INTO crawld.waiters (host, node)
-               SELECT value, id FROM json_array_elements_text(:hosts), crawld.nodes
+            """INSERT INTO crawld.waiters (host, node, delay, per_host)
+               SELECT host, id, delay, per_host
+               FROM json_populate_recordset(NULL::crawld.waiters, :rows), crawld.nodes
                WHERE id = :node ON CONFLICT DO NOTHING""",
+            rows=as_json([{"host": host, **pace._asdict()} for host, pace in wanted.items()]),
             **values,
         )
         db.later(
             f"""INSERT INTO crawld.leases
-                SELECT host, node, 0, 0 FROM crawld.waiters AS ours WHERE node = :node
+                SELECT host, node, 0, 0, delay, per_host FROM crawld.waiters AS ours
+                WHERE node = :node
                 AND position = (SELECT min(position) FROM crawld.waiters WHERE host = ours.host)
                 ON CONFLICT (host) DO UPDATE SET node = :node
                 WHERE leases.node IS NULL OR leases.node NOT IN {LIVING}""",
@@ -142,7 +159,7 @@ class Lessee:
             **values,
         )
         return db.later(
-            f"""SELECT host, last_start - {NOW}, opens - {NOW} FROM crawld.leases
+            f"""SELECT host, last_start - {NOW}, opens - {NOW}, delay, per_host FROM crawld.leases
                 WHERE host {among("hosts")} AND node = :node""",
             **values,
         )

@@ -26,6 +26,7 @@ class PostgresMaintenance(PostgresStore):
             number
             for number in layout.run_numbers(self.directory)
             if (layout.run_directory(self.directory, number) / having).exists()
+            and not self._is_local_run(number)
         ]
         shared = [] if having else self._db.execute("SELECT number FROM runs")
         return sorted({*own, *(number for (number,) in shared)})
@@ -107,7 +108,8 @@ class PostgresMaintenance(PostgresStore):
     def remove_run(self, run: int) -> None:
         self._db.later("DELETE FROM lines WHERE run = :run", run=run)
         self._db.value("DELETE FROM runs WHERE number = :run", run=run)
-        if (directory := layout.run_directory(self.directory, run)).exists():
+        directory = layout.run_directory(self.directory, run)
+        if directory.exists() and not self._is_local_run(run):
             shutil.rmtree(directory)
 
     def remove_file(self, run: int, name: str) -> None:

@@ -36,12 +36,12 @@ class Standing(NamedTuple):
     nodes: list[Attendee]
 
 
-def _parse(record: str | None) -> Orders:
-    return Orders(**orjson.loads(record or "{}"))
+def _parse(record: str) -> Orders:
+    return Orders(**orjson.loads(record))
 
 
-def owes_run(db: Connection, job: str, last_run: int) -> bool:
-    orders = _parse(db.value("SELECT record FROM crawld.orders WHERE job = :job", job=job))
+def owes_run(db: Connection, last_run: int) -> bool:
+    orders = _parse(db.value("SELECT record FROM orders"))
     return orders.owed_after is not None and orders.owed_after >= last_run
 
 
@@ -57,17 +57,8 @@ class OrderBook:
         db.use(job)
         if amend:
             with db.transaction():
-                db.later(
-                    "INSERT INTO crawld.orders VALUES (:job, '') ON CONFLICT DO NOTHING", job=job
-                )
-                old = db.value(
-                    "SELECT record FROM crawld.orders WHERE job = :job FOR UPDATE", job=job
-                )
-                db.later(
-                    "UPDATE crawld.orders SET record = :new WHERE job = :job",
-                    job=job,
-                    new=as_json(amend(_parse(old))),
-                )
+                old = _parse(db.value("SELECT record FROM orders FOR UPDATE"))
+                db.later("UPDATE orders SET record = :new", new=as_json(amend(old)))
         db.later(
             f"""INSERT INTO crawld.attendance
                 VALUES (:job, :name, :definition, :state, {NOW} + :lease)
@@ -93,9 +84,7 @@ class OrderBook:
         )
         # In one statement, so that a run is never seen without the orders that led to it.
         ((orders, run),) = db.execute(
-            """SELECT (SELECT record FROM crawld.orders WHERE job = :job),
-                      (SELECT record FROM runs ORDER BY number DESC LIMIT 1)""",
-            {"job": job},
+            "SELECT record, (SELECT record FROM runs ORDER BY number DESC LIMIT 1) FROM orders"
         )
         return Standing(_parse(orders), run and runs.parse(run), list(map(Attendee._make, nodes)))
 

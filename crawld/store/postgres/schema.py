@@ -35,17 +35,19 @@ CREATE TABLE crawld.members (
 );
 
 CREATE TABLE crawld.leases (
-    host text PRIMARY KEY, node text, last_start float8 NOT NULL, opens float8 NOT NULL
+    host text PRIMARY KEY, node text, last_start float8 NOT NULL, opens float8 NOT NULL,
+    delay float8 NOT NULL, per_host bigint NOT NULL
 );
 CREATE INDEX ON crawld.leases (node, opens);
 CREATE TABLE crawld.waiters (
     host text,
     node text REFERENCES crawld.nodes ON DELETE CASCADE,
     position bigint GENERATED ALWAYS AS IDENTITY,
+    delay float8 NOT NULL,
+    per_host bigint NOT NULL,
     PRIMARY KEY (host, node)
 );
 
-CREATE TABLE crawld.orders (job text PRIMARY KEY, record text NOT NULL);
 CREATE TABLE crawld.attendance (
     job text, name text, definition text NOT NULL, state text NOT NULL, expires float8 NOT NULL,
     PRIMARY KEY (job, name)
@@ -57,6 +59,8 @@ CREATE TABLE crawld.attendance (
 _JOB = """
 CREATE TABLE head (stamp bigint NOT NULL);
 INSERT INTO head VALUES (0);
+CREATE TABLE orders (record text NOT NULL);
+INSERT INTO orders VALUES ('{}');
 CREATE TABLE runs (
     number integer PRIMARY KEY, record text NOT NULL, closing text, size bigint NOT NULL DEFAULT 0
 );
@@ -100,7 +104,8 @@ CREATE TABLE pages (
     request text,
     validators text,
     items integer NOT NULL DEFAULT 0,
-    filled text
+    filled text,
+    target text COLLATE "C"
 );
 CREATE INDEX ON pages (taken) WHERE outcome IN ('failed', 'flawed');
 CREATE TABLE links (fingerprint text COLLATE "C" PRIMARY KEY, requests text NOT NULL);

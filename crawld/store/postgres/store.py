@@ -43,7 +43,7 @@ class PostgresStore:
 
     def join(self, time: float, now: float) -> Run:
         """The unfinished run, or a new one if the fleet owes one; else a run that has ended."""
-        return self._join(time, now, False, lambda last: orders.owes_run(self._db, self._job, last))
+        return self._join(time, now, False, lambda last: orders.owes_run(self._db, last))
 
     def _join(self, time: float, now: float, fresh: bool, is_owed: Callable[[int], bool]) -> Run:
         db = self._db
@@ -67,8 +67,15 @@ class PostgresStore:
         seat = queue.Seat(member, stamps[0][0])
         self._member = Member(db, self.node, self._job, seat, run, tracking=self._track_changes)
         with explained(self.directory):
+            if self._is_local_run(run.number):
+                directory = layout.run_directory(self.directory, run.number)
+                directory.rename(directory.with_suffix(".local"))
             layout.open_run_directory(self.directory, run.number)
         return run
+
+    def _is_local_run(self, number: int) -> bool:
+        """Whether this node made a run of that number before the job was a fleet's."""
+        return (layout.run_directory(self.directory, number) / layout.ITEMS).exists()
 
     def _new_run(self, last: Run | None, time: float, now: float, *, fresh: bool) -> Run:
         db = self._db
