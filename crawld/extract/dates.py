@@ -2,7 +2,9 @@
 
 import contextlib
 import re
+import threading
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 _LONGEST = 100
@@ -13,6 +15,17 @@ _YEAR_FIRST = re.compile(r"(?<!\d)\d{4}\s?[./年-]\s?(\d\d?)\s?[./月-]")
 _TIME_DIRECTIVE = re.compile(r"%[HIMSTXcR]")
 # Trying all 200 that dateparser knows would hold the process for seconds at the first non-date.
 _USUAL_LANGUAGES = ["en", "zh", "ja", "ko", "ru", "es", "fr", "de", "pt", "it", "ar"]
+_WHOLE_DATE = ["day", "month", "year"]
+
+_in_dateparser = threading.Lock()  # it changes shared settings while it parses
+
+
+@lru_cache(maxsize=64)
+def load_languages(locale: str | None) -> None:
+    """Spends the third of a second that the first dates would take. It is meant for a thread."""
+    for language in [locale] if locale else _USUAL_LANGUAGES:
+        with contextlib.suppress(ValueError):
+            _parse("no date 1", language, None, REQUIRE_PARTS=_WHOLE_DATE)
 
 
 def to_date(value: object, format: str | None = None, locale: str | None = None) -> str:
@@ -36,7 +49,7 @@ def to_date(value: object, format: str | None = None, locale: str | None = None)
     if year_first and int(year_first[1]) > 12:
         raise ValueError("it is not a date")  # dateparser would swap day and month
     order = {"DATE_ORDER": "YMD"} if year_first else {}
-    found = _parse(text, locale, None, REQUIRE_PARTS=["day", "month", "year"], **order)
+    found = _parse(text, locale, None, REQUIRE_PARTS=_WHOLE_DATE, **order)
     return _iso(found.date_obj, has_time=found.period == "time")
 
 
@@ -53,13 +66,13 @@ def _in_format(text: str, format: str, locale: str | None) -> str:
 def _parse(text: str, locale: str | None, formats: list[str] | None, **settings: Any) -> Any:
     from dateparser.date import DateDataParser
 
-    parser = DateDataParser(
-        languages=None if locale else _USUAL_LANGUAGES,
-        locales=[_known_locale(locale)] if locale else None,
-        settings={"RETURN_TIME_AS_PERIOD": True, **settings},
-    )
     try:
-        found = parser.get_date_data(text, formats)
+        with _in_dateparser:
+            found = DateDataParser(
+                languages=None if locale else _USUAL_LANGUAGES,
+                locales=[_known_locale(locale)] if locale else None,
+                settings={"RETURN_TIME_AS_PERIOD": True, **settings},
+            ).get_date_data(text, formats)
     except OverflowError:
         raise ValueError("it is not a date") from None
     if found.date_obj is None:

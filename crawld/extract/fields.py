@@ -96,6 +96,8 @@ class Fields:
         }
         self._required = [name for name, rule in rules.items() if rule.required]
         self.wants_files = any(rule.type == "file" for rule in rules.values())
+        dates = [rule for rule in rules.values() if rule.type == "date"]
+        self.date_locales = {rule.locale for rule in dates if rule.locale or not rule.format}
 
     def read(self, row: Row, known: Mapping[str, Any]) -> dict[str, Any]:
         """Templates may also name what is `known`."""

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 from crawld import signals
 from crawld.exceptions import DropItem
+from crawld.extract.dates import load_languages
 from crawld.extract.fields import Tally
-from crawld.request import Request
 from crawld.response import Response
 from crawld.spider import Flaw, PageKind, Spider
 from crawld.spiders.files import Files
 from crawld.spiders.kinds import Kind, Reading, TitleAndStatus
 from crawld.spiders.requests import DEFAULT_KIND
 from crawld.spiders.sources import SITEMAP_KIND, Sources
+from crawld.worker import Worker
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler
@@ -39,8 +40,18 @@ class DeclarativeSpider(Spider):
         self._files = Files(crawler)
         self._sources = Sources(crawler)
         self._sources.lend_to(self)
+        if any(kind.date_locales for kind in self._kinds.values()):
+            crawler.signals.connect(self._load_date_languages, signals.spider_opened)
 
-    def start_requests(self) -> Iterator[Request | Flaw | None]:
+    async def _load_date_languages(self) -> None:
+        worker = Worker(self.crawler.reactor, "dates")
+        try:
+            for locale in {one for kind in self._kinds.values() for one in kind.date_locales}:
+                await worker.call(load_languages, locale)
+        finally:
+            worker.stop()
+
+    def start_requests(self) -> Iterator[Any]:
         return self._sources.requests()
 
     def parse(self, response: Response, **cb_kwargs: Any) -> Any:

@@ -45,8 +45,9 @@ class Kind:
         self._meta = kind_meta(job, name)
         self._rows = RowFinder(rule.each) if rule.each else None
         self._followers = [Follower(job, name, follow, tally) for follow in rule.follow]
-        carries = (follower.carry for follower in self._followers)
-        self.wants_files = any(fields.wants_files for fields in (self.fields, *carries))
+        every = [self.fields, *(follower.carry for follower in self._followers)]
+        self.wants_files = any(fields.wants_files for fields in every)
+        self.date_locales = {locale for fields in every for locale in fields.date_locales}
         self.page_kind = PageKind(
             revisit=rule.revisit,
             leads=bool(rule.follow or rule.paginate),
