@@ -7,13 +7,16 @@ import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 from urllib.parse import urlencode
 
 from w3lib.url import canonicalize_url
 
 from crawld.headers import Headers, HeaderSource
 from crawld.urls import normalize
+
+if TYPE_CHECKING:
+    from crawld.response import Response
 
 Callback: TypeAlias = Callable[..., Any] | str | None
 Revisit: TypeAlias = Literal["auto", "always", "never"] | float
@@ -153,3 +156,41 @@ class FormRequest(Request):
         else:
             self.headers.setdefault("Content-Type", "application/x-www-form-urlencoded")
             self.body = form.encode()
+
+    @classmethod
+    def from_response(
+        cls,
+        response: Response,
+        formname: str | None = None,
+        formid: str | None = None,
+        formnumber: int = 0,
+        formdata: Mapping[str, Any] | Iterable[tuple[str, Any]] | None = None,
+        clickdata: Mapping[str, Any] | None = None,
+        dont_click: bool = False,
+        formxpath: str | None = None,
+        formcss: str | None = None,
+        **arguments: Any,
+    ) -> Self:
+        """The request that a browser sends for a form of the page, with `formdata` filled in.
+
+        A value of None leaves a field out. Raises ValueError if there is no such form or button.
+        """
+        from crawld.selector import DocumentError
+        from crawld.selector.form import Form
+
+        wanted = formname or formid or formcss or formxpath
+        if formname or formid:
+            found = response.xpath(f"//form[@{'name' if formname else 'id'} = $it]", it=wanted)
+        elif formxpath and not formcss:
+            found = response.xpath(formxpath)
+        else:
+            found = response.css(formcss) if formcss else response.css("form")[formnumber:]
+        if not found:
+            which = f"matches {wanted!r}" if wanted else f"has the number {formnumber}"
+            raise DocumentError(f"no form {which} on {response.url}")
+        form = Form(response, found[0])
+        if dont_click:
+            form.button = None
+        elif clickdata:
+            form.press(clickdata)
+        return cls(**form.request_arguments(formdata or {}, **arguments))

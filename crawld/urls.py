@@ -16,6 +16,7 @@ _NORMAL = re.compile(
     (?: \?[\w.~%,=+&/-]* )?""",
     re.ASCII | re.VERBOSE,
 )
+_USERINFO = re.compile(r"^(https?://)[^/@]*@")
 _QUERY = re.compile(r"([^?#]*\?)([^#]*)(.*)", re.DOTALL)
 _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
 
@@ -56,6 +57,11 @@ def form_encoding(page_encoding: str) -> str:
 
 def is_web(url: str) -> bool:
     return url.startswith(("http://", "https://"))
+
+
+def without_userinfo(url: str) -> str:
+    """A normalized URL, less any user name and password."""
+    return _USERINFO.sub(r"\1", url) if "@" in url else url
 
 
 def host_of(url: str) -> str:

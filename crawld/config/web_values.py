@@ -18,13 +18,13 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+-]*):(?![0-9]+(?:[/?#]|$))")
 
 
-def _without_password(text: str) -> str:
+def mask_bad_url(text: str) -> str:
     """A URL that does not parse may hold its password anywhere before the "@"."""
     return re.sub(r"^(\w+:/+)?[^:]*:.*@", rf"\1{MASK}@", text, flags=re.DOTALL)
 
 
 def _check_url(url: str, written: str) -> None:
-    written = _without_password(written)
+    written = mask_bad_url(written)
     scheme = _SCHEME.match(url)
     if not scheme:
         raise ValueError(f"{written!r} has no scheme; write 'https://{written.lstrip('/')}'")
@@ -61,7 +61,7 @@ def _host(text: str) -> str:
         match = None
     if not match:
         raise ValueError(
-            f'{_without_password(text)!r} is not a host; write "example.org", "example.org:8080", '
+            f'{mask_bad_url(text)!r} is not a host; write "example.org", "example.org:8080", '
             '"*.example.org" or "*", with no scheme or path'
         )
     return f"{match[1] or ''}{urls.host_of(url)}{match[3] or ''}"
@@ -88,6 +88,10 @@ def _scalar(value: object) -> str:
     if not isinstance(value, str | int | float | date):
         raise ValueError("must be text or a number")
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _form_value(value: object) -> str | list[str]:
+    return list(map(_scalar, value)) if isinstance(value, list) else _scalar(value)
 
 
 def _header_value(value: object) -> str:
@@ -168,7 +172,9 @@ UrlPattern: TypeAlias = Annotated[str, Parsed(_url_pattern, TEXT)]
 Host: TypeAlias = Annotated[str, Parsed(_host, TEXT)]
 Method: TypeAlias = Annotated[str, Parsed(_method, TEXT)]
 Encoding: TypeAlias = Annotated[str, Parsed(_encoding, TEXT)]
-FormValue: TypeAlias = Annotated[str, Parsed(_scalar, SCALAR)]
+FormValue: TypeAlias = Annotated[
+    str | list[str], Parsed(_form_value, {"anyOf": [SCALAR, {"type": "array", "items": SCALAR}]})
+]
 HeaderName: TypeAlias = Annotated[str, Parsed(_token, TEXT)]
 HeaderValue: TypeAlias = Annotated[str, Parsed(_header_value, SCALAR)]
 Credential: TypeAlias = Annotated[Secret, Parsed(_credential, SECRET, shown, with_base_dir=True)]

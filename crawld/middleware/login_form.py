@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from crawld.exceptions import CrawldError
-from crawld.extract.forms import submit_form
 from crawld.middleware.markup import has_match
-from crawld.request import Request
+from crawld.request import FormRequest, Request
 from crawld.response import Response
-from crawld.urls import origin_of
+from crawld.urls import origin_of, without_userinfo
 
 if TYPE_CHECKING:
     from crawld.config.fetching import Login
@@ -27,7 +26,7 @@ _META = {
 
 async def log_in(crawler: Crawler, login: Login) -> bool:
     """Whether `expect` has shown that it worked. Raises if it plainly has not."""
-    page = await crawler.engine.download(Request(login.url, meta=_META))
+    page = await crawler.engine.download(Request(without_userinfo(login.url), meta=_META))
     form = login.submit or PASSWORD_INPUT
     if not has_match(page, form):
         if _shows_success(page, login):
@@ -39,10 +38,10 @@ async def log_in(crawler: Crawler, login: Login) -> bool:
         raise CrawldError(f"nothing on the page matches {form!r}; name the form in [login] submit")
     fields = {name: value.reveal() for name, value in login.fields.items()}
     # Always a POST, as the password would otherwise be part of a URL, and so of logs.
-    request = submit_form(
+    request = FormRequest.from_response(
         page,
-        form,
-        fields,
+        formcss=form,
+        formdata=fields,
         method="POST",
         headers={"Origin": origin_of(page.url)},
         meta=_META | {"referrer": page.url, "dont_check_blocked": True},

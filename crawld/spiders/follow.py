@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from crawld.config.pages import FollowRule
 from crawld.extract.fields import Fields, Tally
-from crawld.extract.forms import submit
 from crawld.extract.links import every_link, link_encoding, web_links
 from crawld.extract.rows import Element, Page, Row, Value, select
 from crawld.extract.templates import Unfilled, as_text, fill_data, uses_value
 from crawld.extract.values import RowFinder, ValueReader
-from crawld.request import Request
+from crawld.request import FormRequest, Request
 from crawld.selector import Selector
+from crawld.selector.form import Form
 from crawld.spiders.requests import build_request, kind_meta
 from crawld.urls import form_encoding
 
@@ -125,7 +125,11 @@ class Follower:
 
     def _forms(self, query: str, row: Row, names: Mapping[str, Any]) -> Iterator[Request]:
         rule = self._rule
-        forms = [match for match in select(row, "css", query) if isinstance(match, Element)]
+        forms = [
+            Form(row.page.response, Selector.of(match.node, match.document))
+            for match in select(row, "css", query)
+            if isinstance(match, Element)
+        ]
         # A source says whether to send it, and with what: "Next" is there, and names a page.
         values = [None] if self._takes_every_link else self._values.read(row, names)
         for form in forms:
@@ -136,8 +140,7 @@ class Follower:
                 arguments = self._arguments | {"headers": headers}
                 if rule.method:
                     arguments["method"] = rule.method
-                selected = Selector.of(form.node, form.document)
-                request = submit(row.page.response, selected, fields, **arguments)
+                request = FormRequest(**form.request_arguments(fields or {}, **arguments))
                 if self._allowed([request.url]):
                     yield request
 
@@ -149,9 +152,14 @@ class Follower:
             )
         except Unfilled:
             return None
-        form = form and {name: as_text(text) for name, text in form.items()}
+        form = form and {name: _form_value(value) for name, value in form.items()}
         # Scraped text must not start a header of its own.
         return form, json, {name: " ".join(as_text(text).split()) for name, text in headers.items()}
+
+
+def _form_value(value: Any) -> str | list[str]:
+    """A list repeats its name, as a group of checkboxes does."""
+    return list(map(as_text, value)) if isinstance(value, list) else as_text(value)
 
 
 def _names_source(rule: FollowRule) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import zlib
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from urllib.parse import quote_plus, unquote_plus
 import orjson
 
 from crawld.config.pages import Paginate
+from crawld.exceptions import CrawldError
 from crawld.request import Request
 from crawld.response import Response
 
@@ -71,17 +73,36 @@ def _counted_up(request: Request, rule: Paginate) -> Request:
     if in_query or not request.body:
         path, _, query = request.url.partition("#")[0].partition("?")
         return request.replace(url=f"{path}?{_count_in_form(query, rule)}")
-    if "json" not in request.headers.text("Content-Type"):
-        body = _count_in_form(request.body.decode("latin-1"), rule)
-        return request.replace(body=body.encode("latin-1"))
-    data = holder = orjson.loads(request.body)
-    *outer, name = [rule.param] if rule.param in data else rule.param.split(".")
-    for key in outer:
-        holder = holder.setdefault(key, {})
-    current = holder.get(name)
+    content_type = request.headers.text("Content-Type")
+    if "json" in content_type:
+        return request.replace(body=_count_in_json(request.body, rule))
+    if content_type.startswith("multipart/"):
+        return request.replace(body=_count_in_parts(request, rule))
+    body = _count_in_form(request.body.decode("latin-1"), rule)
+    return request.replace(body=body.encode("latin-1"))
+
+
+def _count_in_json(body: bytes, rule: Paginate) -> bytes:
+    data = holder = orjson.loads(body)
+    try:
+        *outer, name = [rule.param] if rule.param in data else rule.param.split(".")
+        for key in outer:
+            holder = holder[int(key)] if isinstance(holder, list) else holder.setdefault(key, {})
+        current = holder.get(name)
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise CrawldError(f"paginate: the JSON body has no place for {rule.param!r}") from None
     number = _after(current, rule)
     holder[name] = str(number) if isinstance(current, str) else number
-    return request.replace(body=orjson.dumps(data))
+    return orjson.dumps(data)
+
+
+def _count_in_parts(request: Request, rule: Paginate) -> bytes:
+    body, name = request.body, rule.param.encode(request.encoding, "xmlcharrefreplace")
+    head = b'\r\nContent-Disposition: form-data; name="%b"\r\n\r\n' % name
+    if found := re.search(re.escape(head) + rb"([^\r]*)", body):
+        return b"%b%d%b" % (body[: found.start(1)], _after(found[1], rule), body[found.end() :])
+    delimiter = body.partition(b"\r\n")[0].removesuffix(b"--")
+    return b"%b%b%d\r\n%b" % (delimiter, head, _after(None, rule), body)
 
 
 def _count_in_form(form: str, rule: Paginate) -> str:

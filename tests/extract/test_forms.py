@@ -1,6 +1,9 @@
+import email
+import email.policy
+
 import pytest
 
-from crawld.extract.forms import submit_form
+from crawld import FormRequest
 from tests.extract.pages import URL, respond
 
 FORM = """<form id=f action="../go#x" method=Post>
@@ -16,11 +19,15 @@ FORM = """<form id=f action="../go#x" method=Post>
 <input form=f name=outside value=1>"""
 
 
+def submit_form(page, css, fields=None, **arguments):
+    return FormRequest.from_response(page, formcss=css, formdata=fields, **arguments)
+
+
 def test_a_form_is_sent_as_a_browser_sends_it():
     request = submit_form(respond(FORM), "#f", {"user": "李 & co", "empty": None}, priority=3)
     assert (request.method, request.url, request.priority) == ("POST", "http://shop.test/go", 3)
     assert request.body == (
-        b"token=a%26b&on=on&r=2&one=A&many=1&many=3&text=x%0D%0Ay&outside=1&go=Go"
+        b"token=a%26b&on=on&r=2&file=&one=A&many=1&many=3&text=x%0D%0Ay&outside=1&go=Go"
         b"&user=%E6%9D%8E+%26+co"
     )
 
@@ -54,3 +61,53 @@ def test_a_form_that_is_misplaced_in_a_table_keeps_its_inputs():
 def test_what_cannot_be_sent_is_named(markup, cause):
     with pytest.raises(ValueError, match=cause):
         submit_form(respond(markup), "#f")
+
+
+def test_an_image_button_sends_where_it_was_clicked():
+    page = respond("<form method=post><input type=image name=go src=go.gif></form>")
+    assert submit_form(page, "form").body == b"go.x=0&go.y=0"
+
+
+def test_a_multipart_form_is_sent_in_parts_and_has_one_fingerprint():
+    page = respond(
+        "<meta charset=gbk><form method=post enctype=Multipart/Form-Data>"
+        "<input name='a&quot;b' value=1><input type=file name=photo><input name=q></form>"
+    )
+    fields = {"q": "中\r\n--x", "tag": [1, 2]}
+    request = submit_form(page, "form", fields, headers={"X-A": "1"})
+    head = b"Content-Type: %b\r\n\r\n" % request.headers["Content-Type"]
+    message = email.message_from_bytes(head + request.body, policy=email.policy.HTTP)
+    assert not message.defects
+    assert [
+        (part.get_param("name", header="Content-Disposition"), part.get_payload(decode=True))
+        for part in message.iter_parts()
+    ] == [("a%22b", b"1"), ("photo", b""), ("q", b"\xd6\xd0\r\n--x"), ("tag", b"1"), ("tag", b"2")]
+    assert [part.get_filename() for part in message.iter_parts()][:2] == [None, ""]
+    assert request.headers["X-A"] == b"1"
+    assert request.fingerprint == submit_form(page, "form", fields).fingerprint
+
+
+@pytest.mark.parametrize(
+    ("arguments", "path"),
+    [
+        ({}, "/one?q="),
+        ({"formnumber": 1}, "/two?do=a"),
+        ({"formname": "n'"}, "/two?do=a"),
+        ({"formid": "i", "dont_click": True, "formdata": [("q", 1), ("q", 2)]}, "/two?q=1&q=2"),
+        ({"formxpath": "//button", "clickdata": {"value": "b"}}, "/two?do=b"),
+        ({"formcss": "#i", "clickdata": {"nr": 1}, "url": "http://shop.test/x"}, "/x?do=b"),
+    ],
+)
+def test_from_response_takes_scrapys_arguments(arguments, path):
+    page = respond(
+        """<form action=/one><input name=q></form><form action=/two id=i name="n'">
+        <button name=do value=a></button><button name=do value=b></button></form>"""
+    )
+    request = FormRequest.from_response(page, callback="after", **arguments)
+    assert (request.url, request.callback) == (f"http://shop.test{path}", "after")
+
+
+@pytest.mark.parametrize("arguments", [{"formnumber": 1}, {"formid": "x"}, {"clickdata": {"a": 1}}])
+def test_from_response_guesses_no_form_or_button(arguments):
+    with pytest.raises(ValueError, match=r"no form|0 buttons"):
+        FormRequest.from_response(respond(FORM), **arguments)
