@@ -167,10 +167,12 @@ class Probe:
 def _show(probe: Probe, response: Response, items: list[bytes], stats: dict[str, Any]) -> None:
     import orjson
 
+    from crawld.urls import without_userinfo
+
     def show_item(item: Any) -> None:
         click.echo(orjson.dumps(item, default=str, option=orjson.OPT_INDENT_2).decode())
 
-    click.echo(f"{response.status} {response.url} ({_kind_of(response.request)})")
+    click.echo(f"{response.status} {without_userinfo(response.url)} ({_kind_of(response.request)})")
     _heading(len(items), "item")
     for line in items:
         fields = orjson.loads(line)
@@ -185,7 +187,8 @@ def _show(probe: Probe, response: Response, items: list[bytes], stats: dict[str,
         method = "" if link.method == "GET" else f"{link.method} "
         body = f"  {link.body[:200].decode(errors='replace')}" if link.body else ""
         carried = f"  {orjson.dumps(link.cb_kwargs, default=str).decode()}" * bool(link.cb_kwargs)
-        click.echo(printable(f"{_kind_of(link):{width}}  {method}{link.url}{body}{carried}"))
+        url = without_userinfo(link.url)
+        click.echo(printable(f"{_kind_of(link):{width}}  {method}{url}{body}{carried}"))
     for key, why in _LEFT_OUT.items():
         if count := stats.get(key):
             click.echo(f"Left out: {count:,} {why}")

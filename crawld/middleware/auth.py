@@ -14,13 +14,15 @@ from crawld.middleware.default_headers import is_credential
 from crawld.middleware.sites import listed_urls, site_of
 from crawld.middleware.sources import SourceSites
 from crawld.request import Request
-from crawld.urls import normalize
+from crawld.urls import normalize, without_userinfo
 
 if TYPE_CHECKING:
     from crawld.config.fetching import Http
     from crawld.crawler import Crawler
 
 _USERINFO = re.compile(r"(https?://)([^/@]*)@")
+_SHELF = "passwords"  # site -> [its scheme, an Authorization header]
+_IN_USE = "/in use"  # spares a job that has none a look-up for each site
 
 
 def _basic(user: bytes, password: bytes) -> bytes:
@@ -57,18 +59,33 @@ class Auth(Middleware):
         self._sites = SourceSites(crawler)
         # Passwords in the job's own URLs are kept here, and so stay out of the queue and items.
         self._by_site: dict[str, tuple[str, bytes]] = {}
+        job = crawler.settings
         spiders = [url for url in crawler.spider.start_urls if _USERINFO.match(url)]
-        for url in [*listed_urls(crawler.settings), *map(normalize, spiders)]:
+        for url in [*listed_urls(job), *map(normalize, spiders)]:
             if authorization := _from_url(url):
                 self._by_site.setdefault(site_of(url), (url.partition(":")[0], authorization))
+        written = [*(start.url for start in job.start), *job.sitemaps]
+        is_python = not crawler.spider.page_kinds
+        self._may_shelve = bool(job.start_file or is_python or any(map(_USERINFO.match, written)))
 
     def process_start_requests(self, start_requests: Iterable[Any]) -> Iterator[Any]:
         for request in start_requests:
-            known = isinstance(request, Request) and self._by_site.get(site_of(request.url))
-            if known and _from_url(request.url) == known[1]:
-                yield request.replace(url=_USERINFO.sub(r"\1", request.url, count=1))
+            if isinstance(request, Request) and (authorization := _from_url(request.url)):
+                yield self._without_password(request, authorization)
             else:
                 yield request
+
+    def _without_password(self, request: Request, authorization: bytes) -> Request:
+        bare = request.replace(url=without_userinfo(request.url))
+        site = site_of(bare.url)
+        known = self._by_site.get(site)
+        if not known or known[1] != authorization:
+            # The source may not be read again after a restart, so these wait with the queue.
+            bare.headers.setdefault(b"Authorization", authorization)
+            shelf = self.crawler.shelf(_SHELF)
+            shelf.put(site, [bare.url.partition(":")[0], authorization.decode()])
+            shelf.put(_IN_USE, True)
+        return bare
 
     def process_request(self, request: Request) -> NowOrLater[None]:
         url = request.url
@@ -76,7 +93,17 @@ class Auth(Middleware):
             request.attempt.headers[b"Authorization"] = authorization
         elif (known := self._by_site.get(site_of(url))) and _is_as_safe(url, known[0]):
             request.attempt.headers[b"Authorization"] = known[1]
+        elif self._may_shelve:
+            return self._add_shelved_password(request)
         return self._add_credentials(request) if self._headers else None
+
+    async def _add_shelved_password(self, request: Request) -> None:
+        shelf, site = self.crawler.shelf(_SHELF), site_of(request.url)
+        known = await shelf.get(_IN_USE) and await shelf.get(site)
+        if known and _is_as_safe(request.url, known[0]) and await self._sites.scheme(site):
+            request.attempt.headers[b"Authorization"] = known[1]
+        if self._headers:
+            await self._add_credentials(request)
 
     async def _add_credentials(self, request: Request) -> None:
         scheme = await self._sites.scheme(site_of(request.url))

@@ -73,3 +73,32 @@ def test_proxies_take_turns_and_a_dead_one_is_passed_over(crawl, serve):
     assert done.titles == [f"{origin}/{n}" for n in range(1, 7)]
     assert [len(proxy.hits) for proxy in proxies] == [3, 3]
     assert done.stats["retry/count"] == 1
+
+
+def test_passwords_in_a_start_file_are_sent_after_a_restart_and_never_shown(crawl, serve, tmp_path):
+    site = serve({"*": lambda hit: page(hit.path)})
+    site.pages["/2"] = page("/2", "/linked")
+    address = f"127.0.0.1:{site.port}"
+    lines = [f"http://a:hunter2@{address}/1", f"http://b:hunter2@{address}/2"]
+    lines += ["me:hunter2@example.org/", "http://me:hunter2@[broken", "ftp://me:hunter2@a.test"]
+    (tmp_path / "urls").write_text("\n".join(lines))
+    job = {"rest": 'start_file = "urls"', "http": "delay = 5"}
+    crawl(None, **job, stop_after="/1")
+    done = crawl(None, **job)
+    assert [header_of(site, path, "Authorization") for path in ("/1", "/2", "/linked")] == [
+        [basic(f"{user}:hunter2")] for user in "abb"
+    ]
+    assert done.titles == ["/1", "/2", "/linked"]
+    assert "urls:3: " in done.log
+    results = (done.crawler.directory / "latest").iterdir()
+    assert not any(basic("b:hunter2") in path.read_text() for path in results)
+    assert not done.has_written("hunter2")
+
+
+def test_a_password_in_the_login_url_is_not_shown(crawl, serve):
+    site = serve({"*": page("no form")})
+    url = f"http://me:hunter2@127.0.0.1:{site.port}/login"
+    done = crawl(site.url, f'[login]\nurl = "{url}"\nfields.user = "me"')
+    assert header_of(site, "/login", "Authorization") == [basic("me:hunter2")]
+    assert "cannot log in" in done.run.error
+    assert not done.has_written("hunter2")
