@@ -8,6 +8,7 @@ import logging
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, TypeVar
 
 from playwright.async_api import Browser as Chromium
@@ -16,7 +17,7 @@ from playwright.async_api import Error as BrowserError
 from twisted.internet.defer import Deferred, DeferredSemaphore
 
 from crawld.clock import Reactor
-from crawld.download.tab import Tab
+from crawld.download.tab import Check, Tab
 from crawld.exceptions import DownloadError
 from crawld.request import Request
 from crawld.response import Response
@@ -56,16 +57,19 @@ class Browser:
         self._loop.set_exception_handler(lambda _, report: log.debug("Playwright: %s", report))
         threading.Thread(target=self._serve, name="browser", daemon=True).start()
 
-    async def render(self, page: Response, download: Download, timeout: float) -> Response:
+    async def render(
+        self, page: Response, download: Download, timeout: float, check: Check | None = None
+    ) -> Response:
         """The page after its scripts have run. `download` answers all that they ask for."""
 
-        async def ask_reactor(request: Request) -> Response:
-            return await self._on_reactor(download, request)
+        def new_tab() -> Tab:
+            relayed = check and partial(self._on_reactor, check)
+            return Tab(page, partial(self._on_reactor, download), timeout, relayed)
 
         async with self._free_tabs:
             if self._closed:
                 raise DownloadError("the browser is closed", "closed")
-            return await self._off_reactor(self._render(lambda: Tab(page, ask_reactor, timeout)))
+            return await self._off_reactor(self._render(new_tab))
 
     async def close(self) -> None:
         self._closed = True
@@ -93,12 +97,12 @@ class Browser:
         running.add_done_callback(lambda _: self._reactor.callFromThread(report))
         return result
 
-    def _on_reactor(self, download: Download, request: Request) -> asyncio.Future[Response]:
-        answer: Future[Response] = Future()
+    def _on_reactor(self, call: Callable[..., Awaitable[Result]], *args: Any) -> Awaitable[Result]:
+        answer: Future[Result] = Future()
 
         async def relay() -> None:
             try:
-                response = await download(request)
+                response = await call(*args)
             except Exception as error:
                 if answer.set_running_or_notify_cancel():
                     answer.set_exception(error)

@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 MAX_REQUESTS = 200
 MAX_SECONDS = 600.0  # even while downloads keep it waiting
 QUIET_SECONDS = 0.5
+STALLED_SECONDS = 2.0
+
+# Is given what a stalled page shows, and whether its time is up. It may raise to end the wait.
+Check = Callable[[Response, bool], Awaitable[None]]
 
 _TICK = 0.05
 _INHERITED_META = ("cookiejar", "dont_merge_cookies", "dont_obey_robotstxt", "proxy")
@@ -43,7 +47,11 @@ _NOT_FOR_THE_BROWSER = frozenset(
 
 class Tab:
     def __init__(
-        self, page: Response, download: Callable[[Request], Awaitable[Response]], timeout: float
+        self,
+        page: Response,
+        download: Callable[[Request], Awaitable[Response]],
+        timeout: float,
+        check: Check | None = None,
     ) -> None:
         self.user_agent = _sent(page.request, "User-Agent") or None
         self._first = page.request
@@ -52,6 +60,8 @@ class Tab:
         self._inherited_meta = {key: page.meta[key] for key in _INHERITED_META if key in page.meta}
         self._download = download
         self._timeout = timeout
+        self._check = check
+        self._has_begun = False
         self._at_hand = {_without_fragment(page.url): page}
         self._cookies_in_jar: set[tuple[str, str]] = set()
         self._answering: set[asyncio.Task[None]] = set()
@@ -66,6 +76,9 @@ class Tab:
         finally:
             for task in (reading, *self._answering):
                 task.cancel()
+        return self._as_response(html)
+
+    def _as_response(self, html: str) -> Response:
         shown = self._document
         # In the page's own encoding, on which the queries of its links and forms depend.
         body = html.encode(shown.encoding, "xmlcharrefreplace")
@@ -73,18 +86,30 @@ class Tab:
 
     async def _within_time(self, reading: asyncio.Task[str]) -> str:
         """The timeout stands still during downloads, which wait their turn and have their own."""
-        began = before = time.monotonic()
+        began = before = checked = time.monotonic()
         left = self._timeout
         while not reading.done():
             await asyncio.wait([reading], timeout=_TICK)
             now = time.monotonic()
             left -= 0 if self._answering else now - before
             before = now
-            if not reading.done() and (left <= 0 or now - began > MAX_SECONDS):
+            is_late = left <= 0 or now - began > MAX_SECONDS
+            is_stalled = now - max(checked, self._last_busy) > STALLED_SECONDS
+            if is_late or (is_stalled and not self._answering):
+                await self._show_to_check(reading, is_late)
+                checked = time.monotonic()
+            if is_late and not reading.done():
                 awaited = f"{self._wait_for!r} to appear" if self._wait_for else "the page to load"
                 message = f"timed out in the browser, waiting for {awaited}{self._last_refusal}"
                 raise DownloadError(message, "render")
         return reading.result()
+
+    async def _show_to_check(self, reading: asyncio.Task[str], is_final: bool) -> None:
+        if self._check and self._has_begun:
+            with contextlib.suppress(BrowserError, TimeoutError):  # it is moving on, or frozen
+                html = await asyncio.wait_for(self._page.content(), STALLED_SECONDS)
+                if not reading.done():
+                    await self._check(self._as_response(html), is_final)
 
     async def _read(self, context: BrowserContext) -> str:
         context.set_default_timeout(0)
@@ -92,6 +117,7 @@ class Tab:
         await context.route("**/*", self._on_request)
         self._page = page = await context.new_page()
         await page.goto(self._document.url, wait_until="commit")
+        self._has_begun = True
         if self._wait_for:
             await page.wait_for_selector(f"css={self._wait_for}", state="attached")
             await page.wait_for_load_state("domcontentloaded")

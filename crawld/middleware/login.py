@@ -14,15 +14,15 @@ from crawld.exceptions import (
     describe,
 )
 from crawld.middleware.base import Middleware, NowOrLater, from_the_start
-from crawld.middleware.locations import is_same_page, target_of
-from crawld.middleware.login_form import PASSWORD_INPUT, log_in
-from crawld.middleware.markup import has_match
+from crawld.middleware.locations import is_same_page
+from crawld.middleware.login_form import log_in
+from crawld.middleware.logout_signs import LoggedOut, sign_of_logout
 from crawld.middleware.once import Once
 from crawld.middleware.sites import HostPatterns, site_of
 from crawld.middleware.sources import SourceSites
 from crawld.request import Request
 from crawld.response import Response
-from crawld.urls import origin_of
+from crawld.urls import origin_of, without_userinfo
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler
@@ -50,12 +50,14 @@ class Login(Middleware):
     def process_request(self, request: Request) -> NowOrLater[None]:
         if request.meta.get("dont_login"):
             return None
-        if not self._is_open:
+        if not self._is_open or "wait_for" in request.meta:
             return self._wait_for_login(request)
         request.meta["login_session"] = self._session
         return None
 
     async def _wait_for_login(self, request: Request) -> None:
+        if "wait_for" in request.meta:
+            request.meta["needs_login"] = await self._covers(request.url)  # for `render`
         while not self._is_open:
             if self._has_failed:
                 raise Postpone  # the run is closing, and the page stays in its queue
@@ -88,21 +90,33 @@ class Login(Middleware):
         if not self._has_failed:
             self._has_failed, self._is_open = True, False
             self.crawler.shelf("login").put("account", None)
-            self.crawler.engine.fail(f"cannot log in at {self._login.url}: {cause}")
+            url = without_userinfo(self._login.url)
+            self.crawler.engine.fail(f"cannot log in at {url}: {cause}")
 
     async def process_response(self, request: Request, response: Response) -> Request | Response:
         meta = request.meta
         session = meta.pop("login_session", None)
-        if session is None or meta.get("browser"):
+        if session is None:
             return response
         is_covered = await self._covers(request.url)
-        if not (sign := self._sign_of_logout(response, is_covered)):
-            if is_covered and response.status < 300:
-                self._has_worked, self._fruitless = True, 0
-            return response
+        sign = sign_of_logout(response, self._login, is_covered)
+        if meta.get("browser"):
+            meta["logged_out"] = sign  # it counts only if its page then stalls
+        elif sign:
+            return self._log_in_again(request, session, sign)
+        elif is_covered and response.status < 300:
+            self._has_worked, self._fruitless = True, 0
+        return response
+
+    def process_exception(self, request: Request, exception: Exception) -> Request | None:
+        if isinstance(exception, LoggedOut):
+            return self._log_in_again(request, request.meta.pop("login_session"), exception.sign)
+        return None
+
+    def _log_in_again(self, request: Request, session: int, sign: str) -> Request:
         if not request.is_start and self._is_a_link_to_the_form(request.url):
             raise IgnoreRequest("the login page")
-        times = meta.get("login_times", 0)
+        times = request.meta.get("login_times", 0)
         if self._is_open and session == self._session:
             times += 1
             self._close_session(request, sign, times)
@@ -127,21 +141,3 @@ class Login(Middleware):
     def _is_a_link_to_the_form(self, url: str) -> bool:
         is_home_page = self._login.url == f"{origin_of(self._login.url)}/"
         return not is_home_page and is_same_page(url, self._login.url)
-
-    def _sign_of_logout(self, response: Response, is_covered: bool) -> str | None:
-        try:
-            target = target_of(response)
-        except ValueError:
-            target = None
-        if target and is_same_page(target, self._login.url):
-            return "leads to the login page"
-        if not is_covered:
-            return None
-        if response.status == 401:
-            return "answers HTTP 401"
-        expect = self._login.expect
-        if not (expect and response.status == 200 and response.is_html):
-            return None
-        # A file or a sitemap may be served as HTML, and is no page of the site's.
-        is_page = not response.meta.get("any_host") or has_match(response, PASSWORD_INPUT)
-        return f"lacks {expect!r}" if is_page and not has_match(response, expect) else None

@@ -10,6 +10,7 @@ from crawld import signals
 from crawld.download.errors import body_too_large
 from crawld.exceptions import DownloadError, describe
 from crawld.lru import LRU
+from crawld.middleware.logout_signs import LoginWatch
 from crawld.request import Request
 from crawld.response import Response
 
@@ -74,7 +75,7 @@ class Render:
         timeout = page.meta.get("download_timeout") or http.timeout
         pauses, was_paused = self._pauses, self._crawler.engine.state == "paused"
         try:
-            rendered = await self._browser.render(page, self._download, timeout)
+            rendered = await self._load(self._browser, page, timeout)
         except DownloadError:
             if was_paused or self._pauses != pauses:
                 self._crawler.stats.inc_value("render/requeued_count")
@@ -85,9 +86,21 @@ class Render:
         self._crawler.stats.inc_value("render/page_count")
         return rendered
 
+    async def _load(self, browser: Browser, page: Response, timeout: float) -> Response:
+        login = self._crawler.settings.login
+        if not (page.meta.pop("needs_login", False) and login):
+            return await browser.render(page, self._download, timeout)
+        watch = LoginWatch(login)
+
+        async def download(request: Request) -> Response:
+            watch.note(response := await self._download(request))
+            return response
+
+        return await browser.render(page, download, timeout, watch.check)
+
     def _open_browser(self) -> Browser:
         if importlib.util.find_spec("playwright") is None:
-            raise DownloadError("render needs Playwright: pip install 'crawld[browser]'", "render")
+            raise DownloadError("render needs Playwright: pip install '.[browser]'", "render")
         named = self._crawler.settings.http.browser
         candidates = [str(named)] if named else PROGRAMS
         executable = next(filter(None, map(shutil.which, candidates)), None)
