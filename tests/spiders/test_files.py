@@ -1,9 +1,12 @@
 import hashlib
 import os
+import random
 
 from crawld.spiders.files import store
 from tests.spiders.crawling import crawl, fields
+from tests.support.project import read_lines
 from tests.support.site import Reply, page, redirect
+from tests.support.system import wait_until
 
 JOB = """
     start = "SITE/"
@@ -81,3 +84,34 @@ def test_content_is_synced_before_it_gets_its_name_and_the_name_after(tmp_path, 
     store(tmp_path, b"png", "")
     folders = [(folder.stat().st_ino, True) for folder in target.parents[:3]]
     assert synced == [(target.stat().st_ino, False), *folders]
+
+
+def test_kills_leave_no_item_without_its_whole_file(project, serve):
+    def content(path):
+        return random.Random(path).randbytes(200_000)
+
+    def answer(hit):
+        is_file = hit.path.endswith(".bin")
+        return Reply(content(hit.path), delay=0.02) if is_file else f"<img src={hit.path}.bin>"
+
+    pages = [f"/{number}" for number in range(60)]
+    site = serve({"/": page("List", *pages), "/robots.txt": "", "*": answer})
+    job = project.job(JOB.replace("SITE", site.url))
+    stored = project.directory() / "files"
+
+    def check(items):
+        for item in items:
+            expected = content(item["_url"].removeprefix(site.url) + ".bin")
+            assert item["images"] == [path_of(expected, ".bin")]
+            assert (project.directory() / item["images"][0]).read_bytes() == expected
+
+    for count in (1, 15, 30):
+        process = project.start("run", job)
+        wait_until(lambda count=count: len(list(stored.glob("*/*"))) >= count)
+        process.kill()
+        process.wait()
+        check(read_lines(project.directory() / "latest/items.jsonl"))
+    run = project.run()
+    check(run.items)
+    assert run.values("_url") == sorted(site.url + path for path in pages)
+    assert sum(path.is_file() for path in stored.rglob("*")) == 60
