@@ -8,6 +8,8 @@ def main() -> None:
         paths = copies("python3.11-doc", "/usr/share/doc/python3.11/html", site, 2)
         with serve(site) as server:
             start = [server.url + path for path in paths]
-            ours = race.crawld(start, directory)
-            ours.show(f"crawld, {len(ours.urls):,} pages")
-            race.peer("with_scrapy.py", start, directory, ours).show("Scrapy", ours)
+            laps = [race.crawld(start, directory) for _ in range(2)]
+            scrapy = race.peer("with_scrapy.py", start, directory, laps[0])
+            ours = race.median([*laps, race.crawld(start, directory)])
+        ours.show(f"crawld, {len(ours.urls):,} pages")
+        scrapy.show("Scrapy", ours)

@@ -76,6 +76,7 @@ class Cost:
 
 def timed(command: Sequence[object], directory: Path, allowed: Sequence[int] = (0,)) -> Cost:
     """Runs a whole process on the crawler's core."""
+    os.sync()  # or its first fsync would wait for whatever was written before it
     began, peak = time.monotonic(), 0.0
     with crawler(command, directory) as process:
         while process.poll() is None:

@@ -16,13 +16,25 @@ def main() -> None:
         paths = build_site(site)
         with serve(site) as server, serve(site, tls=True) as secure:
             start = [server.url + path for path in paths]
-            ours = race.crawld(start, directory)
-            ours.show(f"crawld, {len(ours.urls):,} pages")
+            secure_start = [secure.url + path for path in paths]
             trust = f'ca_file = "{secure.ca_file}"'
-            https = race.crawld([secure.url + path for path in paths], directory, trust)
+            plain_laps, secure_laps = [], []
+
+            def run_ours(laps: int) -> None:
+                for _ in range(laps):
+                    plain_laps.append(race.crawld(start, directory))
+                    secure_laps.append(race.crawld(secure_start, directory, trust))
+
+            run_ours(2)
+            scrapy = race.peer("with_scrapy.py", start, directory, plain_laps[0])
+            run_ours(1)
+            crawlee = race.peer("with_crawlee.py", start, directory, plain_laps[0])
+            run_ours(2)
+            ours, https = race.median(plain_laps), race.median(secure_laps)
+            ours.show(f"crawld, {len(ours.urls):,} pages")
             https.show(f"crawld over HTTPS ({https.rate / ours.rate:.0%} of that)")
-            race.peer("with_scrapy.py", start, directory, ours).show("Scrapy", ours)
-            race.peer("with_crawlee.py", start, directory, ours).show("Crawlee", ours)
+            scrapy.show("Scrapy", ours)
+            crawlee.show("Crawlee", ours)
             if shutil.which("wget"):
                 # 8: some link was answered with an error
                 wget = ["wget", "--no-proxy", "-qrl", "inf", "-P", "mirror", *start]

@@ -43,16 +43,17 @@ class Lap:
 
 
 def crawld(start: list[str], parent: Path, more: str = "") -> Lap:
-    """The median of three, since it is over so soon."""
-    laps = []
-    for _ in range(3):
-        directory = Path(tempfile.mkdtemp(dir=parent))
-        job = JOB.format(start=json.dumps(start), connections=CONNECTIONS, more=more)
-        (directory / "job.toml").write_text(job)
-        cost = timed([*CRAWLD, "run", "job.toml"], directory)
-        items = read_lines(directory / "state/jobs/job/latest/items.jsonl")
-        laps.append(Lap({item["_url"] for item in items if item["title"]}, cost))
-    return sorted(laps, key=lambda lap: lap.rate)[1]
+    directory = Path(tempfile.mkdtemp(dir=parent))
+    job = JOB.format(start=json.dumps(start), connections=CONNECTIONS, more=more)
+    (directory / "job.toml").write_text(job)
+    cost = timed([*CRAWLD, "run", "job.toml"], directory)
+    items = read_lines(directory / "state/jobs/job/latest/items.jsonl")
+    return Lap({item["_url"] for item in items if item["title"]}, cost)
+
+
+def median(laps: list[Lap]) -> Lap:
+    """crawld's laps are short, so it runs several, before and after its peers."""
+    return sorted(laps, key=lambda lap: lap.rate)[len(laps) // 2]
 
 
 def peer(script: str, start: list[str], parent: Path, ours: Lap) -> Lap:
@@ -67,5 +68,5 @@ def _peers_python() -> Path:
     python = HOME / "peers/bin/python"
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", HOME / "peers"], check=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", *_PEER_PACKAGES], check=True)
+    subprocess.run([python, "-m", "pip", "install", "-qq", *_PEER_PACKAGES], check=True)
     return python
