@@ -35,14 +35,18 @@ def normalize(url: str) -> str:
 
 def resolve(base: str, link: str, encoding: str = "utf-8") -> str | None:
     """Where a link on a page in this encoding leads; None if it is broken."""
-    # The path goes out in UTF-8, but the query in the page's own encoding.
-    if not link.isascii() and not encoding.startswith("utf") and (parts := _QUERY.match(link)):
-        query = _NON_ASCII.sub(lambda text: escape(text[0], encoding), parts[2])
-        link = f"{parts[1]}{query}{parts[3]}"
     try:
-        return ada_url.join_url(base, link)
+        return ada_url.join_url(base, link if link.isascii() else encode_query(link, encoding))
     except ValueError:
         return None
+
+
+def encode_query(link: str, encoding: str) -> str:
+    """The path goes out in UTF-8, but the query in the site's own encoding."""
+    if encoding.startswith("utf") or not (parts := _QUERY.match(link)):
+        return link
+    query = _NON_ASCII.sub(lambda text: escape(text[0], encoding), parts[2])
+    return f"{parts[1]}{query}{parts[3]}"
 
 
 def escape(text: str, encoding: str = "utf-8") -> str:

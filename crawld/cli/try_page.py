@@ -53,7 +53,7 @@ def try_page(job_file: Path, url: str | None, kind: str | None, config: Path | N
     with tempfile.TemporaryDirectory(prefix="crawld-try-") as directory:
         crawler = Crawler(job, Runtime(steady_reactor()), Path(directory))
         probe: Probe = next(one for one in crawler.extensions.values() if isinstance(one, Probe))
-        probe.aim(_web_url(url) if url else None, kind)
+        probe.aim(_web_url(url, job) if url else None, kind)
         with Progress():  # shows warnings, such as why a value did not convert
             run = _crawl(crawler)
         items = (Path(directory) / "latest" / "items.jsonl").read_bytes().splitlines()
@@ -82,11 +82,12 @@ def _harmless(job: Job) -> Job:
     return job.model_copy(update=changes)
 
 
-def _web_url(url: str) -> str:
-    from crawld.urls import is_web, normalize
+def _web_url(url: str, job: Job) -> str:
+    from crawld.spiders.requests import typed_encoding
+    from crawld.urls import encode_query, is_web, normalize
 
     try:
-        if not is_web(normalized := normalize(url)):
+        if not is_web(normalized := normalize(encode_query(url, typed_encoding(job)))):
             raise ValueError(f"{url!r} does not begin with http:// or https://")
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="URL") from None

@@ -3,10 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+from twisted.internet.defer import Deferred
 
 from crawld import signals
+from crawld.exceptions import CrawldError
+from crawld.lazy import lazy
 from crawld.middleware.base import Middleware, NowOrLater, is_source
+from crawld.middleware.once import Once
 from crawld.middleware.sites import HostPatterns, listed_urls, site_of
 from crawld.request import Request
 from crawld.urls import origin_of
@@ -16,6 +23,9 @@ if TYPE_CHECKING:
 
 _SHELF = "sources"  # site -> [the last run that started there, its scheme]
 _LAST_DRAINED = "/drained"  # the last run that emptied the queue; no site has this name
+_SURVEYED = "/surveyed"  # the run and the sources for which every site has been shelved
+
+_surveys: WeakKeyDictionary[Crawler, Once] = WeakKeyDictionary()  # one for all middlewares
 
 
 class SourceSites:
@@ -40,12 +50,46 @@ class SourceSites:
         """The scheme with which the job names a site; None if it does not name it."""
         if site in self.listed:
             return self.listed[site]
+        scheme = await self.shelved_scheme(site)
+        if scheme is None:
+            while await self._crawler.shelf(_SHELF).get(_SURVEYED) != self._edition():
+                await _surveys.setdefault(self._crawler, Once()).do(_SURVEYED, self._survey)
+            return await self.shelved_scheme(site)
+        return scheme
+
+    async def shelved_scheme(self, site: str) -> str | None:
         shelf = self._crawler.shelf(_SHELF)
         if (entry := await shelf.get(site)) is None:
             return None
         run, scheme = entry
         is_current = run == self._crawler.run.number or run > (await shelf.get(_LAST_DRAINED) or 0)
         return scheme if is_current else None
+
+    def _edition(self) -> list[Any]:
+        return [self._crawler.run.number, self._job_hash]
+
+    @lazy
+    def _job_hash(self) -> str:
+        return self._crawler.settings.crawl_hash
+
+    async def _survey(self) -> None:
+        """Start URLs are drawn late, yet a link to the site of one is in scope from the first."""
+        crawler = self._crawler
+        if not crawler.engine.describe()["start_requests_done"]:
+            with suppress(CrawldError):  # it is reported when the URLs are drawn
+                await self._add_all(vars(crawler.spider)["_source_urls"]())
+        crawler.shelf(_SHELF).put(_SURVEYED, self._edition())
+
+    async def _add_all(self, urls: Iterable[str | Deferred[None]]) -> None:
+        last_site = ""
+        for url in urls:
+            if isinstance(url, Deferred):
+                await url
+                # A key that is not cached waits behind the store's commits, so none pile up.
+                await self._crawler.shelf(_SHELF).get(f"/{last_site}")
+            elif site_of(url) != last_site:
+                self.add(url)
+                last_site = site_of(url)
 
 
 def _scheme(url: str) -> str:
@@ -76,9 +120,8 @@ class Sources(Middleware):
         return self._judge_unlisted(request, site)
 
     async def _judge_unlisted(self, request: Request, site: str) -> None:
-        is_named = await self._sites.scheme(site) is not None
-        if not is_named and is_source(request):  # as when the operator has added it by hand
-            self._sites.add(request.url)
-            is_named = True
-        if is_named or self._allow_all or self._hosts.names(origin_of(request.url)):
+        if is_source(request) and await self._sites.shelved_scheme(site) is None:
+            self._sites.add(request.url)  # as when the operator has added it by hand
+        is_allowed = self._allow_all or self._hosts.names(origin_of(request.url))
+        if is_allowed or await self._sites.scheme(site):
             request.attempt.allow_private = True

@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import orjson
+from w3lib.encoding import resolve_encoding
 
-from crawld.config.pages import Page, RequestOptions
+from crawld.config.pages import Page, RequestOptions, Rows, ValueRule
 from crawld.request import FormRequest, Request
+from crawld.urls import form_encoding
 
 if TYPE_CHECKING:
     from crawld.config import Job
@@ -21,13 +23,18 @@ def first_kind(job: Job) -> str | None:
     return None if job.spider else next(iter(job.pages), DEFAULT_KIND)
 
 
+def typed_encoding(job: Job) -> str:
+    """Of the queries and forms that come from no page. A site reads them in its pages' encoding."""
+    return form_encoding(resolve_encoding(job.http.encoding or "utf-8") or "utf-8")
+
+
 def kind_meta(job: Job, kind: str | None) -> dict[str, Any]:
     """What the downloader and the middlewares must know about a request of this kind."""
     if job.spider:
         return {}
     page = job.pages.get(kind or "")
     meta: dict[str, Any] = {}
-    if page is None or not _reads_only_headers(page):
+    if page is None or not (_reads_only_headers(page) or _reads_json_body(page)):
         meta["documents_only"] = True
     if page and page.accept_status:
         meta["handle_httpstatus_list"] = page.accept_status
@@ -42,6 +49,19 @@ def _reads_only_headers(page: Page) -> bool:
     """Such a kind may well be about PDFs and images: their sizes, say."""
     rules = page.fields.values()
     return bool(rules) and all(r.header or r.from_ == "url" or r.value is not None for r in rules)
+
+
+def _reads_json_body(page: Page) -> bool:
+    """Servers send JSON under any type, application/octet-stream among them."""
+    if page.each:
+        return _is_over_json_body(page.each)
+    rules = [*page.fields.values(), *page.follow]
+    return any(_is_over_json_body(rule.each or rule) for rule in rules)
+
+
+def _is_over_json_body(rule: Rows | ValueRule) -> bool:
+    from_text = isinstance(rule, ValueRule) and (rule.re or rule.header or rule.value)
+    return bool(rule.json_ and not (rule.css or rule.xpath or from_text))
 
 
 def build_request(

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import date, datetime
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
-from crawld.clock import wall_time
+from twisted.internet.defer import Deferred
+
+from crawld.clock import sleep, wall_time
 from crawld.config.url_patterns import expand
 from crawld.request import Request
 from crawld.response import Response
 from crawld.selector import DocumentError
 from crawld.spider import Flaw
-from crawld.spiders.requests import build_request, first_kind, kind_meta
-from crawld.spiders.url_list import read_urls
-from crawld.urls import is_web, resolve
+from crawld.spiders.requests import build_request, first_kind, kind_meta, typed_encoding
+from crawld.spiders.url_list import read_urls_aside
+from crawld.urls import encode_query, is_web, normalize, resolve
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler
@@ -31,20 +34,22 @@ class Sources:
         self._crawler = crawler
         self._job = job = crawler.settings
         self._matches = [(page.match, kind) for kind, page in job.pages.items() if page.match]
+        self._encoding = typed_encoding(job)
 
     def lend_to(self, spider: object) -> None:
         """A queued request names its callback, so that must be found on the spider."""
         setattr(spider, _CALLBACK, self._parse_sitemap)
+        vars(spider)["_source_urls"] = self._unwritten_urls  # for the `sources` middleware
 
-    def requests(self) -> Iterator[Request | Flaw | None]:
-        """A skipped URL gives None, which lets the engine breathe."""
+    def requests(self) -> Iterator[Request | Flaw | Deferred[None] | None]:
+        """A skipped URL gives None, which lets the engine breathe; a Deferred is waited for."""
         job = self._job
         yield from self.starts()
         for pattern in job.sitemaps:
             for url in expand(pattern, self._today()):
                 yield _sitemap_request(url, level=1)
-        for line in read_urls(job.start_file) if job.start_file else ():
-            yield line if isinstance(line, Flaw) else self._listed(line)
+        for line in self._lines():
+            yield self._listed(line) if isinstance(line, str) else line
 
     def starts(self) -> Iterator[Request]:
         """Those of `start` alone."""
@@ -52,8 +57,28 @@ class Sources:
         for start in job.start:
             kind = start.kind or first_kind(job)
             options = {"kind": kind, "meta": kind_meta(job, kind), "dont_filter": start.dont_filter}
-            for url in expand(start.url, self._today()):
+            if start.post_form:
+                options["encoding"] = self._encoding
+            for written in expand(start.url, self._today()):
+                url = encode_query(written, self._encoding)
                 yield build_request(url, start, start.post_form, start.post_json, **options)
+
+    def _unwritten_urls(self) -> Iterator[str | Deferred[None]]:
+        """The start URLs whose hosts are not written in the job file."""
+        for number, url in enumerate(self._crawler.spider.start_urls, 1):
+            with suppress(ValueError):
+                yield normalize(url)
+            if number % 1000 == 0:
+                yield sleep(self._crawler.reactor, 0)
+        for line in self._lines():
+            if isinstance(line, str) and self._matches and not self.kind_for(line):
+                continue
+            if not isinstance(line, Flaw):
+                yield line
+
+    def _lines(self) -> Iterator[str | Flaw | Deferred[None]]:
+        if path := self._job.start_file:
+            yield from read_urls_aside(self._crawler.reactor, path, self._encoding)
 
     def kind_for(self, url: str) -> str | None:
         """The first kind whose `match` is in the URL."""

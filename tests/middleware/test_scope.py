@@ -195,3 +195,16 @@ def test_error_statuses_fail_their_page_unless_the_spider_handles_them(crawl, se
     assert done.stats["httperror/response_ignored_status_count/410"] == 1
     assert done.stats["downloader/request_count"] == len(site.hits) == 5
     assert done.stats["downloader/response_status_count/404"] == 2
+
+
+def test_a_link_to_a_site_far_down_the_start_file_is_in_scope(crawl, serve, tmp_path, monkeypatch):
+    monkeypatch.setattr("crawld.engine.starts.DRAW", 1)
+    monkeypatch.setattr("crawld.engine.starts.LOW_QUEUE", 1)
+    monkeypatch.setattr("crawld.engine.starts.LOOKAHEAD_QUEUE", 0)
+    late, stranger = (serve({"*": lambda hit: page(f"late{hit.path}")}) for _ in range(2))
+    early = serve({"/1": page("early", f"{late.url}/linked", stranger.url), "/2": page("early")})
+    (tmp_path / "urls").write_text(f"{early.url}/1\n{early.url}/2\n{late.url}/listed\n")
+    done = crawl(None, 'start_file = "urls"', 'auth = { bearer = "t0k" }')
+    assert done.titles == ["early", "early", "late/linked", "late/listed"]
+    assert {hit.headers["Authorization"] for hit in late.hits} == {"Bearer t0k"}
+    assert not stranger.hits

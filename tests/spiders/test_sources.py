@@ -170,3 +170,18 @@ def test_a_python_spider_gets_the_sources_of_its_job(project, serve):
     run = crawl(project, site, 'spider = "mine:Mine"\nstart = "SITE/a"\nsitemaps = "SITE/map"')
     assert run.values("title") == ["/a", "/listed"]
     assert "request_failed_count" not in run.stats
+
+
+def test_written_queries_and_forms_go_out_in_the_encoding_of_the_job(project, serve):
+    site = serve({"*": titled})
+    project.write("urls.txt", f"{site.url}/listed?q=国")
+    job = """
+        start = ["SITE/国?q=国&r=%E5", { url = "SITE/form", post_form = { q = ["国", 1] } }]
+        start_file = "urls.txt"
+        [http]
+        delay = 0
+        encoding = "gb2312"
+        """
+    crawl(project, site, job)
+    assert sorted(site.paths) == ["/%E5%9B%BD?q=%B9%FA&r=%E5", "/form", "/listed?q=%B9%FA"]
+    assert [hit.body for hit in site.hits if hit.body] == [b"q=%B9%FA&q=1"]
