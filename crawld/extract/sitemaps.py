@@ -19,6 +19,7 @@ from itertools import chain
 from typing import Any
 
 from lxml import etree
+from w3lib.encoding import html_body_declared_encoding, read_bom
 
 from crawld.selector import DocumentError
 from crawld.selector.xml import refuse_past_limits
@@ -44,7 +45,7 @@ class Entry:
 
 def read_sitemap(body: bytes) -> Iterator[Entry]:
     """Raises DocumentError at a fault or a limit, after giving the entries before it."""
-    pieces = _pieces(body)
+    pieces = _as_utf8(_pieces(body))
     starts = (piece.removeprefix(codecs.BOM_UTF8).lstrip() for piece in pieces)
     first = next(filter(None, starts), b"")
     read = _read_xml if first.startswith(b"<") else _read_lines
@@ -69,6 +70,16 @@ def _pieces(body: bytes) -> Iterator[bytes]:
         raise DocumentError(f"the sitemap's gzip data is damaged: {error}") from None
 
 
+def _as_utf8(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """The XML parser would stop at the first GBK character in a feed that says "gb2312"."""
+    first = next(pieces, b"")
+    declared = html_body_declared_encoding(first.lstrip()) or "utf-8"
+    # A declaration that can be read as ASCII is not in UTF-16, whatever it says.
+    encoding = read_bom(first)[0] or ("utf-8" if declared.startswith("utf") else declared)
+    for text in codecs.iterdecode(chain([first], pieces), encoding, "replace"):
+        yield text.encode()
+
+
 def _read_lines(pieces: Iterable[bytes]) -> Iterator[Entry]:
     unfinished = b""
     for piece in chain(pieces, [b"\n"]):
@@ -81,7 +92,9 @@ def _read_lines(pieces: Iterable[bytes]) -> Iterator[Entry]:
 
 
 def _read_xml(pieces: Iterable[bytes]) -> Iterator[Entry]:
-    parser: Any = etree.XMLPullParser(("start", "end"), recover=True, resolve_entities=False)
+    parser: Any = etree.XMLPullParser(
+        ("start", "end"), recover=True, resolve_entities=False, encoding="utf-8"
+    )
     depth = 0
     record_depth = None
     for piece in pieces:

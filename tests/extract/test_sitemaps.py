@@ -111,3 +111,14 @@ def test_a_sitemap_that_breaks_off_gives_what_it_had():
 )
 def test_what_is_not_a_sitemap_is_named(body, cause):
     assert not read_until_refused(body, cause)
+
+
+@pytest.mark.parametrize(
+    ("label", "encoding"),
+    [("gb2312", "gbk"), ("UTF-16", "utf-16"), ("UTF-16", "utf-8"), ("no-such", "utf-8")],
+)
+def test_a_feed_is_read_in_the_encoding_that_a_browser_would_use(label, encoding):
+    items = "<item><title>镕</title><link>http://a.test/镕</link></item>" * 1000
+    feed = f'\n<?xml version="1.0" encoding="{label}"?><rss><channel>{items}</channel></rss>'
+    links = [entry.link for entry in read_sitemap(feed.encode(encoding))]
+    assert links == ["http://a.test/镕"] * 1000
