@@ -32,8 +32,8 @@ class Form:
         self._form = _form_of(response, selected)
         self._controls = [one for one in _controls(response, self._form) if not _is_disabled(one)]
         self._buttons = [one for one in self._controls if _type(one) in _SUBMITTING]
-        is_button = _type(selected) in _SUBMITTING
-        self.button = selected if is_button else next(iter(self._buttons), None)
+        self._is_chosen = _type(selected) in _SUBMITTING
+        self.button = selected if self._is_chosen else next(iter(self._buttons), None)
 
     def press(self, wanted: Mapping[str, Any]) -> None:
         """Chooses the button that has these attributes; "nr" is its place among the buttons."""
@@ -44,7 +44,7 @@ class Form:
         ]
         if len(found) != 1:
             raise DocumentError(f"{len(found)} buttons of the form match {dict(wanted)}, not one")
-        self.button = found[0]
+        self.button, self._is_chosen = found[0], True
 
     def request_arguments(
         self, fields: Mapping[str, Any] | Iterable[tuple[str, Any]], **given: Any
@@ -83,7 +83,8 @@ class Form:
 
     def _pairs(self, fields: Pairs) -> Pairs:
         own: Pairs = [pair for control in self._controls for pair in _values(control)]
-        own += _click(self.button) if self.button else []
+        if self.button and (self._is_chosen or not self._is_sent_another_way(fields)):
+            own += _click(self.button)
         names = {name for name, _ in fields}
         return [pair for pair in own if pair[0] not in names] + [
             (name, member)
@@ -91,6 +92,11 @@ class Form:
             for member in (value if isinstance(value, list | tuple) else [value])
             if member is not None
         ]
+
+    def _is_sent_another_way(self, fields: Pairs) -> bool:
+        """By another button, or by an ASP.NET link. A server would obey the first button too."""
+        senders = {"__EVENTTARGET", *(button.attrib.get("name") for button in self._buttons)}
+        return any(name in senders and value for name, value in fields)
 
 
 def _form_of(response: Response, selected: Selector) -> Selector:

@@ -111,3 +111,17 @@ def test_from_response_takes_scrapys_arguments(arguments, path):
 def test_from_response_guesses_no_form_or_button(arguments):
     with pytest.raises(ValueError, match=r"no form|0 buttons"):
         FormRequest.from_response(respond(FORM), **arguments)
+
+
+@pytest.mark.parametrize(
+    ("fields", "body"),
+    [
+        ({"q": "x"}, b"search=S&q=x"),
+        ({"next": "N"}, b"next=N"),
+        ({"__EVENTTARGET": "pager"}, b"__EVENTTARGET=pager"),
+        ({"search": [], "q": "x"}, b"q=x"),
+    ],
+)
+def test_the_first_button_is_pressed_only_if_nothing_else_sends_the_form(fields, body):
+    buttons = "<input type=submit name=search value=S><input type=submit name=next value=N>"
+    assert submit_form(respond(f"<form method=post>{buttons}</form>"), "form", fields).body == body
