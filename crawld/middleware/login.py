@@ -14,6 +14,7 @@ from crawld.exceptions import (
     describe,
 )
 from crawld.middleware.base import Middleware, NowOrLater, from_the_start
+from crawld.middleware.http_errors import is_handled
 from crawld.middleware.locations import is_same_page
 from crawld.middleware.login_form import log_in
 from crawld.middleware.logout_signs import LoggedOut, sign_of_logout
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 MAX_LOGINS_FOR_A_PAGE = 2
 MAX_FRUITLESS_LOGINS = 10  # in a row, with no page seen logged in between them
+MAX_VAIN_403S = 3  # after so many that a login has not cured, the site means 403 as it should
 
 
 class Login(Middleware):
@@ -45,6 +47,7 @@ class Login(Middleware):
         self._is_open = False
         self._has_worked = False
         self._fruitless = 0
+        self._vain_403s = 0
         self._has_failed = False
 
     def process_request(self, request: Request) -> NowOrLater[None]:
@@ -106,7 +109,20 @@ class Login(Middleware):
             return self._log_in_again(request, session, sign)
         elif is_covered and response.status < 300:
             self._has_worked, self._fruitless = True, 0
+        elif is_covered and response.status == 403 and self._may_have_expired(response, session):
+            return self._log_in_again(request, session, "answers HTTP 403")
         return response
+
+    def _may_have_expired(self, forbidden: Response, session: int) -> bool:
+        """Some sites answer 403 when logged out, and others for what the account may not see."""
+        if self._vain_403s >= MAX_VAIN_403S or is_handled(forbidden, self.crawler.spider):
+            return False
+        if not self._is_open or session != self._session:
+            return True
+        if forbidden.meta.get("login_times"):
+            self._vain_403s += 1
+            return False
+        return not self._fruitless
 
     def process_exception(self, request: Request, exception: Exception) -> Request | None:
         if isinstance(exception, LoggedOut):

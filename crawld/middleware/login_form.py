@@ -52,7 +52,7 @@ async def log_in(crawler: Crawler, login: Login) -> bool:
     # A site may lead on to a page that does not exist, and has accepted the form all the same.
     if answer.status >= 400 and (answer.status != 404 or "redirect_urls" not in answer.meta):
         raise CrawldError(f"the form was answered with HTTP {answer.status}; check [login] fields")
-    if _asks_for_password(answer, login):
+    if asks_for_password(answer, login):
         raise CrawldError("the site showed the form again; check the password in [login] fields")
     return False
 
@@ -61,7 +61,7 @@ def _shows_success(response: Response, login: Login) -> bool:
     return login.expect is not None and has_match(response, login.expect)
 
 
-def _asks_for_password(response: Response, login: Login) -> bool:
+def asks_for_password(response: Response, login: Login) -> bool:
     if not has_match(response, PASSWORD_INPUT):
         return False
     return set(login.fields) <= set(response.css("[name]::attr(name)").getall())

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from crawld.exceptions import DownloadError
 from crawld.middleware.locations import is_same_page, target_of
-from crawld.middleware.login_form import PASSWORD_INPUT
+from crawld.middleware.login_form import PASSWORD_INPUT, asks_for_password
 from crawld.middleware.markup import has_match
 from crawld.response import Response
 
@@ -36,10 +36,12 @@ def sign_of_logout(response: Response, login: Login, is_covered: bool) -> str | 
         return None
     if response.status == 401:
         return "answers HTTP 401"
-    if not (login.expect and response.status == 200 and response.is_html):
+    if not (response.status == 200 and response.is_html):
         return None
     if response.meta.get("browser"):  # a frame or a fragment
         return None
+    if not login.expect:
+        return "shows the login form" if asks_for_password(response, login) else None
     # A file or a sitemap may be served as HTML, and is no page of the site's.
     is_page = not response.meta.get("any_host") or has_match(response, PASSWORD_INPUT)
     return f"lacks {login.expect!r}" if is_page and not has_match(response, login.expect) else None

@@ -78,16 +78,18 @@ def test_one_login_serves_every_page_and_the_next_run(crawl, serve):
         (redirect("/sso"), ""),
         ('<meta http-equiv="refresh" content="0;url=/login">', ""),
         (Reply("", 401), ""),
+        (Reply("", 403), ""),
+        (FORM, ""),
         (page("teaser"), 'expect = ".me"'),
     ],
-    ids=["redirect", "detour", "refresh", "401", "expect"],
+    ids=["redirect", "detour", "refresh", "401", "403", "form in place", "expect"],
 )
 def test_an_expired_login_is_renewed_and_no_page_is_read_logged_out(
     crawl, serve, logged_out, expect
 ):
     club = Club(serve, logged_out, lasts=7)
     done = crawl(**club.job(expect=expect))
-    assert ([title for title in done.titles if title != "log in"], done.failed) == (ALL, {})
+    assert (done.titles, done.failed) == (ALL, {})
     assert 2 <= club.logins <= 3
 
 
@@ -158,3 +160,11 @@ def test_the_command_reports_a_wrong_password_without_showing_it(project, serve)
     assert done.code == 1
     assert "cannot log in" in done.output
     assert "hunter3" not in done.output + done.log + str(done.events) + str(done.stats)
+
+
+def test_pages_that_the_account_may_not_see_fail_alone_and_cost_few_logins(crawl, serve):
+    club = Club(serve)
+    club.site.pages.update({path: Reply("", 403) for path in ALL[::2]})
+    done = crawl(**club.job() | {"http": "per_host = 1\nconcurrency = 1"})
+    assert (done.titles, list(done.failed.values())) == (ALL[1::2], ["HTTP 403"] * 6)
+    assert club.logins == 4
