@@ -59,6 +59,8 @@ class Response:
     def _decoded(self) -> tuple[str, str]:
         forced = self._forced_encoding
         content_type = f"charset={forced}" if forced else self.headers.text("Content-Type")
+        if content_type.endswith("json"):  # a <meta> tag in one of its strings must not count
+            content_type = "charset=utf-8"
         return html_to_unicode(content_type, self.body, url=self.url)
 
     @property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -54,8 +54,10 @@ class _Field:
         return [] if rule.many and rule.join is None and not rule.name else None
 
     def _value(self, row: Row, earlier: Mapping[str, Any]) -> Any:
+        return self._shaped(self._reader.read(row, earlier), row)
+
+    def _shaped(self, values: list[Any], row: Row) -> Any:
         rule = self._rule
-        values = self._reader.read(row, earlier)
         if rule.value is not None:
             values = deepcopy(values)
         if rule.type:
@@ -80,11 +82,21 @@ class _Field:
             return [self._value(line, earlier) for line in lines] or None
         table: dict[str, Any] = {}
         for line in lines:
-            for name in self._names.read(line, earlier):
-                label = as_text(name).rstrip(":： ")
+            for names, values in self._cells(self._names, line, earlier):
+                label = as_text(names[0]).rstrip(":： ") if names else ""
                 if label and table.get(label) is None:
-                    table[label] = self._value(line, earlier)
+                    table[label] = self._shaped(values, line)
         return table or None
+
+    def _cells(
+        self, names: ValueReader, line: Row, earlier: Mapping[str, Any]
+    ) -> Iterable[tuple[list[Any], list[Any]]]:
+        """Labels with their values. A line may hold several pairs side by side."""
+        reader = self._reader
+        if 1 < len(names.matches_in(line)) == len(reader.matches_in(line)):
+            apart = names.read_apart(line, earlier), reader.read_apart(line, earlier)
+            return zip(*apart, strict=True)
+        return [([name], reader.read(line, earlier)) for name in names.read(line, earlier)]
 
 
 class Fields:

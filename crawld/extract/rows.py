@@ -2,29 +2,12 @@
 
 from __future__ import annotations
 
-import json
-import re
 from typing import Any
 
 from crawld.lazy import lazy
 from crawld.response import Response
-from crawld.selector import Document, DocumentError, Match, parse_document, parse_json
+from crawld.selector import Document, DocumentError, Match, find_json, parse_document, parse_json
 from crawld.selector.document import PLAIN
-
-_JSON_START = re.compile(r"""\{\s*["}]|(?<!CDATA)\[\s*["{\[\]\d-]""")
-_LENIENT = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
-
-
-def find_json(text: str) -> Any:
-    """The JSON in a text, which may be wrapped: `var data = {...};`. Raises DocumentError."""
-    try:
-        return parse_json(text)
-    except DocumentError as error:
-        start = _JSON_START.search(text)
-        try:
-            return _LENIENT.raw_decode(text, start.start() if start else 0)[0]
-        except (ValueError, RecursionError):
-            raise error from None
 
 
 class Page:

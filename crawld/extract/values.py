@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
-from crawld.config.pages import Rows, ValueRule
+from crawld.config.pages import FollowRule, Rows, ValueRule
 from crawld.extract.links import link_encoding
-from crawld.extract.rows import Element, JsonTree, Row, Value, find_json, select
+from crawld.extract.rows import Element, JsonTree, Row, Value, select
 from crawld.extract.templates import Unfilled, as_text, fill, fill_url
-from crawld.selector import DocumentError
+from crawld.selector import DocumentError, find_json
 
 Loader: TypeAlias = Callable[[str], Any]
 
@@ -63,6 +63,7 @@ class ValueReader:
         self._rule = rule
         self._many = many
         self._follows = follows
+        self._leads_on = isinstance(rule, FollowRule)
         self._wants_links = follows or rule.type in _LINK_TYPES
         self._queries = [("css", q) for q in rule.css] + [("xpath", q) for q in rule.xpath]
         self._search = _searcher(rule.json_) if rule.json_ else None
@@ -79,6 +80,14 @@ class ValueReader:
         if rule.template or self not in page.answers:
             page.answers[self] = self._read(page, fields)
         return list(page.answers[self])
+
+    def read_apart(self, row: Row, fields: Mapping[str, Any]) -> list[list[Any]]:
+        """For each match of the selector in the row, its values; blank ones keep their places."""
+        return [self._steps(match, row, fields) for match in self.matches_in(row)]
+
+    def matches_in(self, row: Row) -> list[Any]:
+        found = (select(row, *query) for query in self._queries if not self._rule.from_)
+        return next(filter(None, found), [])
 
     def _read(self, row: Row, fields: Mapping[str, Any]) -> list[Any]:
         for matches in self._sources(row):
@@ -152,7 +161,9 @@ class ValueReader:
             # A filter that finds nothing in one script must not hide what the next one holds.
             spreads = self._spreads or (found == [[]] and bool(self._queries))
             values = [m for one in found for m in _members(one)] if spreads else found
-        values = [value for value in values if value is not None]
+        # Some APIs end their paging with `"next": false`.
+        nothing = False if self._leads_on else None
+        values = [value for value in values if value is not None and value is not nothing]
         if rule.replace:
             values = [as_text(value).replace(*rule.replace) for value in values]
         return self.finish([kept for value in values for kept in self._as_is(value)], row, fields)

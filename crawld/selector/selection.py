@@ -7,10 +7,9 @@ import re
 from collections.abc import Iterable
 from typing import Any, SupportsIndex, TypeAlias, overload
 
-import orjson
-
-from crawld.selector.document import PLAIN, Document, DocumentError, Match
+from crawld.selector.document import PLAIN, Document, Match
 from crawld.selector.html import HtmlDocument
+from crawld.selector.json_text import parse_json
 
 Pattern: TypeAlias = str | re.Pattern[str]
 
@@ -23,13 +22,6 @@ def parse_document(utf8: bytes, type: str = "html") -> Document:
 
         return XmlDocument(utf8)
     return HtmlDocument(utf8)
-
-
-def parse_json(text: str | bytes) -> Any:
-    try:
-        return orjson.loads(text)
-    except orjson.JSONDecodeError as error:
-        raise DocumentError(f"not JSON: {error}") from None
 
 
 class Selector:

@@ -214,3 +214,34 @@ def test_a_page_is_fetched_again_when_its_fields_change(project, serve):
     job = 'start = "SITE/"\n[pages.list]\nfollow = {{ kind = "a" }}\n[pages.a.fields]\nt = "{}"'
     counts = [len(crawl(project, site, job.format(css)).items) for css in ("h1", "h1", "title")]
     assert counts == [1, 0, 1]
+
+
+def test_a_row_may_hold_several_labels_side_by_side(project, serve):
+    rows = "<tr><th>空：<td><th>性别<td>男<tr><th>Size<td>1<td>2<tr><th>A<td>a<th>B<td>b"
+    site = serve({"/": f"<table>{rows}</table><dl><dt>x<dd>1<dt>y<dd>2</dl>"})
+    job = """
+        start = "SITE/"
+        [pages.page.fields]
+        table = { each = "tr", name = "th", css = "td" }
+        list = { each = "dl", name = "dt", css = "dd", type = "int" }
+        """
+    table = {"空": None, "性别": "男", "Size": "1", "A": "a", "B": "b"}
+    assert fields(crawl(project, site, job)) == [{"table": table, "list": {"x": 1, "y": 2}}]
+
+
+def test_json_is_read_as_sites_send_it(project, serve):
+    sent = {
+        r'{"v": "cut \ud83d, whole \ud83d\ude00, \\ud83d"}': "cut \ufffd, whole 😀, \\ud83d",
+        '{"v": [123456789012345678901234, 18446744073709551615]}': [
+            "123456789012345678901234",
+            2**64 - 1,
+        ],
+        '{"v": -9223372036854775809}': "-9223372036854775809",
+        '{"v": "<meta charset=gbk>新闻"}': "<meta charset=gbk>新闻",
+        'cb({"v": [undefined, NaN, "a \\" undefined"]});': [None, None, 'a " undefined'],
+    }
+    replies = [Reply(body, headers={"Content-Type": "application/json"}) for body in sent]
+    replies.append(Reply('{"v": 1}', headers={"Content-Type": "application/octet-stream"}))
+    site = serve({f"/{number}": reply for number, reply in enumerate(replies)})
+    run = crawl(project, site, 'start = "SITE/{0..5}"\npages.api.fields.v = { json = "v" }')
+    assert [item["v"] for item in fields(run)] == [*sent.values(), 1]

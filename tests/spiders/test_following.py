@@ -231,3 +231,13 @@ def test_paginate_counts_in_a_body(project, serve, body, param, sent):
         """
     assert [item["sent"] for item in crawl(project, site, job).items] == sent[:2]
     assert [hit.body.decode() for hit in site.hits if hit.method == "POST"] == sent
+
+
+def test_a_cursor_of_false_is_the_end_and_one_of_zero_is_not(project, serve):
+    site = serve({"/": api({"more": True, "at": 0}), "/?at=0": api({"more": False, "at": 9})})
+    job = """
+        start = "SITE/"
+        pages.api.follow = { json = "more && at", template = "?at={}" }
+        """
+    crawl(project, site, job)
+    assert site.paths == ["/", "/?at=0"]
