@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -34,7 +35,10 @@ class Worker:
         while job := self._calls.get():
             function, result = job
             try:
-                self._reactor.callFromThread(result.callback, function())
-            except Exception:
-                self._reactor.callFromThread(result.errback, Failure())  # type: ignore[no-untyped-call]
-            del job, function, result
+                answer = function()
+            except BaseException:
+                answer = Failure()  # type: ignore[no-untyped-call]
+            # A closed asyncio loop raises. The calls that are left may close files, so they run.
+            with suppress(RuntimeError):
+                self._reactor.callFromThread(result.callback, answer)
+            del job, function, result, answer
