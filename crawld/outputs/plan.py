@@ -45,7 +45,9 @@ def for_file(job: Job, path: str | Path) -> Job:
     if os.path.isdir(file):  # noqa: PTH112 (never raises)
         raise ConfigError(f"{path} is a directory")
     if format == "warc" and not find_spec("warcio"):
-        raise ConfigError(f"{path}: WARC needs an extra: pip install 'crawld[warc]'")
+        raise ConfigError(
+            f"{path}: WARC needs an extra: pip install '.[warc]' in crawld's source folder"
+        )
     output = RunFile(format=format).model_copy(update={"path": str(file)})
     return job.model_copy(update={"outputs": [*job.outputs, output]})
 
