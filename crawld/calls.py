@@ -4,6 +4,19 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from crawld.exceptions import CrawldError, describe
+
+# What users' code may raise at no cost to anything else. The process is not theirs to end.
+USER_ERRORS = (Exception, SystemExit)
+
+
+def as_error(raised: BaseException) -> Exception:
+    return raised if isinstance(raised, Exception) else CrawldError(describe(raised))
+
+
+def is_built_in(function: Callable[..., Any]) -> bool:
+    return str(getattr(function, "__module__", "")).startswith("crawld.")
+
 
 def is_pending(result: Any) -> bool:
     return hasattr(type(result), "__await__")

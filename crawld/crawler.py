@@ -122,6 +122,7 @@ class Crawler:
         if callable(closed := getattr(spider, "closed", None)):
             self.signals.connect(lambda reason: closed(reason), signals.spider_closed)
         if spider_class is not DeclarativeSpider:
+            self._context.is_declarative = False
             self._context.unnamed_kind = PageKind(follow_hash=source_hash(spider_class))
         return spider
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Hashable
+from contextvars import ContextVar
 from typing import Any
 
 from twisted.internet.defer import Deferred, DeferredList
 
-from crawld.calls import accepted_names, is_pending, settle
+from crawld.calls import USER_ERRORS, accepted_names, is_built_in, is_pending, settle
 
 engine_started = "engine_started"
 engine_stopped = "engine_stopped"
@@ -37,6 +38,8 @@ NAMES = tuple(name for name, value in list(globals().items()) if value == name)
 
 Handler = Callable[..., Any]
 
+_awaited_by: ContextVar[SignalManager | None] = ContextVar("awaited_by", default=None)
+
 
 class SignalManager:
     """Calls handlers with the arguments that they accept, and contains what they raise."""
@@ -60,6 +63,10 @@ class SignalManager:
     def has_handlers(self, signal: Hashable) -> bool:
         return signal in self._handlers
 
+    def has_foreign_handlers(self, signal: Hashable) -> bool:
+        """Whether any is not crawld's own."""
+        return not all(map(is_built_in, self._handlers.get(signal, ())))
+
     def send(self, signal: Hashable, **arguments: Any) -> None:
         """Calls each handler. An asynchronous one goes on in the background."""
         if signal not in self._handlers:
@@ -68,7 +75,7 @@ class SignalManager:
         for handler, names in self._handlers[signal].items():
             try:
                 result = self._call(handler, names, arguments)
-            except Exception:
+            except USER_ERRORS:
                 self._report(handler, signal)
                 continue
             if result is not None and is_pending(result):
@@ -85,13 +92,21 @@ class SignalManager:
         raised = []
         arguments["signal"], arguments["sender"] = signal, self._sender
         for handler, names in self._handlers.get(signal, {}).items():
+            outer = _awaited_by.get()
+            _awaited_by.set(self)
             try:
                 await settle(self._call(handler, names, arguments))
             except expected as objection:
                 raised.append(objection)
-            except Exception:
+            except USER_ERRORS:
                 self._report(handler, signal)
+            _awaited_by.set(outer)
         return raised
+
+    @property
+    def awaits_caller(self) -> bool:
+        """Whether the code that asks is a handler for which `send_and_wait` is waiting."""
+        return _awaited_by.get() is self
 
     @property
     def backlog(self) -> int:
@@ -111,7 +126,7 @@ class SignalManager:
     async def _finish(self, result: Any, handler: Handler, signal: Hashable) -> None:
         try:
             await result
-        except Exception:
+        except USER_ERRORS:
             self._report(handler, signal)
 
     def _report(self, handler: Handler, signal: Hashable) -> None:

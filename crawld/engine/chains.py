@@ -1,18 +1,23 @@
 """Middleware chains and item pipelines. A hook that a component lacks costs nothing."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from types import CoroutineType
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import is_dataclass
+from functools import partial
+from types import CoroutineType, MappingProxyType
 from typing import Any
 
-from crawld.calls import is_pending, settle
+from crawld.calls import is_built_in, is_pending, settle
 from crawld.engine.pacer import Pacer
 from crawld.exceptions import CrawldError, Postpone
 from crawld.request import Request
 from crawld.response import Response
-from crawld.spider import Spider
+from crawld.spider import Flaw, Spider
 
 MAX_OUTPUTS = 500_000
+_MAX_MARKS = 10_000
 
 Hook = Callable[..., Any]
 
@@ -35,6 +40,7 @@ def _given(hook: Hook, spider: Spider) -> Hook:
         return hook(*arguments, spider)
 
     call.__qualname__ = getattr(hook, "__qualname__", repr(hook))
+    call.__module__ = getattr(hook, "__module__", "")
     return call
 
 
@@ -102,7 +108,10 @@ class DownloaderChain:
 class SpiderChain:
     """Responses go down the list; what the spider gives comes back up."""
 
-    def __init__(self, components: Sequence[object], spider: Spider, pacer: Pacer) -> None:
+    def __init__(
+        self, components: Sequence[object], spider: Spider, pacer: Pacer, *, copy_items: bool
+    ) -> None:
+        self._copy_items = copy_items
         self._on_input = hooks(components, "process_spider_input", 1, spider)
         self._on_output = hooks(components, "process_spider_output", 2, spider)[::-1]
         self._on_exception = hooks(components, "process_spider_exception", 2, spider)[::-1]
@@ -119,14 +128,15 @@ class SpiderChain:
         if is_pending(result):
             result = await result
         pacer = self._pacer
+        add = partial(_add_copy, outputs) if self._copy_items else outputs.append
         if hasattr(result, "__aiter__"):
             async for output in result:
-                outputs.append(output)
+                add(output)
                 if pacer.spent():
                     await self._pause(outputs)
         elif _is_many(result):
             for output in result:
-                outputs.append(output)
+                add(output)
                 if pacer.spent():
                     await self._pause(outputs)
         elif result is not None:
@@ -159,8 +169,34 @@ class SpiderChain:
 
     def filter_start(self, requests: Iterable[Any]) -> Iterable[Any]:
         for _, hook in self._on_start:
-            requests = hook(requests)
+            requests = hook(requests) if is_built_in(hook) else _around(hook, requests)
         return requests
+
+
+def _around(hook: Hook, outputs: Iterable[Any]) -> Iterator[Any]:
+    """Takes the marks that sources put among their requests past a hook that knows of none."""
+    marks: deque[Any] = deque(maxlen=_MAX_MARKS)
+
+    def unmarked() -> Iterator[Any]:
+        for output in outputs:
+            if isinstance(output, Flaw) or is_pending(output):
+                marks.append(output)
+            elif output is not None:
+                yield output
+
+    for kept in hook(unmarked()):
+        while marks:
+            yield marks.popleft()
+        yield kept
+    yield from marks
+
+
+def _add_copy(outputs: list[Any], output: Any) -> None:
+    """A callback may fill in the same item again before any of its output is handled."""
+    is_item = type(output) is not Request and (
+        isinstance(output, Mapping) or is_dataclass(output) or hasattr(output, "model_dump")
+    )
+    outputs.append(copy(output) if is_item and not isinstance(output, MappingProxyType) else output)
 
 
 def _is_many(result: Any) -> bool:

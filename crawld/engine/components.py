@@ -4,6 +4,7 @@ import traceback
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from crawld.calls import USER_ERRORS
 from crawld.config import Secret
 from crawld.config.job import Component
 from crawld.config.suggest import suggest
@@ -76,7 +77,7 @@ def create(cls: Any, crawler: "Crawler", options: Mapping[str, Any], where: str)
         return cls(**arguments)
     except (NotConfigured, ConfigError):
         raise
-    except Exception as error:
+    except USER_ERRORS as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = "" if frame.filename == __file__ else f" ({frame.filename}, line {frame.lineno})"
         name = getattr(cls, "__name__", cls)

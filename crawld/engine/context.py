@@ -29,6 +29,7 @@ class Context:
     store: Store
     start_worker: Callable[[], Worker]
     unnamed_kind: PageKind = field(default_factory=PageKind)  # of a Python spider's pages
+    is_declarative: bool = True  # the spider is made from [pages], so what it does is known
 
     spider: Spider = field(init=False)
     worker: Worker = field(init=False)  # the store's thread, while the run is open

@@ -106,9 +106,13 @@ class Dispatcher:
 
     @property
     def idle(self) -> bool:
+        return self.feeder.done and self._drained
+
+    @property
+    def _drained(self) -> bool:
+        """Whatever is still queued has been left for the next run."""
         return (
-            self.feeder.done
-            and not self.in_flight
+            not self.in_flight
             and self.committer.settled
             and self.committer.next_due is None
             and self.scheduler.exhausted
@@ -126,7 +130,9 @@ class Dispatcher:
                 self.committer.hurry()
             if scheduler.needs_room:
                 self.committer.soon()
-            self.feeder.consider(self._context.run.queued, has_room=self._has_room())
+            if not self.feeder.done:
+                queued = 0 if self._drained else self._context.run.queued
+                self.feeder.consider(queued, has_room=self._has_room())
         self.changes.notify()
 
     def _start_visits(self) -> None:

@@ -2,12 +2,16 @@
 which has the last say (see `store.pages`)."""
 
 from collections.abc import Iterable
+from datetime import timedelta
 from math import inf
+from typing import Any
 
 from crawld import signals
 from crawld.clock import wall_time
+from crawld.config.units import parse_duration
 from crawld.engine.context import Context
 from crawld.engine.packing import pack
+from crawld.exceptions import CrawldError
 from crawld.request import Request, Revisit
 from crawld.spider import PageKind
 from crawld.store.facts import Candidate
@@ -59,6 +63,8 @@ class Dupefilter:
 
     def describe(self, request: Request, *, unfiltered: bool) -> Candidate:
         name, kind = self._context.kind_of(request)
+        if request.revisit is not None:
+            request.revisit = _as_revisit(request.revisit)
         revisit = self._revisit(request, kind)
         return Candidate(
             request.fingerprint,
@@ -98,6 +104,17 @@ class Dupefilter:
         if isinstance(revisit, str):
             return inf if revisit == "always" else 0
         return wall_time(self._context.reactor) - revisit
+
+
+def _as_revisit(value: Any) -> Any:
+    if value in ("auto", "always", "never"):
+        return value
+    try:
+        return parse_duration(value.total_seconds() if isinstance(value, timedelta) else value)
+    except ValueError:
+        raise CrawldError(
+            f'revisit must be "auto", "always", "never" or a duration such as "7d", not {value!r}'
+        ) from None
 
 
 def _within_limits(priority: float) -> int:

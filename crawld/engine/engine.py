@@ -26,6 +26,7 @@ from crawld.store.facts import Run, Tally
 from crawld.store.interface import LONGEST_WAIT
 
 MAX_BLOCKS = 1000
+CLOSING_DOWNLOAD_SECONDS = 30
 _HOSTS_DESCRIBED = 50
 _ENDINGS = {"shutdown": Ending.SHUTDOWN, "stopped": Ending.STOPPED, "cancelled": Ending.CANCELLED}
 
@@ -81,7 +82,12 @@ class Engine:
         context, dispatcher = self._context, self._dispatcher
         dispatcher.transfers.downloader = downloader
         dispatcher.transfers.chain = DownloaderChain(middlewares, context.spider)
-        dispatcher.visits.chain = SpiderChain(middlewares, context.spider, context.runtime.pacer)
+        dispatcher.visits.chain = SpiderChain(
+            middlewares,
+            context.spider,
+            context.runtime.pacer,
+            copy_items=not context.is_declarative,
+        )
         dispatcher.harvest.pipelines = Pipelines(pipelines, context.spider)
 
     async def _run(self, sources: list[Source], *, fresh: bool) -> Run:
@@ -110,6 +116,11 @@ class Engine:
     def pause_reason(self) -> str | None:
         return self._life.pause_reason
 
+    @property
+    def saw_whole_site(self) -> bool:
+        """Whether the run is ending because nothing was left to do."""
+        return self._life.is_whole
+
     def pause(self, reason: str = "") -> None:
         """Lets transfers in flight end, and starts none."""
         self._life.pause(reason)
@@ -120,12 +131,15 @@ class Engine:
     def stop(self, reason: str = "stopped") -> Deferred[None]:
         """ "stopped" and "shutdown" keep the run for later; "cancelled" drops its queue."""
         self.stopping = True
-        self._life.end(_ENDINGS.get(reason, Ending.ENDED), reason)
-        return succeed(None) if self.state in ("new", "closed") else self._closed.wait()
+        self._life.cut_short(_ENDINGS.get(reason, Ending.ENDED), reason)
+        # The run cannot close before its own callbacks and handlers have returned.
+        is_inside = self._dispatcher.steps.current or self._context.signals.awaits_caller
+        at_once = is_inside or self.state in ("new", "closed")
+        return succeed(None) if at_once else self._closed.wait()
 
     def close_spider(self, spider: object = None, reason: str = "cancelled") -> None:
         """Ends the run, as raising CloseSpider does. The next run inherits the queue."""
-        self._life.end(Ending.ENDED, spider if isinstance(spider, str) else reason)
+        self._life.cut_short(Ending.ENDED, spider if isinstance(spider, str) else reason)
 
     def fail(self, error: str) -> None:
         """Ends the run as failed."""
@@ -179,6 +193,8 @@ class Engine:
 
     def crawl(self, request: Request, spider: object = None) -> None:
         """Adds a request to the queue."""
+        if (page := self._note_aside()) and page.result:
+            page.result.leads = True
         fact = Fact()
         self._dispatcher.dupefilter.reconsider()
         self._dispatcher.harvest.add_request(request, fact)
@@ -187,8 +203,19 @@ class Engine:
 
     def download(self, request: Request) -> Deferred[Response]:
         """Fetches a request now: past the queue and dupefilter, but politely."""
-        errand = self._dispatcher.transfers.run_errand(request)
-        return self._dispatcher.run_task(errand, Fact())
+        self._note_aside()
+        errand = self._dispatcher.run_task(self._dispatcher.transfers.run_errand(request), Fact())
+        if self.state == "closing":
+            errand.addTimeout(CLOSING_DOWNLOAD_SECONDS, self._context.reactor)
+        return errand
+
+    def _note_aside(self) -> Fact | None:
+        """The page whose callback is calling, if it is one that a user wrote."""
+        page = self._dispatcher.steps.current
+        if page is None or not page.scraping or self._context.is_declarative:
+            return None
+        page.acts_aside = True
+        return page
 
     def unseen(self, urls: Iterable[str]) -> list[str]:
         """Drops and counts known repeats, which is cheaper than making requests of them."""

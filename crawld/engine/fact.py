@@ -24,4 +24,5 @@ class Fact:
     size: int = 0  # bytes, roughly
     scraping: bool = False  # the spider may have begun to change its state
     keeps_links: bool = False  # every link is wanted, not only the new ones
+    acts_aside: bool = False  # a callback has used the engine, which its links would not replay
     abandoned: bool = False

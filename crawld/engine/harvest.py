@@ -11,6 +11,7 @@ import orjson
 from twisted.python.failure import Failure
 
 from crawld import signals
+from crawld.calls import USER_ERRORS
 from crawld.clock import iso_time, wall_time
 from crawld.engine.chains import Pipelines
 from crawld.engine.context import Context
@@ -67,7 +68,7 @@ class Harvest:
             context.signals.send(signals.item_dropped, exception=drop, **about)
         except CloseSpider:
             raise
-        except Exception as error:
+        except USER_ERRORS as error:
             fact.flaw = fact.flaw or f"an item was not stored: {describe(error)}"
             source = fact.response.url if fact.response else "the spider"
             log_error(context, error, f"An item from {source} was not stored")
@@ -105,10 +106,12 @@ class Harvest:
         if any(value is not None for value in values):
             item.identity, item.movable = _digest([kind, key, values]), True
         elif fact.result and not fact.items:
-            item.identity = fact.result.fingerprint
+            item.identity = f"{fact.result.fingerprint} {kind}"
         else:
             # With no key and no URL of its own, an item is what it says.
             item.identity, item.movable = _digest([kind, item.digest]), True
+        if fact.items and not (first := fact.items[0][1]).movable:
+            first.identity, first.movable = _digest([kind, first.digest]), True
 
 
 def _fields_of(item: Any) -> dict[str, Any]:
@@ -156,7 +159,7 @@ def as_failure(error: BaseException, request: Request | None = None) -> Failure:
     return failure
 
 
-def log_error(context: Context, error: Exception, what: str) -> None:
+def log_error(context: Context, error: BaseException, what: str) -> None:
     """With a traceback, unless the message says it all."""
     trace = None if isinstance(error, CrawldError) else error
     context.log.error("%s: %s", what, describe(error), exc_info=trace)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from math import inf
 
 from crawld import signals
-from crawld.calls import settle
+from crawld.calls import USER_ERRORS, settle
 from crawld.clock import wall_time
 from crawld.engine.context import Context
 from crawld.engine.dispatcher import Dispatcher
@@ -33,6 +33,7 @@ class Lifecycle:
         self._ending: Ending | None = None
         self._reason = ""
         self._ending_is_final = False
+        self._ended_early = False
 
     def pause(self, reason: str) -> None:
         if self.state in ("new", "opening", "running"):
@@ -57,6 +58,16 @@ class Lifecycle:
             self._committer.give_up_on_trouble()
         if self._move("stop"):
             self._dispatcher.pull(False)
+
+    def cut_short(self, ending: Ending, reason: str) -> None:
+        """`end`, at the wish of a user's code, which may call any moment "finished"."""
+        if self._ending is None and not self._dispatcher.idle:
+            self._ended_early = True
+        self.end(ending, reason)
+
+    @property
+    def is_whole(self) -> bool:
+        return self._reason == "finished" and not (self._ended_early or self._context.run.queued)
 
     async def run(self, sources: list[Source], *, fresh: bool, restore: Callable[[], None]) -> Run:
         context, dispatcher = self._context, self._dispatcher
@@ -109,7 +120,7 @@ class Lifecycle:
         await context.signals.send_and_wait(signals.engine_started)
         try:
             await self._dispatcher.harvest.pipelines.open()
-        except Exception as error:
+        except USER_ERRORS as error:
             log_error(context, error, "A pipeline could not be opened")
             self.error = f"a pipeline could not be opened: {describe(error)}"
             self.end(Ending.ENDED, "failed")
@@ -134,7 +145,7 @@ class Lifecycle:
                 retried = self._committer.next.retry_failed = True
                 await self._committer.flush()
                 continue
-            objected = await self._send_and_heed(signals.spider_idle)
+            objected = await self._send_idle()
             await self._committer.flush()
             if objected:
                 await self._until(lambda: not dispatcher.idle, IDLE_SECONDS)
@@ -143,6 +154,19 @@ class Lifecycle:
                 self.end(
                     Ending.ENDED, "closespider_host_pagecount" if left_for_next_run else "finished"
                 )
+
+    async def _send_idle(self) -> bool:
+        """A handler may be fetching page after page, so a run that is closing leaves it behind."""
+        dispatcher, objections = self._dispatcher, []
+
+        async def send() -> None:
+            objections.append(await self._send_and_heed(signals.spider_idle))
+            dispatcher.wake()
+
+        dispatcher.spawn(send(), Fact())
+        if not await self._until(lambda: bool(objections)):
+            await dispatcher.changes.until(lambda: objections, self._context.reactor, GRACE_SECONDS)
+        return any(objections)
 
     async def _until(self, test: Callable[[], bool], timeout: float = inf) -> bool:
         """False if the run is closing."""
@@ -163,7 +187,7 @@ class Lifecycle:
         )
         for wish in raised:
             if isinstance(wish, CloseSpider):
-                self.end(Ending.ENDED, wish.reason)
+                self.cut_short(Ending.ENDED, wish.reason)
         return any(isinstance(wish, DontCloseSpider) for wish in raised)
 
     async def _close(self) -> None:
@@ -172,6 +196,7 @@ class Lifecycle:
             lambda: not dispatcher.in_flight or dispatcher.crash, context.reactor, GRACE_SECONDS
         )
         dispatcher.abandon()
+        dispatcher.transfers.hold(False)  # for the last handlers, which may log out or report
         await self._committer.flush()
         self._ending_is_final = True
         await self._close_pipelines()
@@ -192,7 +217,7 @@ class Lifecycle:
         for close in self._dispatcher.harvest.pipelines.closers:
             try:
                 await settle(close())
-            except Exception as error:
+            except USER_ERRORS as error:
                 log_error(self._context, error, "A pipeline could not be closed")
                 self.error = self.error or f"a pipeline could not be closed: {describe(error)}"
 
@@ -210,7 +235,7 @@ class Lifecycle:
         if self.error:
             self._reason = "failed"
         elif context.job.emit == "changes":
-            await self._committer.sweep("all" if self._reason == "finished" else "missing")
+            await self._committer.sweep("all" if self.is_whole else "missing")
 
     async def _release(self) -> None:
         context, dispatcher = self._context, self._dispatcher

@@ -96,9 +96,15 @@ def for_another_run(packed: str) -> str:
 def _name_of(callback: Callback, spider: Spider) -> str:
     name = callback if isinstance(callback, str) else getattr(callback, "__name__", "")
     method = getattr(spider, name, None)
-    if not callable(method) or callback not in (name, method):
-        raise CrawldError(
-            f"{callback!r} cannot be a callback: requests wait on disk, so it must be a method "
-            "of the spider. Pass it other values through cb_kwargs"
-        )
-    return name
+    if callable(method) and callback in (name, method):
+        return name
+    # A private method, or one that a decorator has wrapped, is kept under another name.
+    if getattr(callback, "__self__", None) is spider:
+        for owner in type(spider).__mro__:
+            for name, member in vars(owner).items():
+                if callable(member) and getattr(spider, name, None) == callback:
+                    return name
+    raise CrawldError(
+        f"{callback!r} cannot be a callback: requests wait on disk, so it must be a method "
+        "of the spider. Pass it other values through cb_kwargs"
+    )

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
 from typing import Any
 
-from crawld.calls import is_pending, settle
+from crawld.calls import USER_ERRORS, is_pending, settle
 from crawld.clock import Alarm
 from crawld.engine.chains import SpiderChain
 from crawld.engine.committer import Committer
@@ -63,7 +63,7 @@ class StartFeeder:
             progress["done"] = True
         except (CloseSpider, StoreError):
             raise
-        except Exception as error:
+        except USER_ERRORS as error:
             log_error(context, error, "The start requests were cut short")
             progress["error"] = f"the start requests were cut short: {describe(error)}"
         finally:

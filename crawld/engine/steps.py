@@ -10,6 +10,7 @@ from typing import Any
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
+from crawld.calls import as_error
 from crawld.engine.fact import Fact
 from crawld.exceptions import StoreUnavailable
 from crawld.stats import Stats
@@ -114,6 +115,8 @@ class Task:
             result = end.value
         except Exception:
             result = Failure()  # type: ignore[no-untyped-call]
+        except BaseException as error:  # a Deferred would swallow it, and the task never end
+            result = Failure(as_error(error))  # type: ignore[no-untyped-call]
         else:
             self._awaited = awaited
         finally:

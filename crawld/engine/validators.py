@@ -6,6 +6,7 @@ import zlib
 
 import orjson
 
+from crawld import signals
 from crawld.engine.context import Context
 from crawld.engine.packing import TRY_COUNTERS
 from crawld.request import Request
@@ -23,7 +24,7 @@ _INCIDENTAL = TRY_COUNTERS | {
 }
 
 
-def circumstances(request: Request, kind: PageKind, context: Context) -> str | None:
+def circumstances(request: Request, name: str, kind: PageKind, context: Context) -> str | None:
     """A hash of all, apart from its body, that shapes a page's output.
 
     None if a 304 could cost an item that the run should give.
@@ -32,9 +33,14 @@ def circumstances(request: Request, kind: PageKind, context: Context) -> str | N
         return None
     if request.method != "GET" or request.meta.get("render"):
         return None
+    if request.dont_filter and not request.is_start:
+        return None  # it may be one of several readings, and a page keeps the links of only one
+    if context.signals.has_foreign_handlers(signals.spider_idle):
+        return None  # it may act on what the callbacks have gathered
     meta = {key: value for key, value in request.meta.items() if key not in _INCIDENTAL}
     pipelines = [pipeline.use for pipeline in context.job.pipelines]
-    inputs = (kind, context.job.emit, pipelines, meta, request.cb_kwargs)
+    source = context.unnamed_kind.follow_hash
+    inputs = (name, kind, source, context.job.emit, pipelines, meta, request.cb_kwargs)
     text = orjson.dumps(inputs, option=orjson.OPT_SORT_KEYS)
     return hashlib.blake2b(text, digest_size=8).hexdigest()
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from crawld import signals
+from crawld.calls import USER_ERRORS, as_error
 from crawld.engine import validators
 from crawld.engine.chains import SpiderChain
 from crawld.engine.committer import Committer
@@ -73,15 +74,18 @@ class Visit:
             fields_hash=self._kind.fields_hash,
         )
         self.fact = Fact(row, self.result)
-        self._circumstances = validators.circumstances(request, self._kind, context)
+        self._circumstances = validators.circumstances(request, name, self._kind, context)
+        self._closed_with: str | None = None
 
     async def run(self, host: Host) -> None:
         """Fills in the fact, or raises Postpone."""
         try:
             await self._visit(host)
         except CloseSpider as close:
-            self._shared.close(close.reason)
+            self._close_run(close)
         result, fact = self.result, self.fact
+        if fact.acts_aside:
+            result.validators = None
         if fact.flaw and result.outcome in ("done", "unchanged"):
             self._fail(CrawldError(fact.flaw))
             result.outcome = "flawed"
@@ -93,6 +97,14 @@ class Visit:
             self._context.stats.inc_value("unanswered_count")
         if self.request.is_start:
             self._shared.starts.note(self.request, result, answered=fact.response is not None)
+        if self._closed_with is not None and result.outcome in ("done", "unchanged"):
+            # Not done, for it may have been a ban; not queued, or it would end each run at once.
+            self._keep_for_later(f"the run was closed at this page: {self._closed_with}")
+            result.outcome = "flawed" if fact.response else "failed"
+
+    def _close_run(self, close: CloseSpider) -> None:
+        self._closed_with = close.reason
+        self._shared.close(close.reason)
 
     async def _visit(self, host: Host) -> None:
         request = self.request
@@ -146,7 +158,7 @@ class Visit:
             self.result.outcome = "again"
         else:
             self._shared.harvest.add_request(request, self.fact)
-            self.result.leads = True
+            self.result.leads, self.result.target = True, request.fingerprint
 
     async def _scrape(self, response: Response) -> None:
         shared, request, result = self._shared, self.request, self.result
@@ -192,10 +204,10 @@ class Visit:
         try:
             await chain.collect(callback(), outputs)
         except CloseSpider as close:
-            self._shared.close(close.reason)
-        except Exception as error:
+            self._close_run(close)
+        except USER_ERRORS as error:
             if error is not handled:
-                await self._spider_error(error, outputs)
+                await self._spider_error(as_error(error), outputs)
         try:
             self._note_requests([one for one in outputs if isinstance(one, Request)])
             if response:
@@ -210,7 +222,7 @@ class Visit:
             try:
                 await self._shared.harvest.add(output, self.fact)
             except CloseSpider as close:
-                self._shared.close(close.reason)
+                self._close_run(close)
             except Exception as error:
                 await self._spider_error(error, None)
             if pacer.spent():
@@ -218,7 +230,7 @@ class Visit:
 
     def _note_requests(self, requests: list[Request]) -> None:
         if self.result.outcome == "done":
-            self.result.leads = bool(self._kind.leads or requests)
+            self.result.leads = bool(self._kind.leads or requests or self.result.leads)
         if self.fact.keeps_links:
             packed = [pack(request, self._context.spider) for request in requests]
             self.result.links = validators.join_links(packed)
@@ -246,14 +258,20 @@ class Visit:
         else:
             self._fail(error)
 
+    def _keep_for_later(self, cause: str) -> None:
+        request, result = self.request, self.result
+        result.cause = cause[:MAX_CAUSE_LENGTH].encode(errors="replace").decode()
+        result.referrer, result.validators = request.meta.get("referrer"), None
+        given_anew = request.is_start and request.revisit is None
+        if not given_anew:
+            result.request = for_another_run(self._row.request)
+
     def _fail(self, error: Exception) -> None:
         context, request, result = self._context, self.request, self.result
-        result.outcome, result.validators = "failed", None
-        result.cause = describe(error)[:MAX_CAUSE_LENGTH].encode(errors="replace").decode()
-        result.referrer = request.meta.get("referrer")
-        given_anew = request.is_start and request.revisit is None
-        if not given_anew and not isinstance(error, _Unfit):
-            result.request = for_another_run(self._row.request)
+        result.outcome = "failed"
+        self._keep_for_later(describe(error))
+        if isinstance(error, _Unfit):
+            result.request = None
         context.stats.inc_value("request_failed_count")
         if isinstance(error, HttpError | DownloadError | CrawldError):
             context.log.warning("Failed %s: %s", request.url, result.cause)

@@ -23,14 +23,14 @@ class Checks(Extension):
             raise NotConfigured
         self._shelf = crawler.shelf("checks")
 
-    async def run_ending(self, reason: str) -> None:
+    async def run_ending(self) -> None:
         engine, checks = self.crawler.engine, self._checks
         tally = await engine.tally()
         items = sum(tally.items.values())
         self.stats.set_value("checks/items", items)
         problems = [*self._error_rate(), *_fill_rates(checks, tally)]
         # A run that a limit ended has seen only part of the site.
-        whole = reason == "finished"
+        whole = engine.saw_whole_site
         if whole:
             last_good = await self._shelf.get("last_good_items")
             problems[:0] = _counts(checks, items, last_good)

@@ -9,11 +9,24 @@ from crawld.store.schema import Connection, as_json
 
 GONE_PER_COMMIT = 5000
 
-_MISSING = "coalesce(status, 0) IN (404, 410)"
-_UNREAD = f"""taken = :run AND NOT {_MISSING}
-    AND (outcome = 'failed' OR coalesce(status, 0) >= 400 OR outcome = 'ignored' AND fetched > 0)"""
+# Conditions on a row of `pages`. One that is queued still has the status of an earlier run.
+_MISSING = "(coalesce(status, 0) IN (404, 410) AND outcome IN ('done', 'failed', 'flawed'))"
+_ANSWERED = f"(outcome = 'done' AND coalesce(status, 0) < 400 OR {_MISSING})"
+_REDIRECTED = "taken = :run AND target IS NOT NULL"
+_ENDS_WELL = f"""fingerprint IN (
+    WITH RECURSIVE hops (origin, hop) AS (
+        SELECT fingerprint, target FROM pages WHERE {_REDIRECTED}
+        UNION SELECT origin, target FROM hops JOIN pages ON fingerprint = hop
+    ) SELECT origin FROM hops JOIN pages ON fingerprint = hop
+    WHERE target IS NULL AND {_ANSWERED})"""
+_ASTRAY = f"({_REDIRECTED} AND NOT {_ENDS_WELL})"
+# What was never read, such as a link that has always led off the site, hides nothing.
+_UNREAD = f"""reached = :run AND taken = :run AND (
+    NOT {_ANSWERED} AND (outcome != 'ignored' OR filled IS NOT NULL)
+    OR filled IS NOT NULL AND {_ASTRAY})"""
 _SKIPPED = "reached = :run AND taken < :run"
 _MAY_LEAD = "coalesce(leads, true)"
+_ALIVE = "(reached = :run OR taken = :run AND outcome != 'failed')"
 
 
 class Database(Protocol):
@@ -43,31 +56,55 @@ def record(db: Connection, batch: Batch, receipt: Receipt, *, tracking: bool) ->
     sightings = [(*sighting, True) for sighting in writes.sightings]
     db.upsert("sightings", ("page", "item", "movable", "present"), sightings, keys=2)
     if batch.sweep:
-        retire_sightings(db, batch.run.number, batch.sweep)
+        unread = retire_sightings(db, batch.run.number, batch.sweep)
         receipt.gone = [changes.as_gone(line, batch) for line in _take_unsighted(db)]
         receipt.counts["changes/gone"] += len(receipt.gone)
+        if unread and not receipt.gone:
+            receipt.warnings.append(f"{unread} was not read, so some items may be gone unnoticed")
 
 
-def retire_sightings(db: Database, run: int, evidence: Evidence) -> None:
-    def retire(condition: str) -> None:
-        db.execute(f"DELETE FROM sightings WHERE {condition}", {"run": run})
+def retire_sightings(db: Database, run: int, evidence: Evidence) -> str | None:
+    """Returns the URL of a page for want of which some evidence does not count, if there is one."""
+
+    def execute(sql: str) -> None:
+        db.execute(sql, {"run": run})
 
     def page_is(condition: str) -> str:
         return f"EXISTS (SELECT 1 FROM pages WHERE fingerprint = page AND {condition})"
 
+    def kind_has(condition: str) -> str:
+        return f"kind IN (SELECT kind FROM pages WHERE {condition})"
+
+    execute(f"UPDATE pages SET filled = '{{}}' WHERE filled IS NULL AND {_ENDS_WELL}")
+    unread_leader: str | None = db.value(
+        f"SELECT min(url) FROM pages WHERE {_MAY_LEAD} AND {_UNREAD}", run=run
+    )
+    complete = evidence == "all" and unread_leader is None
+    whole = complete and not _skipped_a_leader(db, run)
+    # The rows of a list slide from page to page, so any page of it that was not read may have them.
+    slid = f"movable AND {kind_has('items > 1')}"
+    if whole:
+        slid += " AND " + kind_has(f"({_UNREAD} OR {_SKIPPED})")
+
     # A page of a kind that accepts 404 may give an item for it; that one is not gone.
-    fresh = "(SELECT run FROM items WHERE identity = item) = :run"
-    retire(page_is(f"taken = :run AND {_MISSING} AND NOT (outcome = 'done' AND {fresh})"))
+    fresh = "outcome = 'done' AND (SELECT run FROM items WHERE identity = item) = :run"
+    missing = f"taken = :run AND {_MISSING} AND NOT ({fresh}) AND NOT ({slid})"
+    execute(f"DELETE FROM sightings WHERE {page_is(missing)}")
     if evidence == "missing":
-        return
-    complete = not _any_page(db, run, f"{_MAY_LEAD} AND reached = :run AND ({_UNREAD})")
-    # An item known by its key may have moved to a page that this run could not read.
-    unread_kinds = f"SELECT kind FROM pages WHERE reached = :run AND {_UNREAD}"
-    stayed = f"NOT movable OR {complete} AND kind NOT IN ({unread_kinds})"
-    retire("NOT present AND " + page_is(f"taken = :run AND outcome = 'done' AND ({stayed})"))
-    if complete and not _skipped_a_leader(db, run):
-        alive = "(reached = :run OR taken = :run AND outcome != 'failed')"
-        retire(f"page != '' AND NOT {page_is(alive)}")
+        return None
+
+    stayed = f"NOT movable OR {complete} AND NOT {kind_has(_UNREAD)} AND NOT ({slid})"
+    read = f"taken = :run AND outcome = 'done' AND NOT {_ASTRAY} AND ({stayed})"
+    execute(f"DELETE FROM sightings WHERE NOT present AND {page_is(read)}")
+    if whole:
+        unreached = f"page != '' AND NOT {page_is(f'({_ALIVE} OR {slid})')}"
+        # Were such a page linked again, neither a skip nor a 304 would bring its items back.
+        execute(
+            f"""UPDATE pages SET outcome = 'dropped', validators = NULL WHERE outcome = 'done'
+                AND fingerprint IN (SELECT page FROM sightings WHERE {unreached})"""
+        )
+        execute(f"DELETE FROM sightings WHERE {unreached}")
+    return unread_leader
 
 
 def _take_unsighted(db: Connection) -> list[str]:
@@ -82,12 +119,9 @@ def _take_unsighted(db: Connection) -> list[str]:
     return [line for _, line in rows]
 
 
-def _any_page(db: Database, run: int, condition: str) -> bool:
-    return bool(db.value(f"SELECT EXISTS (SELECT 1 FROM pages WHERE {condition})", run=run))
-
-
 def _skipped_a_leader(db: Database, run: int) -> bool:
-    return _any_page(db, run, f"{_MAY_LEAD} AND {_SKIPPED}")
+    sql = f"SELECT EXISTS (SELECT 1 FROM pages WHERE {_MAY_LEAD} AND {_SKIPPED})"
+    return bool(db.value(sql, run=run))
 
 
 def tally(db: Database, run: int, filled: str = "filled", count: str = "field.value") -> Tally:

@@ -35,7 +35,7 @@ def identities_in(batch: Batch) -> list[str]:
 
 def was_read_whole(result: Result) -> bool:
     """Whether the items that this page gave are all that it has."""
-    return result.outcome == "done" and (result.status or 0) < 400
+    return result.outcome == "done" and (result.status or 0) < 400 and not result.is_rereading
 
 
 def sift(batch: Batch, known: dict[str, Known], receipt: Receipt) -> ItemWrites:

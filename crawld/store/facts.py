@@ -79,6 +79,8 @@ class Result:
     leads: bool | None = None
     validators: str | None = None
     links: str | None = None
+    target: str | None = None  # the fingerprint of the request that it was redirected to
+    is_rereading: bool = False  # set by the store: the page was read before in this run
     items: list[Item] = field(default_factory=list)
     filled: dict[str, int] = field(default_factory=dict)  # by field, the items that have a value
 

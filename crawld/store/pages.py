@@ -27,7 +27,8 @@ class Page:
     request: str | None = None
     validators: str | None = None
     items: int = 0
-    filled: str | None = None
+    filled: str | None = None  # None until it has been read, here or where it redirects to
+    target: str | None = None  # the fingerprint that it redirects to
 
 
 COLUMNS = tuple(column.name for column in fields(Page))
@@ -73,8 +74,9 @@ def _record(page: Page, result: Result, batch: Batch) -> None:
     carried_over = page.outcome == "queued" and page.taken > 0
     if not page.seen and not carried_over:
         page.reached = batch.run.number
+    result.is_rereading = page.outcome == "done" and page.taken == batch.run.number
     page.url, page.kind, page.taken = result.url, result.kind, batch.run.number
-    page.status, page.attempts = result.status, result.attempts
+    page.status, page.attempts, page.target = result.status, result.attempts, result.target
     page.cause, page.referrer, page.request = result.cause, result.referrer, result.request
     page.outcome = "done" if result.outcome == "unchanged" else result.outcome
     if result.leads is not None:
@@ -86,7 +88,8 @@ def _record(page: Page, result: Result, batch: Batch) -> None:
     if result.outcome != "unchanged":
         page.fields_hash, page.validators = result.fields_hash, result.validators
         page.items = len(result.items)
-        page.filled = orjson.dumps(result.filled).decode() if result.filled else None
+        if not result.target:
+            page.filled = orjson.dumps(result.filled).decode()
 
 
 def _offer(candidate: Candidate, known: dict[str, Page], run: Run, writes: Plan) -> Verdict:

@@ -45,7 +45,8 @@ CREATE TABLE pages (
     request TEXT,
     validators TEXT,
     items INTEGER NOT NULL DEFAULT 0,
-    filled TEXT
+    filled TEXT,
+    target TEXT
 );
 CREATE INDEX pages_failed ON pages (taken) WHERE outcome IN ('failed', 'flawed');
 CREATE TABLE links (fingerprint TEXT PRIMARY KEY, requests TEXT NOT NULL);

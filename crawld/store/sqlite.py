@@ -107,7 +107,8 @@ class SqliteStore:
                     self._db.executescript("PRAGMA incremental_vacuum")
         except StoreUnavailable as error:
             receipt.trouble = str(error)
-        receipt.warnings, self._journal.warnings = self._journal.warnings, []
+        receipt.warnings += self._journal.warnings
+        self._journal.warnings = []
         return receipt
 
     def _apply(self, batch: Batch, receipt: Receipt, appends: dict[str, bytes]) -> Run:

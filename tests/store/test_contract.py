@@ -214,6 +214,20 @@ def test_the_files_of_a_run_are_written(job):
     assert orjson.loads((latest / "stats.json").read_bytes())["run_status"] == "running"
 
 
+def test_a_redirect_is_evidence_only_if_it_ends_well(job):
+    job.open(changes=True)
+    for name in ("moved", "banned", "missing"):
+        job.visit(name, items=[Item(item(name).line, name, "digest")], leads=False)
+    job.next_run(changes=True)
+    job.visit("missing", "failed", status=410)
+    assert changes_in(job.commit(sweep="missing")) == [("missing", "gone")]
+    for name, target in [("moved", "hop"), ("hop", "home"), ("banned", "captcha")]:
+        job.visit(name, target=fingerprint(target))
+    job.visit("home", status=200)
+    job.visit("captcha", "ignored")
+    assert changes_in(job.commit(sweep="all")) == [("moved", "gone")]
+
+
 def test_items_are_new_changed_or_gone(job):
     job.open(changes=True)
     first = job.visit("a", items=[item("x"), item("y"), item("z"), item("x")], leads=False)
@@ -223,12 +237,12 @@ def test_items_are_new_changed_or_gone(job):
     job.next_run(changes=True)
     assert changes_in(job.visit("a", items=[item("x"), item("y", 2)])) == [("y", "changed")]
     job.visit("missing", "failed", status=404)
-    assert changes_in(job.commit(sweep="missing")) == [("m", "gone")]
+    assert changes_in(job.commit(sweep="missing")) == []  # the rows of a list move about
     job.visit("broken", "failed", status=500)
-    assert changes_in(job.commit(sweep="all")) == []  # z may have moved to the broken page
+    assert changes_in(job.commit(sweep="all")) == []  # m and z may be on the broken page
     job.next_run(changes=True)
     job.visit("a", items=[item("x"), item("y", 2)])
-    assert changes_in(job.commit(sweep="all")) == [("b", "gone"), ("z", "gone")]
+    assert changes_in(job.commit(sweep="all")) == [("b", "gone"), ("m", "gone"), ("z", "gone")]
     assert sorted(orjson.loads(line)["id"] for line in job.store.current_items()) == ["x", "y"]
 
 
