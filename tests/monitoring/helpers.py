@@ -5,11 +5,15 @@ import re
 from http.client import HTTPConnection
 from urllib.parse import urlencode
 
+from prometheus_client.parser import text_string_to_metric_families
+
 from tests.support.site import Reply, page
 from tests.support.system import wait_until
 
 TOKEN = "s3cretT0ken"
 WEB = "[web]\nport = 0\n"
+BOOKS = '书店 "#1" & 50%?<i>'
+MARKUP = "<img src=x onerror=alert(1)>"
 
 
 class Hook:
@@ -72,3 +76,14 @@ def get(port, path, method="GET", body=None, **headers):
 
 def details(daemon, name="job"):
     return json.loads(get(port_of(daemon), f"/api/job?{urlencode({'name': name})}").text)
+
+
+def metrics(daemon, name="job"):
+    """A job's samples and the daemon's, as in {"pages_total": 3, "runs_total/failed": 1}."""
+    found = {}
+    for family in text_string_to_metric_families(get(port_of(daemon), "/metrics").text):
+        for sample in family.samples:
+            if sample.labels.pop("name", name) == name:
+                key = [sample.name.removeprefix("crawld_"), *sample.labels.values()]
+                found["/".join(key)] = sample.value
+    return found

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from crawld.store.postgres.address import Address
 
 TAIL_BYTES = 2**20
+SAMPLE_BYTES = 2**16
 MAX_SAMPLES = 120
 MAX_RUNS = 20
 MAX_FAILURES = 20
@@ -98,12 +99,22 @@ def _objects(lines: list[bytes]) -> list[dict[str, Any]]:
     return [value for value in found if isinstance(value, dict)]
 
 
+def _spread_lines(path: Path) -> list[bytes]:
+    """Lines from all through a file, with its first and last, however long it is."""
+    found = []
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        for step in range(MAX_SAMPLES):
+            if file.seek(size * step // MAX_SAMPLES):
+                file.readline(SAMPLE_BYTES)  # the rest of one that began before
+            found += _whole_lines(0, file.readline(SAMPLE_BYTES))
+    return list(dict.fromkeys(found + _whole_lines(*_tail(path, SAMPLE_BYTES))[-1:]))
+
+
 def _samples(run_directory: Path) -> list[list[float]]:
-    lines = _whole_lines(*_tail(run_directory / "stats.jsonl", TAIL_BYTES))
-    # The figures are totals, so a line that is left out loses only detail.
-    kept = lines[: -1 : len(lines) // MAX_SAMPLES + 1] + lines[-1:]
+    """The figures are totals, so a line that is left out loses only detail."""
     samples = []
-    for stats in _objects(kept):
+    for stats in _objects(_spread_lines(run_directory / "stats.jsonl")):
         with suppress(KeyError, TypeError, ValueError):
             time = datetime.fromisoformat(stats["time"]).timestamp()
             samples.append(sample(time, figures(stats)))

@@ -7,6 +7,7 @@ import socket
 from typing import TYPE_CHECKING, Any
 
 from crawld.clock import Reactor, iso_time, wall_time
+from crawld.config.secret import mask_data
 from crawld.extensions.memory import resident_bytes
 
 if TYPE_CHECKING:
@@ -18,13 +19,14 @@ _EXCEPTION_PREFIX = "downloader/exception_type_count/"
 
 
 def overview(daemon: Daemon) -> dict[str, Any]:
+    """Masked, since an error may quote a URL and the page asks nobody who they are."""
     return {
         "host": socket.gethostname(),
         "time": iso_time(wall_time(daemon.reactor)),
         "memory": resident_bytes(),
-        "error": daemon.config_error,
+        "error": mask_data(daemon.config_error),
         "unsent_alerts": daemon.alerts.overdue,
-        "jobs": [job.status() for job in daemon.roster.listed()],
+        "jobs": [mask_data(job.status()) for job in daemon.roster.listed()],
     }
 
 

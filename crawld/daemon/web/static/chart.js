@@ -38,13 +38,14 @@ export function throughput(samples) {
   const top = ceiling(peak * scale * 1.05);
   const x = (time) => +(((time - start) / (end - start)) * WIDTH).toFixed(1);
   const y = (rate) => +(HEIGHT - ((rate * scale) / top) * HEIGHT).toFixed(1);
-  // Level over most of each step, so that a long pause is not drawn as a slope.
-  const ease = Math.min(...steps.map((step) => x(step.to) - x(step.from)), 60) / 2;
+  // Level over most of a long step, so that a long pause is not drawn as a slope.
+  const widths = steps.map((step) => x(step.to) - x(step.from));
   const line = (series) =>
     steps.reduce((path, step, index) => {
-      const [edge, before, after] = [x(step.from), y(steps[index - 1]?.[series]), y(step[series])];
+      const [edge, after] = [x(step.from), y(step[series])];
       if (!index) return `M0 ${after}`;
-      return `${path}H${edge - ease}C${edge} ${before} ${edge} ${after} ${edge + ease} ${after}`;
+      const ease = Math.min(widths[index - 1], widths[index]) / 2;
+      return `${path}H${edge - ease}L${edge + ease} ${after}`;
     }, "") + `H${WIDTH}`;
   const clock = (time) =>
     new Date(time * 1000).toLocaleString([], {
@@ -70,8 +71,8 @@ export function throughput(samples) {
     },
     [0, HEIGHT / 2, HEIGHT].map((level) => el("line", { x2: WIDTH, y1: level, y2: level })),
     el("path.area", { d: `${line("pages")}V${HEIGHT}H0Z` }),
-    el("path.items", { d: line("items") }),
     el("path.pages", { d: line("pages") }),
+    el("path.items", { d: line("items") }),
     steps.map(column),
   );
   return {

@@ -30,8 +30,8 @@ export function jobPage(job, details, now) {
       progressOf(job),
     ),
     el("div", notesOf(job), details.problem && el("p.note.bad", `Not all is shown: ${details.problem}`)),
-    figures(job, details),
-    el("div.cards", details.runs ? cards(job, details, now) : responses(details)),
+    job.run ? figures(job, details) : el("section.card", empty("It has not run yet.")),
+    job.run && el("div.cards", details.runs ? cards(job, details, now) : responses(details)),
   ];
 }
 
@@ -118,7 +118,7 @@ function history(runs, now) {
     run.note && el("tr.notes", el("td"), el("td.muted", { colspan: 6 }, run.note)),
   ];
   const headings = ["Run", "Outcome", "Began", "#Took", "#Pages", "#Items", "#Failed"];
-  return card("runs", "Runs", null, runs.length ? table(headings, runs.map(rows)) : empty("It has not run yet."));
+  return card("runs", "Runs", null, table(headings, runs.map(rows)));
 }
 
 function failures(pages) {

@@ -1,0 +1,137 @@
+"""The port of `[web]`: whom it answers, its bounds, and how it follows the settings."""
+
+import re
+import socket
+from contextlib import ExitStack
+
+import pytest
+
+from tests.monitoring.helpers import BOOKS, TOKEN, WEB, details, get, port_of
+from tests.support.system import free_port, wait_until
+
+
+def exchange(port, request):
+    with socket.create_connection(("127.0.0.1", port), 30) as connection:
+        connection.sendall(request)
+        return connection.makefile("rb").read()
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_it_is_healthy_and_on_loopback(settled):
+    assert "status page at http://127.0.0.1:" in settled.output
+    answer = get(port_of(settled), "/healthz")
+    assert (answer.status, answer.text) == (200, "ok\n")
+
+
+@pytest.mark.parametrize(
+    "host", ["localhost", "LOCALHOST:8000", "127.0.0.1:1", "[::1]:80", "crawler.example.org."]
+)
+def test_its_own_names_are_answered(settled, host):
+    assert get(port_of(settled), "/", Host=host).status == 200
+
+
+@pytest.mark.parametrize(
+    "host",
+    ["other.example", "localhost.other.example", "127.0.0.1.example", "192.0.2.1", "", "é", "[::1"],
+)
+def test_a_foreign_host_header_is_refused(settled, host):
+    for path in ("/", "/api/jobs", "/metrics", "/healthz"):
+        answer = get(port_of(settled), path, Host=host)
+        assert answer.status == 403 and "[web] names" in answer.text
+
+
+@pytest.mark.parametrize(
+    ("request_", "status"),
+    [
+        (b"GET / HTTP/1.0\r\n\r\n", b"403"),
+        (b"GET / HTTP/1.1\r\nHost: localhost\r\nHost: other.example\r\n\r\n", b"403"),
+        (b"POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9999999999\r\n\r\n", b"405"),
+        (b"PUT / HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n", b"405"),
+        (b"GET /../site.py HTTP/1.1\r\nHost: localhost\r\n\r\n", b"404"),
+        (b"GET /api/job?name=../%ff%00 HTTP/1.1\r\nHost: localhost\r\n\r\n", b"404"),
+        (b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n" * 3, b"200"),
+        (b"nonsense\r\n\r\n", b"400"),
+    ],
+)
+def test_an_odd_request_gets_one_answer_and_no_wait_for_its_body(settled, request_, status):
+    assert re.findall(rb"HTTP/1\.[01] (\d+)", exchange(port_of(settled), request_)) == [status]
+
+
+def test_head_has_no_body(settled):
+    answer = exchange(port_of(settled), b"HEAD /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+    assert b"Content-Length: 3\r\n" in answer and answer.endswith(b"\r\n\r\n")
+
+
+def test_idle_connections_give_way(settled):
+    address = ("127.0.0.1", port_of(settled))
+    with ExitStack() as stack:
+        idle = [stack.enter_context(socket.create_connection(address, 30)) for _ in range(70)]
+        assert get(address[1], "/healthz").status == 200
+        with pytest.raises(ConnectionResetError):
+            idle[0].recv(1)
+
+
+def test_items_are_cut_short_and_tokens_hidden(settled):
+    shown = details(settled, BOOKS)
+    assert max(len(dict(item["fields"])["title"]) for item in shown["items"]) == 301
+    assert "/4?token=***" in str(shown) and TOKEN not in str(shown)
+
+
+def test_a_run_error_that_quotes_a_token_is_masked(project, launch, chain):
+    project.write(
+        "quitter.py",
+        f"""
+        class Quitter:
+            @classmethod
+            def from_crawler(cls, crawler):
+                cls.crawler = crawler
+                return cls()
+
+            def process_item(self, item):
+                self.crawler.engine.fail("http://shop.example/?token={TOKEN}")
+                return item
+        """,
+    )
+    project.job(chain.job('pipelines = "quitter:Quitter"'))
+    daemon = launch(WEB)
+    daemon.wait_for(state="failed")
+    for path in ("/api/jobs", "/api/job?name=job"):
+        text = get(port_of(daemon), path).text
+        assert "token=***" in text and TOKEN not in text
+
+
+def test_the_port_follows_the_settings_and_a_taken_one_changes_nothing(launch):
+    daemon, first = launch(), free_port()
+    assert "status page" not in daemon.output
+    daemon.configure(f"[web]\nport = {first}")
+    wait_until(lambda: listens(first))
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        daemon.configure(f"[web]\nport = {port}")
+        wait_until(lambda: f"cannot listen on 127.0.0.1:{port}: Address already" in daemon.output)
+    assert "The old settings stay in force" in get(first, "/api/jobs").text
+    daemon.ask("reload")
+    assert listens(port) and not listens(first)
+    daemon.configure("")
+    daemon.ask("reload")
+    assert not listens(port)
+    assert daemon.stop() == 0
+
+
+def test_a_taken_port_stops_the_start(project):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        project.write("crawld.toml", f"[web]\nport = {taken.getsockname()[1]}")
+        done = project.crawld("daemon")
+    assert done.returncode == 1 and "set [web] host and port" in done.stderr
+
+
+def test_the_demo_says_where_its_page_is(project):
+    project.env["TMPDIR"] = str(project.root)
+    lines = project.start("demo").stdout
+    line = next(line for line in lines if "Watch it" in line)
+    port, name = re.search(r"http://127.0.0.1:(\d+)/#(\w+)", line).groups()
+    assert get(int(port), f"/api/job?name={name}").status == 200
