@@ -3,15 +3,28 @@
 import contextlib
 import re
 import threading
+import unicodedata
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
 _LONGEST = 100
+_LONGEST_LINE = 1000
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d.*)?|\d{8}")
 _TIMESTAMP = re.compile(r"(\d{9,10}(?:\.\d+)?)|(\d{12,13})(?:\.0)?")
 _DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
 _YEAR_FIRST = re.compile(r"(?<!\d)\d{4}\s?[./年-]\s?(\d\d?)\s?[./月-]")
+# Only with the year first can a date be told from the numbers around it.
+_IN_A_LINE = re.compile(
+    r"""(?<![\d./-]) (?:19|20)\d\d \s?[./年-]\s? \d\d? \s?[./月-]\s? \d\d? (?!\d) 日?
+    (?: [\sT]* (?:(?:星期|周).|\(.\))? \s* (?:[上下]午|午[前後])? \s*
+        \d\d? (?: :\d\d(?::\d\d(?:\.\d+)?)? | [时時]\d\d?分 )
+        (?:\s?[AaPp][Mm]\b)? (?:\s?(?:Z\b|(?:UTC|GMT)\b))?
+        (?: \s?\+\d\d:?\d\d\b | \s?-\d{4}\b | (?<=:\d\d:\d\d)-\d\d:\d\d(?![:\d]) )?
+    )?""",
+    re.VERBOSE,
+)
+_LABEL = re.compile(r"^[^\d:]{1,40}:\s*")
 _TIME_DIRECTIVE = re.compile(r"%[HIMSTXcR]")
 # Trying all 200 that dateparser knows would hold the process for seconds at the first non-date.
 _USUAL_LANGUAGES = ["en", "zh", "ja", "ko", "ru", "es", "fr", "de", "pt", "it", "ar"]
@@ -31,10 +44,26 @@ def load_languages(locale: str | None) -> None:
 def to_date(value: object, format: str | None = None, locale: str | None = None) -> str:
     """Such as "2026-01-05"; with a time, "2026-01-05T09:30:00", and any offset."""
     text = str(value).strip()
-    if len(text) > _LONGEST:
+    if len(text) > (_LONGEST if format else _LONGEST_LINE):
         raise ValueError("it is too long for a date")
     if format:
         return _in_format(text, format, locale)
+    # Bylines put a label before the date, and a source or a count after it.
+    line = _LABEL.sub("", unicodedata.normalize("NFKC", text))
+    dates = _IN_A_LINE.findall(line)
+    if len(dates) > 1:
+        raise ValueError("it holds several dates; choose one with re")
+    try:
+        return _read(line, locale)
+    except ValueError:
+        if not dates or dates == [line]:
+            raise
+        return _read(dates[0], locale)
+
+
+def _read(text: str, locale: str | None) -> str:
+    if len(text) > _LONGEST:
+        raise ValueError("it is too long for a date")
     if _ISO.fullmatch(text):
         with contextlib.suppress(ValueError):
             return _iso(datetime.fromisoformat(text), has_time=len(text) > 10)

@@ -9,8 +9,16 @@ _MACHINE = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
 _ONE_MARK = re.compile(r"(\d*)([.,])\d{3}")
 # A sign, perhaps with a currency after it; not the hyphen of "SKU-12" or "Shoes - 12".
 _MINUS = re.compile(r"(?<![A-Za-z0-9])[-−–](?:[A-Z]{0,3}[^\w\s]\s?)?$")
-_SCALE = re.compile(r"\s?(万亿|[千万萬亿億])(?![克米瓦])|([kKM])(?![A-Za-z])")
-_POWERS = {"k": 3, "K": 3, "M": 6, "千": 3, "万": 4, "萬": 4, "亿": 8, "億": 8, "万亿": 12}
+_SCALE = re.compile(
+    r"""\s?((?:[十百万萬亿億]|千(?![克米瓦卡焦])){1,3})
+    | (k|K|M|B|bn)(?![A-Za-z])
+    | \s?((?i:thousand|million|billion|trillion))\b""",
+    re.VERBOSE,
+)
+_POWERS = {"十": 1, "百": 2, "千": 3, "万": 4, "萬": 4, "亿": 8, "億": 8}
+_POWERS |= {"k": 3, "m": 6, "b": 9, "bn": 9}
+_POWERS |= {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+_SMALLER_PART = re.compile(r"(\d[\d,]*+)([十百千万萬亿億]{0,3})")
 _DECIMAL_POINT = re.compile(r"(en|zh|ja|ko|th|he|hi|ms|fil|tl|ar)\b|(de|it)-CH|es-(MX|US)")
 
 
@@ -55,8 +63,26 @@ def _read(value: object, locale: str | None, *, whole: bool) -> Decimal:
         if _is_decimal_mark(doubtful[2], doubtful[1], locale, has_decimals):
             amount = Decimal(price.amount_text.replace(",", "."))
     if scale:
-        amount = amount.scaleb(_POWERS[scale[1] or scale[2]])
+        amount = _scaled(amount, scale, after[scale.end() :], is_price=bool(price.currency))
     return -amount if _MINUS.search(before) else amount
+
+
+def _scaled(amount: Decimal, scale: re.Match[str], rest: str, *, is_price: bool) -> Decimal:
+    if not scale[1]:
+        is_bytes = scale[2] == "B" and not is_price and amount == amount.to_integral_value()
+        return amount if is_bytes else amount.scaleb(_POWERS[(scale[2] or scale[3]).lower()])
+    power = _power(scale[1])
+    total = amount.scaleb(power)
+    while part := _SMALLER_PART.match(rest):  # as in "3億5,000万"
+        digits, rest = part[1].replace(",", ""), rest[part.end() :]
+        # A lone last digit takes the next place: "1万2" is 12,000.
+        power = _power(part[2]) if part[2] else (power - 1) * (len(digits) == 1)
+        total += Decimal(digits).scaleb(power)
+    return total
+
+
+def _power(characters: str) -> int:
+    return sum(_POWERS[character] for character in characters)
 
 
 def _is_decimal_mark(mark: str, leading: str, locale: str | None, has_decimals: bool) -> bool:

@@ -100,7 +100,8 @@ class Render:
 
     def _open_browser(self) -> Browser:
         if importlib.util.find_spec("playwright") is None:
-            raise DownloadError("render needs Playwright: pip install '.[browser]'", "render")
+            advice = "pip install '.[browser]' in crawld's source folder"
+            raise DownloadError(f"render needs Playwright: {advice}", "render")
         named = self._crawler.settings.http.browser
         candidates = [str(named)] if named else PROGRAMS
         executable = next(filter(None, map(shutil.which, candidates)), None)
