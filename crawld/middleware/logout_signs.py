@@ -41,7 +41,9 @@ def sign_of_logout(response: Response, login: Login, is_covered: bool) -> str | 
     if response.meta.get("browser"):  # a frame or a fragment
         return None
     if not login.expect:
-        return "shows the login form" if asks_for_password(response, login) else None
+        # A form to register with, or to change the password, asks for it twice.
+        is_form = asks_for_password(response, login) and len(response.css(PASSWORD_INPUT)) == 1
+        return "shows the login form" if is_form else None
     # A file or a sitemap may be served as HTML, and is no page of the site's.
     is_page = not response.meta.get("any_host") or has_match(response, PASSWORD_INPUT)
     return f"lacks {login.expect!r}" if is_page and not has_match(response, login.expect) else None

@@ -168,3 +168,10 @@ def test_pages_that_the_account_may_not_see_fail_alone_and_cost_few_logins(crawl
     done = crawl(**club.job() | {"http": "per_host = 1\nconcurrency = 1"})
     assert (done.titles, list(done.failed.values())) == (ALL[1::2], ["HTTP 403"] * 6)
     assert club.logins == 4
+
+
+def test_a_form_to_register_with_is_no_sign_of_being_logged_out(crawl, serve):
+    club = Club(serve)
+    club.site.pages["/02"] = page("/02") + FORM + "<input type=password name=again>"
+    done = crawl(**club.job(expect=""))
+    assert (done.titles, club.logins) == (ALL, 1)
