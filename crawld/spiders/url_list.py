@@ -26,6 +26,7 @@ _COMMENT = re.compile(r"(^|\s)#.*")
 _PADDING = ' \t\r\n"\x1a\xa0\u3000\u200b\ufeff'
 _SECOND_COLUMN = re.compile(r'\t|"[,;]|\shttps?://')
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
+_HOST_FIRST = re.compile(r"/*[^\s/]*[.:][^\s/]+(/|$)|localhost")
 _NO_SCHEME = re.compile(r"[\w.-]+:\d+(/|$)")
 
 
@@ -107,4 +108,6 @@ def _fault_in(text: str) -> str:
         return f"{shown!r} is not a valid URL"
     if _SCHEME.match(text) and not _NO_SCHEME.match(text):
         return f"{shown!r} is not an http:// or https:// URL"
+    if not _HOST_FIRST.match(text):
+        return f"{shown!r} is not a URL; put # before a comment"
     return f"{shown!r} has no scheme; write 'https://{shown.lstrip('/')}'"

@@ -1,4 +1,5 @@
 import json
+import re
 from urllib.parse import parse_qsl
 
 import pytest
@@ -241,3 +242,19 @@ def test_a_cursor_of_false_is_the_end_and_one_of_zero_is_not(project, serve):
         """
     crawl(project, site, job)
     assert site.paths == ["/", "/?at=0"]
+
+
+@pytest.mark.parametrize("inputs", ["<input name=p value=1>", "<input name=q>"])
+def test_paginate_counts_in_a_multipart_form(project, serve, inputs):
+    def results(hit):
+        numbers = re.findall(rb'name="p"\r\n\r\n(\d+)\r\n--', hit.body) or [b"1"]
+        return b"<li>%b</li>" % b"+".join(numbers) if numbers != [b"4"] else ""
+
+    form = f"<form method=post action=/find enctype=multipart/form-data>{inputs}</form>"
+    site = serve({"/": form, "/find": results})
+    job = """
+        start = "SITE/"
+        pages.search.follow = { submit = "form", kind = "results" }
+        pages.results = { each = "li", paginate = "p", fields.page = "li" }
+        """
+    assert crawl(project, site, job).values("page") == ["1", "2", "3"]

@@ -1,4 +1,5 @@
 import gzip
+import threading
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -95,7 +96,7 @@ def test_an_empty_list_is_pointed_out(tmp_path):
 
 def test_listed_urls_get_their_kind_by_match_and_obey_revisit(project, serve):
     site = serve({"*": titled})
-    project.write("urls.txt", f"{site.url}/book/1\noops\n{site.url}/news/1\n{site.url}/other\n")
+    project.write("urls.txt", f"{site.url}/book/1\na.test/x\n{site.url}/news/1\n{site.url}/other\n")
     job = """
         start_file = "urls.txt"
         [pages.book]
@@ -112,7 +113,7 @@ def test_listed_urls_get_their_kind_by_match_and_obey_revisit(project, serve):
         ["book", "news"],
         1,
     )
-    assert "urls.txt:2: 'oops' has no scheme" in run.log
+    assert "urls.txt:2: 'a.test/x' has no scheme" in run.log
     assert crawl(project, site, job).values("_kind") == ["news"]
 
 
@@ -185,3 +186,33 @@ def test_written_queries_and_forms_go_out_in_the_encoding_of_the_job(project, se
     crawl(project, site, job)
     assert sorted(site.paths) == ["/%E5%9B%BD?q=%B9%FA&r=%E5", "/form", "/listed?q=%B9%FA"]
     assert [hit.body for hit in site.hits if hit.body] == [b"q=%B9%FA&q=1"]
+
+
+def test_the_list_and_the_languages_of_dates_are_read_off_the_reactor(project, serve, monkeypatch):
+    threads = {}
+
+    def read_list(path, encoding):
+        threads["list"] = threading.current_thread()
+        yield from read_urls(path, encoding)
+
+    def load_languages(locale):
+        threads[locale] = threading.current_thread()
+
+    monkeypatch.setattr("crawld.spiders.url_list.read_urls", read_list)
+    monkeypatch.setattr("crawld.spiders.declarative.load_languages", load_languages)
+    site = serve({"/": page("2026-01-05")})
+    project.write("urls.txt", site.url)
+    job = """
+        start_file = "urls.txt"
+        pages.news.fields.day = { css = "h1", type = "date", locale = "zh" }
+        """
+    assert crawl(project, site, job).values("day") == ["2026-01-05"]
+    assert set(threads) == {"list", "zh"}
+    assert threading.current_thread() not in threads.values()
+
+
+def test_a_heading_in_a_list_is_not_taken_for_a_host(tmp_path):
+    (path := tmp_path / "urls.txt").write_text(f"Shop pages\n{LIST}")
+    heading, *urls = read_urls(path)
+    assert heading.cause.endswith(":1: 'Shop pages' is not a URL; put # before a comment")
+    assert urls == URLS
