@@ -17,7 +17,7 @@ _YEAR_FIRST = re.compile(r"(?<!\d)\d{4}\s?[./年-]\s?(\d\d?)\s?[./月-]")
 # Only with the year first can a date be told from the numbers around it.
 _IN_A_LINE = re.compile(
     r"""(?<![\d./-]) (?:19|20)\d\d \s?[./年-]\s? \d\d? \s?[./月-]\s? \d\d? (?!\d) 日?
-    (?: [\sT]* (?:(?:星期|周).|\(.\))? \s* (?:[上下]午|午[前後])? \s*
+    (?: [\sT]*+ (?:(?:星期|周).|\(.\))? \s*+ (?:[上下]午|午[前後])? \s*+
         \d\d? (?: :\d\d(?::\d\d(?:\.\d+)?)? | [时時]\d\d?分 )
         (?:\s?[AaPp][Mm]\b)? (?:\s?(?:Z\b|(?:UTC|GMT)\b))?
         (?: \s?\+\d\d:?\d\d\b | \s?-\d{4}\b | (?<=:\d\d:\d\d)-\d\d:\d\d(?![:\d]) )?
