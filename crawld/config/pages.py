@@ -26,7 +26,9 @@ class RequestOptions(Table):
 
     kind: Line | None = key(None, "The kind of the page that is fetched")
     method: Method | None = key(None, "The HTTP method: POST if there is a body, else GET")
-    post_form: dict[str, FormValue] | None = key(None, "A form to send as the body")
+    post_form: dict[str, FormValue] | None = key(
+        None, "A form to send as the body; a list repeats its name"
+    )
     post_json: Json = key(None, "A value to send as a JSON body")
     headers: dict[HeaderName, HeaderValue] = key({}, "Headers for these requests alone")
 

@@ -51,7 +51,7 @@ class Form:
     ) -> dict[str, Any]:
         """Those of a FormRequest. `fields` go over the form's own values; None leaves one out."""
         method = "POST" if self._attribute("method").upper() == "POST" else "GET"
-        arguments = {"method": method, "encoding": self._encoding()} | given
+        arguments: dict[str, Any] = {"method": method, "encoding": self._encoding()} | given
         arguments["url"] = given.get("url") or self._action()
         pairs = self._pairs(list(fields.items() if isinstance(fields, Mapping) else fields))
         is_multipart = self._attribute("enctype").lower() == "multipart/form-data"

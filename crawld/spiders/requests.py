@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import orjson
 from w3lib.encoding import resolve_encoding
 
-from crawld.config.pages import Page, RequestOptions, Rows, ValueRule
+from crawld.config.pages import FieldRule, FollowRule, Page, RequestOptions, Rows, ValueRule
 from crawld.request import FormRequest, Request
 from crawld.urls import form_encoding
 
@@ -55,7 +55,7 @@ def _reads_json_body(page: Page) -> bool:
     """Servers send JSON under any type, application/octet-stream among them."""
     if page.each:
         return _is_over_json_body(page.each)
-    rules = [*page.fields.values(), *page.follow]
+    rules: list[FieldRule | FollowRule] = [*page.fields.values(), *page.follow]
     return any(_is_over_json_body(rule.each or rule) for rule in rules)
 
 
