@@ -1,12 +1,14 @@
 import pytest
 
 from tests.daemon.conftest import chain, launch
+from tests.daemon.test_resources import small_disk
+from tests.fleet.conftest import cluster, database, nodes
 from tests.monitoring.helpers import BOOKS, MARKUP, TOKEN, WEB, Hook
 from tests.support.daemon import RunningDaemon
 from tests.support.project import Project
 from tests.support.site import Site, page
 
-__all__ = ["chain", "launch"]
+__all__ = ["chain", "cluster", "database", "launch", "nodes", "small_disk"]
 
 
 @pytest.fixture

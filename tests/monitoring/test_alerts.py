@@ -3,9 +3,7 @@
 import email
 import email.policy
 import json
-import resource
 import socket
-import subprocess
 
 import pytest
 from aiosmtpd.controller import Controller
@@ -115,17 +113,42 @@ def test_a_job_whose_state_is_damaged(project, launch, serve, hook):
     hook.wait_for("job can run again")
 
 
-def test_jobs_that_cannot_write_make_one_alert(project, launch, chain, hook):
+def test_a_full_disk_makes_one_alert_for_all_jobs(project, launch, chain, hook, small_disk):
     for name in ("a", "b"):
         project.job(chain.job(), name)
-    daemon = launch(hook.settings, stdout=subprocess.DEVNULL)
+    daemon = launch(hook.settings)
     daemon.wait_for("b", pages=bool)
-    usual = resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE)
-    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (1, usual[1]))
-    assert "a: cannot write" in hook.wait_for("jobs cannot write")["message"]
-    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, usual)
+    filler = project.state / "filler"
+    with pytest.raises(OSError, match="No space"), filler.open("ab", buffering=0) as file:
+        while True:
+            file.write(bytes(4096))
+    assert "cannot write" in hook.wait_for("jobs cannot write")["message"]
+    filler.unlink()
     hook.wait_for("jobs can write again")
     assert len(hook.titles) == 2
+
+
+IMPATIENT = """
+from crawld.daemon.alerts import findings
+
+findings.OUTPUT_SECONDS = 1
+
+class Impatient:
+    pass
+"""
+
+
+def test_an_output_that_keeps_failing(project, launch, chain, serve, hook):
+    receiver = Hook(serve)
+    receiver.status = 503
+    output = f'outputs = {{ format = "webhook", url = "{receiver.site.url}/{TOKEN}" }}'
+    project.write("impatient.py", IMPATIENT)
+    project.job(chain.job(f'extensions = "impatient:Impatient"\n{output}'))
+    launch(hook.settings)
+    message = hook.wait_for("job cannot deliver its items")["message"]
+    assert "503" in message and TOKEN not in message
+    receiver.status = 200
+    hook.wait_for("job delivers its items again")
 
 
 MEMORY = "[memory]\nwarn = '200MB'\nlimit = '210MB'\ninterval = '200ms'\n"

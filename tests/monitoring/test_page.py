@@ -3,12 +3,9 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.fleet.conftest import cluster, database
 from tests.monitoring.helpers import BOOKS, MARKUP, WEB, details, metrics, port_of
 from tests.support.site import Reply
 from tests.support.system import program
-
-__all__ = ["cluster", "database"]
 
 expect.set_options(timeout=30_000)
 

@@ -104,6 +104,24 @@ def test_a_run_error_that_quotes_a_token_is_masked(project, launch, chain):
         assert "token=***" in text and TOKEN not in text
 
 
+def test_it_is_not_healthy_while_it_stops(project, launch, chain):
+    project.write(
+        "stuck.py",
+        """
+        from twisted.internet.defer import Deferred
+
+        class Stuck:
+            async def process_item(self, item):
+                await Deferred()
+        """,
+    )
+    project.job(chain.job('pipelines = "stuck:Stuck"'))
+    daemon = launch(WEB)
+    wait_until(lambda: details(daemon)["statuses"].get("200", 0) > 1)
+    daemon.process.terminate()
+    wait_until(lambda: get(port_of(daemon), "/healthz").status == 503)
+
+
 def test_the_port_follows_the_settings_and_a_taken_one_changes_nothing(launch):
     daemon, first = launch(), free_port()
     assert "status page" not in daemon.output

@@ -20,6 +20,7 @@ KINDS = {
     "run": ("failure", "{} failed", "{} has recovered"),
     "start": ("failure", "{} cannot run", "{} can run again"),
     "file": ("failure", "{}.toml is invalid", "{}.toml is valid again"),
+    "output": ("failure", "{} cannot deliver its items", "{} delivers its items again"),
     "settings": ("failure", "crawld.toml cannot be used", "crawld.toml is in force again"),
     "disk": ("failure", "jobs cannot write", "jobs can write again"),
     "fleet": ("failure", "fleet jobs are held up", "fleet jobs go on again"),
@@ -30,6 +31,8 @@ KINDS = {
 
 # A file may be half edited, and a disk that is nearly full takes some writes and not others.
 STEADY_SECONDS = 2
+# A receiver may be restarting, and a run that has just opened has not yet tried it.
+OUTPUT_SECONDS = 300
 _CALM_INTERVALS = 6
 _CALM_SHARE = 0.9
 _FOR_MEMORY = re.compile(r"memory[ .]limit")
@@ -59,6 +62,9 @@ def of_job(job: ManagedJob) -> Iterator[Finding]:
         yield Finding(f"start/{job.name}", True, obstacle)
     elif not obstacle and (job.runner.is_open or job.state in ("idle", "failed")):
         yield Finding(f"start/{job.name}", False, "What kept it from running is gone.")
+    late = [f"{label}: {problem}" for label, problem in job.late_outputs.problems.items()]
+    text = "\n".join(["They are kept until it can.", *late]) if late else "No output is failing."
+    yield Finding(f"output/{job.name}", bool(late), text, OUTPUT_SECONDS)
     if (run := job.run) and run.ended and run.status in ("finished", "failed"):
         pages, items = (run.stats.get(key, 0) for key in ("page_count", "item_scraped_count"))
         text = f"Run {run.number} {run.status}" + (f": {run.error}" if run.error else ".")

@@ -30,7 +30,7 @@ export function jobPage(job, details, now) {
       progressOf(job),
     ),
     el("div", notesOf(job), details.problem && el("p.note.bad", `Not all is shown: ${details.problem}`)),
-    job.run ? figures(job, details) : el("section.card", empty("It has not run yet.")),
+    job.run ? figures(job, details) : !details.problem && el("section.card", empty("It has not run yet.")),
     job.run && el("div.cards", details.runs ? cards(job, details, now) : responses(details)),
   ];
 }
