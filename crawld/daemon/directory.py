@@ -5,6 +5,7 @@ swapped whole, and a look at a few hundred files costs about a millisecond.
 """
 
 import os
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
@@ -16,15 +17,27 @@ Listing: TypeAlias = dict[Path, Stamp]
 
 def look(config_dir: Path) -> Listing:
     """A stamp for each job file and crawld.toml, which differs once the file has been touched."""
+    try:
+        names = os.listdir(config_dir)  # noqa: PTH208
+    except OSError:
+        return _listing.__wrapped__(config_dir, ())
+    # The daemon's whole idle cost is here, and making a Path costs more than asking the kernel.
+    folder = f"{config_dir}/"
+    glance = [(name, _stamp(folder + name)) for name in names if name.endswith(".toml")]
+    return _listing(config_dir, (_stamp(folder), *glance))
+
+
+@lru_cache(maxsize=1)
+def _listing(config_dir: Path, glance: tuple[object, ...]) -> Listing:
     listing = {path: _stamp(path) for path in job_files(config_dir)}
     if stamp := _stamp(config_dir / SETTINGS_FILE):
         listing[config_dir / SETTINGS_FILE] = stamp
     return listing
 
 
-def _stamp(path: Path) -> Stamp:
+def _stamp(path: Path | str) -> Stamp:
     try:
-        facts = os.stat(path)  # noqa: PTH116 (the daemon's whole idle cost is here)
+        facts = os.stat(path)  # noqa: PTH116
     except OSError:
         return ()
     return facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
@@ -61,6 +74,7 @@ class Changes:
         """The paths that have been added, changed or removed, and have stayed so."""
         previous, self._previous = self._previous, listing
         if listing == self.accepted:
+            self.accepted = dict(listing)  # the very same keys are quicker to compare
             return set()
         settled = {
             path
