@@ -28,6 +28,23 @@ def test_a_file_that_an_editor_moves_aside_is_never_seen_as_removed(tmp_path):
     assert list(changes.accepted) == [path]
 
 
+def test_a_look_follows_links_and_a_directory_that_is_swapped_whole(tmp_path):
+    for release in ("a", "b"):
+        (tmp_path / release).mkdir()
+        (tmp_path / release / "job.toml").symlink_to(tmp_path / f"{release}.txt")
+    etc = tmp_path / "etc"
+    etc.symlink_to("a")
+    looks = [look(etc)]
+    (tmp_path / "a.txt").write_text("the link's target appears")
+    looks.append(look(etc))
+    etc.unlink()
+    assert look(etc) == {}
+    etc.symlink_to("b")
+    (tmp_path / "b.txt").write_text("another release")
+    looks.append(look(etc))
+    assert len({listing[etc / "job.toml"] for listing in looks}) == 3
+
+
 def test_files_are_picked_up_edited_and_removed_while_the_daemon_runs(project, launch, serve):
     site = serve({"/": page("首页"), "/other": page("other")})
     daemon = launch()
@@ -126,6 +143,14 @@ def test_sighup_reads_edited_python_again(project, launch, chain):
     project.write("marks.py", pipeline % 2)
     os.kill(daemon.process.pid, signal.SIGHUP)
     wait_until(lambda: {item["mark"] for item in daemon.items()} == {1, 2})
+
+
+def test_a_log_that_was_moved_aside_is_begun_anew(project, launch):
+    daemon, log = launch(), project.state / "crawld.log"
+    wait_until(lambda: log.exists() and "ready" in log.read_text())
+    log.rename(log.with_suffix(".old"))
+    daemon.ask("reload")
+    wait_until(lambda: log.exists() and "reload (command)" in log.read_text())
 
 
 def test_a_bad_crawld_toml_leaves_the_old_settings_in_force(project, launch, chain):
