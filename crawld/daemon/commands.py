@@ -72,6 +72,8 @@ class Commands:
         for job in self.matching(pattern):
             facts = {key: value for key, value in job.status().items() if value}
             del facts["name"]
+            if nodes := facts.get("nodes"):
+                facts["nodes"] = {node["name"]: node["state"] for node in nodes}
             if job.crawler and job.runner.is_open:
                 facts["engine"] = job.crawler.engine.describe()
             described[job.name] = facts

@@ -132,7 +132,9 @@ class Runner:
         reason = self._close_for
         if not job.runnable:
             reason = reason or "stopped"
-        if self._daemon.stopping or self._successor:
+        # In a fleet, an open run that does not crawl would keep its hosts from the other nodes.
+        in_the_way = job.address is not None and job.state == "waiting"
+        if self._daemon.stopping or self._successor or in_the_way:
             reason = reason or "shutdown"
         if reason:
             self._close_for, self._closing_for = None, reason

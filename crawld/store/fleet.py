@@ -28,7 +28,7 @@ def address_of(name: str, fleet: Fleet) -> Address:
         from crawld.store.postgres.address import Address
     except ImportError:  # psycopg raises it too, if it finds no libpq
         raise ConfigError(
-            f"{name}: fleet = true needs an extra: in crawld's checkout, pip install '.[fleet]'"
+            f"{name}: fleet = true needs an extra: pip install '.[fleet]' in crawld's source folder"
         ) from None
     return Address(fleet.database.reveal(), fleet.lease)
 

@@ -12,7 +12,7 @@ from crawld.store.postgres.maintenance import PostgresMaintenance
 from crawld.store.postgres.orders import Orders
 from crawld.store.postgres.schema import schema_of
 from tests.fleet.nodes import Web, exported, fleet_job, hosts_of, locked
-from tests.support.daemon import PlainSocket
+from tests.support.daemon import Chain, PlainSocket
 from tests.support.postgres import PASSWORD, query
 from tests.support.project import read_lines
 from tests.support.site import Reply, page
@@ -62,6 +62,22 @@ def test_pause_resume_stop_and_cancel_act_on_the_whole_fleet(nodes, serve):
         assert "Traceback" not in daemon.output
     urls = [item["_url"] for item in exported(first)]
     assert len(urls) == len(set(urls)) == len(web.hits)
+
+
+def test_a_node_with_no_room_under_max_running_keeps_no_hosts(nodes, serve):
+    web = Web(serve, 2)
+    full, other = (nodes.start(job=fleet_job(web.sites)) for _ in range(2))
+    other.wait_for(nodes=lambda nodes: [node["hosts"] for node in nodes] == [1, 1])
+    full.ask("pause", "job")
+    full.configure("max_running = 1\n" + (full.project.etc / "crawld.toml").read_text())
+    full.project.job(Chain(serve).job(), "local")
+    full.ask("reload")
+    full.ask("resume", "job")
+    status = full.wait_for(state="waiting", reason="max_running is 1")
+    assert [node["state"] for node in status["nodes"] if node["self"]] == ["waiting"]
+    pages = len(web.finish())
+    other.wait_for(outcome="finished", items=pages)
+    full.wait_for(state="idle", outcome="finished")
 
 
 def test_a_tick_starts_one_run(nodes, serve):

@@ -35,7 +35,7 @@ class Postgres:
 
     def __enter__(self):
         # Not under pytest's directory, which only its owner may enter.
-        self._root = Path(tempfile.mkdtemp(prefix="crawld-postgres-"))
+        self._root = Path(tempfile.mkdtemp(prefix="crawld-postgres-", dir=self._place()))
         (self._root / "password").write_text(PASSWORD)
         if os.geteuid() == 0:  # as whom the server refuses to run
             owner = pwd.getpwnam("postgres")
@@ -84,6 +84,12 @@ class Postgres:
     @property
     def log(self):
         return (self._root / "log").read_text()
+
+    def _place(self):
+        """Memory, if there is room: on a disk, removing its files can take longer than a test."""
+        memory = Path("/dev/shm")
+        has_room = memory.is_dir() and shutil.disk_usage(memory).free > 2**31
+        return memory if has_room and not self._durable else None
 
     def _spawn(self, *command):
         with (self._root / "log").open("a") as log:

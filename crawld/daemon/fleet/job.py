@@ -139,7 +139,7 @@ class FleetJob(ManagedJob):
         status["nodes"] = [
             {
                 "name": node.name,
-                "state": node.state,
+                "state": status["state"] if node.name == self._link.name else node.state,
                 "hosts": node.hosts,
                 "self": node.name == self._link.name,
                 "agrees": node.definition == self._digest,

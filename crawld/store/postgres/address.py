@@ -8,7 +8,8 @@ from psycopg.conninfo import conninfo_to_dict
 from crawld.exceptions import ConfigError
 
 _MALFORMED = (
-    "[fleet] database is not a PostgreSQL URL such as postgresql://user:password@host/name "
+    "crawld.toml: [fleet] database is not a PostgreSQL URL such as "
+    "postgresql://user:password@host/name "
     "(in a password, write @ as %40, / as %2F, % as %25 and a space as %20)"
 )
 
