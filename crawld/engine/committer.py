@@ -101,6 +101,7 @@ class Committer:
             await self.flush()
             if self._gone == before:
                 return
+            evidence = "weighed"  # weighing it reads every page's record
 
     def give_up_on_trouble(self) -> None:
         """From now on, a store that cannot be written is an error and is not waited for."""

@@ -59,7 +59,7 @@ def record(db: Connection, batch: Batch, receipt: Receipt, *, tracking: bool) ->
         unread = retire_sightings(db, batch.run.number, batch.sweep)
         receipt.gone = [changes.as_gone(line, batch) for line in _take_unsighted(db)]
         receipt.counts["changes/gone"] += len(receipt.gone)
-        if unread and not receipt.gone:
+        if unread:
             receipt.warnings.append(f"{unread} was not read, so some items may be gone unnoticed")
 
 
@@ -75,6 +75,8 @@ def retire_sightings(db: Database, run: int, evidence: Evidence) -> str | None:
     def kind_has(condition: str) -> str:
         return f"kind IN (SELECT kind FROM pages WHERE {condition})"
 
+    if evidence == "weighed":
+        return None
     execute(f"UPDATE pages SET filled = '{{}}' WHERE filled IS NULL AND {_ENDS_WELL}")
     unread_leader: str | None = db.value(
         f"SELECT min(url) FROM pages WHERE {_MAY_LEAD} AND {_UNREAD}", run=run

@@ -11,8 +11,9 @@ RunStatus: TypeAlias = Literal["running", "paused", "stopped", "finished", "fail
 Outcome: TypeAlias = Literal["done", "unchanged", "failed", "flawed", "ignored", "again"]
 Verdict: TypeAlias = Literal["queued", "duplicate", "skipped"]
 
-# Which evidence may show that an item is gone: only a 404 or 410, or every kind.
-Evidence: TypeAlias = Literal["missing", "all"]
+# Which evidence may show that an item is gone: only a 404 or 410, or every kind. "weighed": none
+# beyond what an earlier batch has found.
+Evidence: TypeAlias = Literal["missing", "all", "weighed"]
 
 # A due time that never comes in this run: the request is left for the next.
 NEXT_RUN = -1.0

@@ -238,3 +238,10 @@ def test_a_304_does_not_stand_in_for_a_page_once_the_spider_is_edited(
     assert sim.crawl(PYTHON, spider=spider).stats["revisit/not_modified"] == 3
     monkeypatch.setattr("crawld.crawler.source_hash", lambda _: "edited")
     assert "revisit/not_modified" not in sim.crawl(PYTHON, spider=spider).stats
+
+
+def test_more_items_may_be_gone_than_one_commit_gives(sim, shop, monkeypatch):
+    monkeypatch.setattr("crawld.store.census.GONE_PER_COMMIT", 3)
+    sim.crawl(CHANGES)
+    stock, shop.prices = shop.prices, {}
+    assert changes(sim) == [("gone", name, 10) for name in stock]
