@@ -28,9 +28,9 @@ class Checks(Extension):
         tally = await engine.tally()
         items = sum(tally.items.values())
         self.stats.set_value("checks/items", items)
-        problems = [*self._error_rate(), *_fill_rates(checks, tally)]
         # A run that a limit ended has seen only part of the site.
         whole = engine.saw_whole_site
+        problems = [*self._error_rate(), *(_fill_rates(checks, tally) if whole or items else ())]
         if whole:
             last_good = await self._shelf.get("last_good_items")
             problems[:0] = _counts(checks, items, last_good)

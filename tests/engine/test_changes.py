@@ -1,5 +1,6 @@
 """emit = "changes", conditional requests and checks."""
 
+import os
 import random
 import zlib
 
@@ -7,7 +8,7 @@ import pytest
 
 from crawld import DownloadError
 from crawld.store.history import last_run
-from tests.support.site import Reply
+from tests.support.site import Reply, redirect
 
 SHOP = """
     emit = "{emit}"
@@ -187,6 +188,11 @@ def test_a_failed_check_gives_its_reason_in_the_run_its_stats_and_its_events(
     assert sim.lines(run, "events.jsonl")[-2]["error"] == error
 
 
+def test_a_limit_that_ends_the_run_before_any_item_fails_no_fill_check(sim, shop):
+    run = sim.crawl(CHANGES + "[checks]\nmin_fill = { price = 1 }\n[limits]\npages = 1")
+    assert (run.reason, run.error) == ("closespider_pagecount", None)
+
+
 def test_state_db_does_not_grow_from_run_to_run_on_an_unchanged_site(sim, shop):
     sizes = []
     for _ in range(40):
@@ -195,11 +201,11 @@ def test_state_db_does_not_grow_from_run_to_run_on_an_unchanged_site(sim, shop):
     assert max(sizes[2:]) <= sizes[1]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CRAWLD_TEST_SEEDS", 3))))
 @pytest.mark.parametrize("job", [CHANGES, ROWS], ids=["a page each", "rows"])
 def test_a_month_of_changes_with_kills_and_outages_rebuilds_the_site(sim, job, seed):
     chance, shop = random.Random(seed), Shop(20)
-    sim.pages = {"*": shop}
+    sim.pages = {"*": shop, "/down": Reply("", 503)}
     rebuilt = {}
     for day in range(31):
         for name in chance.sample(sorted(shop.prices), 3):
@@ -212,9 +218,12 @@ def test_a_month_of_changes_with_kills_and_outages_rebuilds_the_site(sim, job, s
             shop.prices[f"b{chance.randrange(60):03}"] = day
         targets = chance.sample([*shop.prices, *"123*", *"123*"], chance.choice([0, 0, 1, 3]))
         faults = [Reply("", 500), Reply("", 403), DownloadError("connection refused")]
+        faults += [redirect("/down"), redirect("http://captcha.test/")]
         shop.faults = {target: chance.choice(faults) for target in targets if day < 29}
+        variants = [job, job, job, 'revisit = "2d"' + job, job + "[limits]\npages = 4"]
+        today = chance.choice(variants) if day < 29 else job
 
-        run = crawl_despite_kills(sim, job, chance, number=day + 1)
+        run = crawl_despite_kills(sim, today, chance, number=day + 1)
         for item in sim.lines(run):
             replay(item, rebuilt, shop)
         sim.advance(86_400)
