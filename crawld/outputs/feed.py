@@ -48,6 +48,8 @@ def make_sink(output: Output, job: Job, job_directory: Path, reactor: Reactor) -
 
 
 def explain(error: Exception) -> str:
+    if isinstance(error, FileExistsError):  # from making the directories above it
+        return f"{error.filename} is in the way: it is not a directory"
     if isinstance(error, OSError) and error.strerror:
         return f"cannot write {error.filename or 'it'}: {error.strerror}"
     return describe(error)

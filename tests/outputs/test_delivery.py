@@ -74,6 +74,13 @@ def test_an_output_in_trouble_is_named_and_catches_up_within_the_run(sim, home):
     assert titles(home / "out.csv") == ["home", "a", "b"]
 
 
+def test_a_file_in_the_place_of_a_directory_is_named(sim, home):
+    (home / "exports").touch()
+    run = sim.crawl('[[outputs]]\nformat = "csv"\npath = "exports/out.csv"')
+    problem = f"{home / 'exports'} is in the way: it is not a directory"
+    assert run.stats["outputs/problems"] == {"exports/out.csv": problem}
+
+
 def test_keep_runs_spares_what_an_output_has_not_taken(sim, home):
     job = ALWAYS + "keep_runs = 2" + output("csv")
     (home / "out.csv").mkdir()
