@@ -67,6 +67,7 @@ class Auth(Middleware):
         written = [*(start.url for start in job.start), *job.sitemaps]
         is_python = not crawler.spider.page_kinds
         self._may_shelve = bool(job.start_file or is_python or any(map(_USERINFO.match, written)))
+        self._has_shelved = False
 
     def process_start_requests(self, start_requests: Iterable[Any]) -> Iterator[Any]:
         for request in start_requests:
@@ -85,6 +86,7 @@ class Auth(Middleware):
             shelf = self.crawler.shelf(_SHELF)
             shelf.put(site, [bare.url.partition(":")[0], authorization.decode()])
             shelf.put(_IN_USE, True)
+            self._has_shelved = True
         return bare
 
     def process_request(self, request: Request) -> NowOrLater[None]:
@@ -93,13 +95,16 @@ class Auth(Middleware):
             request.attempt.headers[b"Authorization"] = authorization
         elif (known := self._by_site.get(site_of(url))) and _is_as_safe(url, known[0]):
             request.attempt.headers[b"Authorization"] = known[1]
-        elif self._may_shelve:
+        elif self._may_shelve or self._has_shelved:
             return self._add_shelved_password(request)
         return self._add_credentials(request) if self._headers else None
 
     async def _add_shelved_password(self, request: Request) -> None:
         shelf, site = self.crawler.shelf(_SHELF), site_of(request.url)
-        known = await shelf.get(_IN_USE) and await shelf.get(site)
+        is_in_use = await shelf.get(_IN_USE)
+        # Only another daemon could shelve one without this knowing.
+        self._may_shelve = bool(is_in_use) or self.crawler.settings.fleet
+        known = is_in_use and await shelf.get(site)
         if known and _is_as_safe(request.url, known[0]) and await self._sites.scheme(site):
             request.attempt.headers[b"Authorization"] = known[1]
         if self._headers:
