@@ -63,6 +63,12 @@ def test_it_is_fetched_again_after_a_day_and_the_old_copy_outlasts_an_outage(cra
     robots = in_turn("User-agent: *\nDisallow: /2", "User-agent: *\nDisallow: /5", Reply("", 500))
     site = serve({"/robots.txt": robots, "*": lambda hit: page(hit.path)})
     job = {"start": f"{site.url}/{{1..7}}", "http": 'delay = "10h"'}
+    # Their timers would fire all through the 60 hours.
+    job["rest"] = """extensions = [
+        { use = "core_stats", enabled = false },
+        { use = "periodic_stats", enabled = false },
+        { use = "memory", enabled = false },
+    ]"""
     assert crawl(**job).titles == ["/1", "/3", "/4", "/6", "/7"]
     assert fetches(site) == 3
 
