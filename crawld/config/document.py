@@ -101,10 +101,12 @@ def _syntax_error(message: str, text: str) -> str:
     number = min(int(place[1]), len(lines)) if place and place[1] else len(lines)
     column = f" (column {place[2]})" if place and place[2] else ""
     cause = _PLACE.sub("", message)
-    return f"{number}: not valid TOML: {cause}{column}{_advice(cause, lines[number - 1])}"
+    line = lines[number - 1]
+    rest = line[int(place[2]) - 1 :] if place and place[2] else ""
+    return f"{number}: not valid TOML: {cause}{column}{_advice(cause, line, rest)}"
 
 
-def _advice(cause: str, line: str) -> str:
+def _advice(cause: str, line: str, rest: str) -> str:
     """The line itself is never shown, because it may hold a password."""
     if "\0" in line:
         return "; the file holds NUL bytes, as UTF-16 does: save it as UTF-8"
@@ -116,12 +118,14 @@ def _advice(cause: str, line: str) -> str:
         return r"; put text with backslashes in single quotes, as in '\d+'"
     if lookalike := re.search("[“”‘’＝，［］｛｝\u00a0\u3000\u200b\ufeff]", line):
         return f"; the line holds {lookalike[0]!r}, where TOML needs plain ASCII punctuation"
+    if cause == "Invalid value" and rest.lower().startswith(("true", "false")):
+        return "; write true and false in lower case"
+    if re.match(r"[^\x00-\x7f][\w-]*\s*[=.\]]", rest) and cause != "Invalid value":
+        return '; a key that is not ASCII needs quotes, as in "标题" = "h1"'
     if cause == "Invalid value" or cause.startswith("Expected newline"):
         return '; text needs quotes, as in delay = "2s"'
     if cause.startswith("Invalid initial character for a key") and line.rstrip()[-1:] in "{,":
         return "; a { table } must be on one line, with no comma after its last key"
-    if cause.startswith("Invalid") and re.match(r"\s*\[*[\w.]*[^\x00-\x7f]", line):
-        return '; a key that is not ASCII needs quotes, as in "标题" = "h1"'
     return ""
 
 

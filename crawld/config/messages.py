@@ -40,12 +40,19 @@ def _message(details: ErrorDetails, path: KeyPath, model: type[Table]) -> str:
             return str(context["error"])
         case "extra_forbidden":
             return _unknown_key(path, model)
+        case "missing" if choices := _choices(path, model):
+            return f"{MISSING}; choose from {', '.join(choices)}"
         case "literal_error":
             choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
             return f"cannot be {details['input']!r}{suggest(details['input'], choices)}"
         case kind if kind in _WORDING:
             return _WORDING[kind].format(**context)
     return details["msg"]
+
+
+def _choices(path: KeyPath, root: type[Table]) -> list[str]:
+    annotation = _keys(_table_at(path[:-1], root)).get(str(path[-1]))
+    return [choice for choice in get_args(annotation) if isinstance(choice, str)]
 
 
 def _unknown_key(path: KeyPath, root: type[Table]) -> str:
