@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("job_file", metavar="JOB.toml", type=click.Path(path_type=Path))
+@click.argument("job_file", metavar="JOB.toml", type=click.Path())
 @click.option("--fresh", is_flag=True, help="Drop the queue and fetch everything again.")
 @click.option(
     "-o",
@@ -31,11 +31,11 @@ if TYPE_CHECKING:
 @config_option
 @state_option
 def run(
-    job_file: Path, fresh: bool, output: Path | None, config: Path | None, state: Path | None
+    job_file: str, fresh: bool, output: Path | None, config: Path | None, state: Path | None
 ) -> None:
     """Run one job in the foreground, or continue its unfinished run.
 
-    Ctrl-C stops it and keeps its queue.
+    A job in the config directory may be given by name. Ctrl-C stops it and keeps its queue.
 
     \b
     Example:
@@ -52,7 +52,7 @@ def run(
     from crawld.outputs import for_file
 
     config_dir = paths.config_dir(config)
-    job = load_job(job_file, load_settings(config_dir).defaults)
+    job = load_job(paths.job_file(job_file, config_dir), load_settings(config_dir).defaults)
     if output:
         job = for_file(job, output)
     directory = paths.state_dir(state, config_dir) / "jobs" / job.name

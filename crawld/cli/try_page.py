@@ -29,14 +29,14 @@ _LEFT_OUT = {
 
 
 @click.command("try")
-@click.argument("job_file", metavar="JOB.toml", type=click.Path(path_type=Path))
+@click.argument("job_file", metavar="JOB.toml", type=click.Path())
 @click.argument("url", required=False)
 @click.option("--kind", help="The kind to read the page as; for a Python spider, the callback.")
 @config_option
-def try_page(job_file: Path, url: str | None, kind: str | None, config: Path | None) -> None:
+def try_page(job_file: str, url: str | None, kind: str | None, config: Path | None) -> None:
     """Fetch one page and show its items and links. Stores nothing.
 
-    Without URL, the page is the job's first.
+    A job in the config directory may be given by name. Without URL, the page is the job's first.
 
     \b
     Example:
@@ -49,7 +49,9 @@ def try_page(job_file: Path, url: str | None, kind: str | None, config: Path | N
     from crawld.crawler import Crawler
     from crawld.engine.runtime import Runtime
 
-    job = _harmless(load_job(job_file, load_settings(paths.config_dir(config)).defaults))
+    config_dir = paths.config_dir(config)
+    defaults = load_settings(config_dir).defaults
+    job = _harmless(load_job(paths.job_file(job_file, config_dir), defaults))
     with tempfile.TemporaryDirectory(prefix="crawld-try-") as directory:
         crawler = Crawler(job, Runtime(steady_reactor()), Path(directory))
         probe: Probe = next(one for one in crawler.extensions.values() if isinstance(one, Probe))

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from crawld.config.document import Document
+from crawld.config.suggest import suggest
 from crawld.exceptions import ConfigError
 
 SETTINGS_FILE = "crawld.toml"
@@ -51,6 +52,17 @@ def job_files(config_dir: Path) -> list[Path]:
         raise ConfigError(f"{config_dir}: cannot be read: {error.strerror}") from None
     paths = (config_dir / name for name in sorted(names))
     return [path for path in paths if not os.path.isdir(path)]  # noqa: PTH112 (never raises)
+
+
+def job_file(given: str | Path, config_dir: Path) -> Path:
+    """`given` is the path of a file, or the name of a job in the config directory."""
+    name = str(given)
+    if name.endswith(".toml") or "/" in name:
+        return Path(given)
+    files = {path.stem: path for path in job_files(config_dir)}
+    if name not in files:
+        raise ConfigError(f"there is no job {name!r} in {config_dir}{suggest(name, files)}")
+    return files[name]
 
 
 def _is_job_file(name: str) -> bool:

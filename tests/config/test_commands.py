@@ -109,3 +109,13 @@ def test_the_schema_accepts_the_examples_and_refuses_mistakes(crawld):
         "start=[1]",
     ]:
         assert not validator.is_valid(tomllib.loads(mistake))
+
+
+@pytest.mark.parametrize("verb", ["run", "try", "show"])
+def test_a_job_may_be_given_by_name(project, serve, verb):
+    site = serve({"/": "<title>首页</title>"})
+    project.job(f'start = "{site.url}/"', name="新闻")
+    assert project.crawld(verb, "新闻").returncode == 0
+    assert ("/" in site.paths) == (verb != "show")
+    missing = project.crawld(verb, "旧闻")
+    assert (missing.returncode, "there is no job '旧闻'" in missing.stderr) == (2, True)
