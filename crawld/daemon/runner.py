@@ -210,9 +210,8 @@ class Runner:
             self._close_for = None
             job.run_ended(run)
         if run.ended is not None and took_part:  # a fleet's run may end before this node is in it
-            outcome = f"{run.status}: {run.error}" if run.error else run.status
-            level = logging.ERROR if run.status == "failed" else logging.INFO
-            log.log(level, "%s: run %d %s", job.name, run.number, outcome)
+            # The job has logged any error, which the daemon's log repeats.
+            log.info("%s: run %d %s", job.name, run.number, run.status)
             self._daemon.signals.send(signals.run_finished, job=job, run=run)
         if asked_for != "cancelled" and run.status in _EVENT_FOR:
             job.fire(_EVENT_FOR[run.status])
