@@ -9,9 +9,9 @@ from crawld.daemon.fleet.amendments import amended
 from crawld.exceptions import CrawldError
 from crawld.store.postgres.address import Address
 from crawld.store.postgres.maintenance import PostgresMaintenance
-from crawld.store.postgres.orders import Orders
+from crawld.store.postgres.orders import Attendee, OrderBook, Orders
 from crawld.store.postgres.schema import schema_of
-from tests.fleet.nodes import Web, exported, fleet_job, hosts_of, locked
+from tests.fleet.nodes import Web, exported, fleet_job, frozen, hosts_of, locked
 from tests.support.daemon import Chain, PlainSocket
 from tests.support.postgres import PASSWORD, query
 from tests.support.project import read_lines
@@ -78,6 +78,52 @@ def test_a_node_with_no_room_under_max_running_keeps_no_hosts(nodes, serve):
     pages = len(web.finish())
     other.wait_for(outcome="finished", items=pages)
     full.wait_for(state="idle", outcome="finished")
+
+
+def test_a_job_at_rest_is_asked_about_only_when_a_node_has_news_of_it(database):
+    book = OrderBook(Address(database, 600))
+    one, two = Attendee("one", "digest", "idle"), Attendee("two", "digest", "idle")
+
+    def marks():
+        return book.call_roll("one", ["a", "b"])
+
+    assert marks() == {}
+    for job in "ab":
+        book.consult(job, one, None)
+    seen = [marks()]
+    for news in (
+        lambda: book.consult("a", two, None),
+        lambda: book.consult("a", two, lambda orders: Orders(owed_after=0)),
+        lambda: book.consult("a", two._replace(state="running"), None),
+        lambda: book.consult("a", Attendee("two", "edited", "running"), None),
+        lambda: query(database, "UPDATE crawld.attendance SET expires = 0"),
+    ):
+        news()
+        seen.append(marks())
+        book.consult("a", one, None)
+        assert seen[-1] == marks() != seen[-2]
+    assert len({mark["b"] for mark in seen}) == 1
+    book.close()
+
+
+def test_many_jobs_at_rest_hear_of_other_nodes_and_of_an_outage(nodes, cluster, serve):
+    job = fleet_job([serve({"/0": page("only")})], 'schedule = "0 0 1 1 *"')
+    jobs = {f"job{number}": job for number in range(8)}
+    first, second = (nodes.start(**jobs) for _ in range(2))
+
+    def all_show(state, count):
+        return all((j["state"], len(j["nodes"])) == (state, count) for j in second.jobs().values())
+
+    wait_until(lambda: all_show("idle", 2))
+    first.ask("start", "job3")
+    second.wait_for("job3", outcome="finished", items=1)
+    cluster.stop()
+    wait_until(lambda: all_show("waiting", 0))
+    cluster.start()
+    wait_until(lambda: all_show("idle", 2))
+    first.ask("pause", "*")
+    assert first.stop() == 0
+    wait_until(lambda: all_show("paused", 1))
 
 
 def test_a_tick_starts_one_run(nodes, serve):
@@ -173,7 +219,8 @@ def test_the_runs_of_a_job_that_was_local_are_kept_apart(nodes, serve):
     old.wait_for(run=1, nodes=bool)
     new.start()
     site.pages["/0"] = Reply(page("slow"), delay=600)
-    new.ask("start", "job")
+    with frozen(old):  # which would number the run after its own
+        new.ask("start", "job")
     old.wait_for(run=2, nodes=lambda nodes: {node["state"] for node in nodes} == {"running"})
     runs = old.project.directory() / "runs"
     wait_until((runs / "000002.local").exists)

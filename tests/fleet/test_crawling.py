@@ -102,6 +102,16 @@ def test_a_thawed_node_starts_no_transfer_before_it_has_asked_the_database(nodes
     wait_until(lambda: len(web.hits) > hits)
 
 
+def test_a_node_that_wakes_after_the_run_has_ended_is_at_rest(nodes, serve):
+    web = Web(serve, 2)
+    sleeper, other = (nodes.start("3s", job=fleet_job(web.sites)) for _ in range(2))
+    wait_until(lambda: hosts_of(other.jobs()["job"]) == [1, 1])
+    with frozen(sleeper):
+        pages = len(web.finish())
+        other.wait_for(outcome="finished", items=pages)
+    sleeper.wait_for(state="idle", outcome="finished", items=pages, reason=None, error=None)
+
+
 def test_an_output_that_was_down_is_caught_up_by_another_node(nodes, serve):
     site, hook = serve({"/0": page("only")}), serve({"*": Reply(status=503)})
     job = fleet_job([site], f'outputs = [{{ format = "webhook", url = "{hook.url}" }}]')

@@ -7,7 +7,6 @@ import logging
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
-from math import inf
 from typing import TYPE_CHECKING
 
 from twisted.internet.defer import Deferred, TimeoutError
@@ -48,7 +47,8 @@ class FleetJob(ManagedJob):
         self._digest = ""
         self._nodes: list[Attendee] = []
         self._dissenters: list[str] = []
-        self._asked = inf  # when the question that is still open was put to the database
+        self._mark: str | None = None  # of the last roll call that it acted on
+        self._said: tuple[str, str] | None = None  # its digest and state, as the fleet has them
 
     @property
     def shown_state(self) -> str:
@@ -87,10 +87,23 @@ class FleetJob(ManagedJob):
         self.look_at_disk()
 
     def look_at_disk(self) -> None:
-        if not self._saving.locked:
-            Deferred.fromCoroutine(self.save())
-        elif self._daemon.reactor.seconds() - self._asked > ANSWER_SECONDS:
+        if self._link.silence > ANSWER_SECONDS:
             self.unsaved = self.unsaved or NO_ANSWER
+        is_busy = self.crawler or self._has_work or self._is_leaving
+        if not is_busy and self._agreed in (None, self._orders):
+            self._link.roll.include(self)
+        elif not self._saving.locked:
+            Deferred.fromCoroutine(self.save())
+        self.announce()
+
+    def roll_called(self, mark: str | None) -> None:
+        is_current = self._said == (self._digest, self.shown_state) and not self.unsaved
+        if not (mark and mark == self._mark and is_current) and not self._saving.locked:
+            self._mark = mark or self._mark
+            Deferred.fromCoroutine(self.save())
+
+    def roll_missed(self, error: StoreError) -> None:
+        self.unsaved = str(error)
         self.announce()
 
     def command(self, action: states.Event, reason: str = "") -> None:
@@ -176,11 +189,8 @@ class FleetJob(ManagedJob):
         before, told = self._agreed or Orders(), self._orders
         amend = partial(amended, before=before, after=told) if told != before else None
         known, was_open = self.run, self.runner.is_open
-        self._asked = self._daemon.reactor.seconds()
-        try:
-            standing = await self._link.consult(self.name, self._digest, self.shown_state, amend)
-        finally:
-            self._asked = inf
+        self._said = self._digest, self.shown_state
+        standing = await self._link.consult(self.name, *self._said, amend)
         is_first, self._agreed, self.unsaved = self._agreed is None, standing.orders, None
         self._note_nodes(standing)
         # An answer may be older than what this node's crawler has found out meanwhile.
@@ -225,6 +235,8 @@ class FleetJob(ManagedJob):
     def _keep_step(self) -> None:
         """Takes the state that the fleet's orders and its latest run call for."""
         has_failed = self.run is not None and self.run.status == "failed"
+        if self.runner.error and not (self.crawler or self._has_work or self._is_broken):
+            self.runner.expect("resume")  # others have ended the run that this node fell out of
         if self.state in ("idle", "failed", "waiting") and not self.crawler and not self._has_work:
             self.state = "failed" if has_failed or self._is_broken else "idle"
         if self._has_work and self.runnable and not self._is_broken:

@@ -9,7 +9,7 @@ import orjson
 from crawld.store.facts import Run
 from crawld.store.postgres import runs
 from crawld.store.postgres.address import Address
-from crawld.store.postgres.connection import Connection, as_json
+from crawld.store.postgres.connection import Connection, among, as_json
 from crawld.store.postgres.schema import NOW
 
 
@@ -63,7 +63,10 @@ class OrderBook:
             f"""INSERT INTO crawld.attendance
                 VALUES (:job, :name, :definition, :state, {NOW} + :lease)
                 ON CONFLICT (job, name) DO UPDATE SET (definition, state, expires) =
-                    (excluded.definition, excluded.state, excluded.expires)""",
+                    (excluded.definition, excluded.state, excluded.expires),
+                    revision = attendance.revision + (:amended OR attendance.state != :state
+                        OR attendance.definition != :definition)::integer""",
+            amended=amend is not None,
             job=job,
             lease=db.address.lease,
             **me._asdict(),
@@ -87,6 +90,23 @@ class OrderBook:
             "SELECT record, (SELECT record FROM runs ORDER BY number DESC LIMIT 1) FROM orders"
         )
         return Standing(_parse(orders), run and runs.parse(run), list(map(Attendee._make, nodes)))
+
+    def call_roll(self, name: str, jobs: list[str]) -> dict[str, str]:
+        """Says that a node is still there. A job's mark changes as nodes come, go or have news."""
+        values = {"name": name, "jobs": as_json(jobs), "lease": self._db.address.lease}
+        self._db.later(
+            f"""UPDATE crawld.attendance SET expires = {NOW} + :lease
+                WHERE name = :name AND job {among("jobs")}""",
+            **values,
+        )
+        marks = self._db.value(
+            f"""SELECT json_object_agg(job, mark) FROM (
+                    SELECT job, string_agg(name || ' ' || revision, ' ' ORDER BY name) AS mark
+                    FROM crawld.attendance WHERE job {among("jobs")} AND expires > {NOW}
+                    GROUP BY job) AS marks""",
+            **values,
+        )
+        return dict(marks or {})
 
     def leave(self, job: str, name: str) -> None:
         if self._db.is_open:  # else its row expires by itself

@@ -20,6 +20,7 @@ LEASE_LOCK = 0x637261776C6402
 # Times are seconds since 1970 by the database's clock, the only one that all nodes can see.
 NOW = "date_part('epoch', clock_timestamp())"
 
+# Attendance is rewritten every second for each job and node, so it must not wait for the disk.
 _FLEET = f"""
 CREATE TABLE crawld.format (version integer NOT NULL);
 INSERT INTO crawld.format VALUES ({VERSION});
@@ -48,8 +49,9 @@ CREATE TABLE crawld.waiters (
     PRIMARY KEY (host, node)
 );
 
-CREATE TABLE crawld.attendance (
+CREATE UNLOGGED TABLE crawld.attendance (
     job text, name text, definition text NOT NULL, state text NOT NULL, expires float8 NOT NULL,
+    revision bigint NOT NULL DEFAULT 0,
     PRIMARY KEY (job, name)
 )
 """
