@@ -69,15 +69,16 @@ class DaemonLog(QueueHandler):
 
 class _RotatingFile(RotatingFileHandler):
     def emit(self, record: logging.LogRecord) -> None:
-        if self.stream and not self._is_in_place():  # deleted, or moved aside by logrotate
+        if self.stream and not self._is_in_place(self.stream.fileno()):
             with suppress(OSError):
                 self.stream.close()
             self.stream = None
         super().emit(record)
 
-    def _is_in_place(self) -> bool:
+    def _is_in_place(self, descriptor: int) -> bool:
+        """It may have been deleted, or moved aside by logrotate."""
         with suppress(OSError):
-            return os.path.samestat(os.fstat(self.stream.fileno()), Path(self.baseFilename).stat())
+            return os.path.samestat(os.fstat(descriptor), Path(self.baseFilename).stat())
         return False
 
     def handleError(self, record: logging.LogRecord) -> None:
