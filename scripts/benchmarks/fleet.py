@@ -39,8 +39,8 @@ class Workload:
         return self.reply_seconds, f"<title>{number}</title>{links}<p>{'words ' * 300}".encode()
 
 
-BOUND = Workload(hosts=120, pages_per_host=20, reply_seconds=0.25, concurrency=32)
-FLAT_OUT = Workload(hosts=120, pages_per_host=200, reply_seconds=0.05, concurrency=128)
+BOUND = Workload(hosts=120, pages_per_host=36, reply_seconds=0.25, concurrency=16)
+FLAT_OUT = Workload(hosts=120, pages_per_host=150, reply_seconds=0.05, concurrency=128)
 
 
 @dataclass
@@ -51,21 +51,33 @@ class Measure:
     log_bytes: int
     stored_bytes: int
     commits: int
+    busy_seconds: float  # in statements and transactions: at least as long as the job was locked
 
 
 def main() -> None:
     with scratch() as directory, Postgres(durable=True) as cluster:
-        one, three = (measure(BOUND, count, cluster, directory) for count in (1, 3))
-        flat_out = measure(FLAT_OUT, 3, cluster, directory)
-    show("One node, bound by its concurrency", f"{one.pages / one.seconds:,.0f} pages/s")
-    show("Three nodes", f"{three.pages / three.seconds:,.0f} pages/s")
-    show("Three against one", f"{one.seconds / three.seconds:.2f} times")
-    for cost in (three, flat_out):
-        print(f"  The database, with three nodes at {cost.pages / cost.seconds:,.0f} pages/s:")
-        show("  Pages in a commit", f"{cost.pages / cost.commits:.0f}")
-        show("  CPU for a page", f"{cost.cpu_seconds / cost.pages * 1000:.2f} ms")
-        show("  Write-ahead log for a page", f"{cost.log_bytes / cost.pages / 1000:.1f} kB")
-        show("  Space for a page and its item", f"{cost.stored_bytes / cost.pages / 1000:.1f} kB")
+        one = measure(BOUND, 1, cluster, directory)
+        show("One node, bound by its concurrency", f"{one.pages / one.seconds:,.0f} pages/s")
+        three = measure(BOUND, 3, cluster, directory)
+        show("Three nodes", f"{three.pages / three.seconds:,.0f} pages/s")
+        show("Three against one", f"{one.seconds / three.seconds:.2f} times")
+        show_cost("those three nodes", three, 3)
+        # One, since nodes that share a core would hold the job's lock while they wait for it.
+        show_cost("one node at full speed", measure(FLAT_OUT, 1, cluster, directory), 1)
+
+
+def show_cost(load: str, cost: Measure, nodes: int) -> None:
+    def capacity(seconds: float) -> str:
+        return f"{cost.pages / seconds:,.0f} pages/s, or {nodes * cost.seconds / seconds:.0f} nodes"
+
+    print(f"  The database, with {load} ({cost.pages / cost.seconds:,.0f} pages/s):")
+    show("  Pages in a commit", f"{cost.pages / cost.commits:.0f}")
+    show("  CPU for a page", f"{cost.cpu_seconds / cost.pages * 1000:.2f} ms")
+    show("  Time in transactions for a page", f"{cost.busy_seconds / cost.pages * 1000:.2f} ms")
+    show("  Write-ahead log for a page", f"{cost.log_bytes / cost.pages / 1000:.1f} kB")
+    show("  Space for a page and its item", f"{cost.stored_bytes / cost.pages / 1000:.1f} kB")
+    show("  So one of its cores carries", capacity(cost.cpu_seconds))
+    show("  And one job's lock, at least", capacity(cost.busy_seconds))
 
 
 def measure(workload: Workload, nodes: int, cluster: Postgres, directory: Path) -> Measure:
@@ -79,12 +91,14 @@ def measure(workload: Workload, nodes: int, cluster: Postgres, directory: Path) 
         }
         homes = [directory / f"{url.rpartition('/')[2]}-{number}" for number in range(nodes)]
         state, *_ = [stack.enter_context(node(home, files)) for home in homes]
-        while len(status(state)["nodes"]) < nodes:
+        while len((job := status(state)).get("nodes", ())) < nodes:
+            require(not job["error"], job["error"])
             time.sleep(0.1)
         before = database_totals(cluster, url)
         began = time.monotonic()
         ask(state, "start", "job")
         while not (job := status(state))["outcome"]:
+            require(not job["error"], job["error"])
             time.sleep(0.1)
         seconds = time.monotonic() - began
         after = database_totals(cluster, url)
@@ -117,7 +131,8 @@ def database_totals(cluster: Postgres, url: str) -> tuple[Any, ...]:
     (figures,) = query(
         url,
         f"""SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint,
-                   pg_database_size(current_database()), stamp FROM {schema}.head""",
+                   pg_database_size(datname), stamp, (active_time + idle_in_transaction_time) / 1000
+            FROM {schema}.head, pg_stat_database WHERE datname = current_database()""",
     )
     return cpu_seconds(cluster.process.pid), *figures
 
