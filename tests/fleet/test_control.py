@@ -157,7 +157,7 @@ def test_nodes_that_disagree_say_so_and_an_edit_gets_one_run(nodes, serve):
     first.project.job(edited)
     for daemon in (first, second):
         wait_until(lambda daemon=daemon: agreement(daemon) == [False, True])
-        assert "job is defined differently on" in daemon.output
+        wait_until(lambda daemon=daemon: "job is defined differently on" in daemon.output)
     assert "its job file differs from this one's" in second.project.crawld("status").stdout
     second.wait_for(run=2, state="idle")
     second.project.job(edited)

@@ -155,7 +155,7 @@ class FleetJob(ManagedJob):
                 "state": status["state"] if node.name == self._link.name else node.state,
                 "hosts": node.hosts,
                 "self": node.name == self._link.name,
-                "agrees": node.definition == self._digest,
+                "agrees": node.name == self._link.name or node.definition == self._digest,
             }
             for node in ([] if self.unsaved else self._nodes)
         ]
