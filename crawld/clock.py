@@ -11,6 +11,8 @@ from twisted.internet.defer import Deferred
 Reactor: TypeAlias = Any
 Timer: TypeAlias = Any
 
+_MILLISECONDS = [f".{number:03}Z" for number in range(1000)]
+
 
 def steady_reactor() -> Reactor:
     from twisted.internet import reactor
@@ -33,7 +35,7 @@ def wall_time(reactor: Reactor) -> float:
 
 def iso_time(timestamp: float) -> str:
     seconds, milliseconds = divmod(int(timestamp * 1000), 1000)
-    return f"{_iso_seconds(seconds)}.{milliseconds:03}Z"
+    return _iso_seconds(seconds) + _MILLISECONDS[milliseconds]
 
 
 @lru_cache(maxsize=2)  # every page is stamped three times

@@ -121,6 +121,8 @@ class SignalManager:
     def _call(handler: Handler, names: frozenset[str] | None, arguments: dict[str, Any]) -> Any:
         if names is None:
             return handler(**arguments)
+        if not names:
+            return handler()
         return handler(**{name: arguments[name] for name in names if name in arguments})
 
     async def _finish(self, result: Any, handler: Handler, signal: Hashable) -> None:

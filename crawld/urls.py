@@ -16,6 +16,7 @@ _NORMAL = re.compile(
     (?: \?[\w.~%,=+&/-]* )?""",
     re.ASCII | re.VERBOSE,
 )
+_FILE_NAME = re.compile(r"\w[\w.-]*#?", re.ASCII)
 _USERINFO = re.compile(r"^(https?://)[^/@]*@")
 _QUERY = re.compile(r"([^?#]*\?)([^#]*)(.*)", re.DOTALL)
 _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
@@ -35,6 +36,8 @@ def normalize(url: str) -> str:
 
 def resolve(base: str, link: str, encoding: str = "utf-8") -> str | None:
     """Where a link on a page in this encoding leads; None if it is broken."""
+    if _FILE_NAME.fullmatch(link) and "?" not in base and _NORMAL.fullmatch(base):
+        return base[: base.rindex("/") + 1] + link
     try:
         return ada_url.join_url(base, link if link.isascii() else encode_query(link, encoding))
     except ValueError:

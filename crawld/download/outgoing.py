@@ -38,18 +38,23 @@ def header_lines(request: Request) -> list[bytes]:
     headers.pop(b"Content-Length", None)  # libcurl counts; a wrong one would spoil the connection
     lines = []
     for name, values in headers.items():
-        if not _is_token(name):
-            shown = name.decode(errors="replace")
-            raise DownloadError(f"{shown!r} is not a header name", "bad_request")
-        if not values:
-            lines.append(name + b":")  # libcurl's spelling of "leave it out"
-        for value in values:
-            text = value.translate(_BREAKS_TO_SPACES).strip()
-            lines.append(b"%b: %b" % (name, text) if text else name + b";")
+        for value in values or (None,):
+            lines.append(_header_line(name, value))
     if sum(map(len, lines)) > MAX_HEADER_SIZE:
         message = f"the request's headers are larger than {MAX_HEADER_SIZE:,} bytes"
         raise DownloadError(message, "bad_request")
     return lines
+
+
+@lru_cache(maxsize=16)  # most of a job's headers are the same in every request
+def _header_line(name: bytes, value: bytes | None) -> bytes:
+    if not _is_token(name):
+        shown = name.decode(errors="replace")
+        raise DownloadError(f"{shown!r} is not a header name", "bad_request")
+    if value is None:
+        return name + b":"  # libcurl's spelling of "leave it out"
+    text = value.translate(_BREAKS_TO_SPACES).strip()
+    return b"%b: %b" % (name, text) if text else name + b";"
 
 
 def would_be_rewritten(url: str) -> bool:

@@ -9,7 +9,7 @@ from crawld.response import Response
 from crawld.selector.html import HtmlDocument
 from crawld.urls import is_web, resolve
 
-_LINKING = "a[href], area[href], frame[src], iframe[src]"
+_LINKING = {"a": "href", "area": "href", "frame": "src", "iframe": "src"}
 _FROM_ROOT = ("/", "http://", "https://")
 _BASE = re.compile(r"((\w+://[^/]*/)(?:[^?#]*/)?)")
 # Stands for the page's own name, to find the links that depend on it, such as "?page=2".
@@ -25,8 +25,12 @@ def every_link(response: Response) -> list[str]:
     """Where the anchors, image maps and frames of an HTML page lead."""
     if not response.is_html or not isinstance(document := response.document, HtmlDocument):
         return []
-    attributes = [element.attrs for element in document.elements_matching(_LINKING)]
-    hrefs = [one.get("href") or one.get("src") or "" for one in attributes]
+    hrefs = {
+        element.attrs.sget(name, None): None
+        for tag, name in _LINKING.items()
+        for element in document.elements(tag)
+    }
+    hrefs.pop(None, None)
     return web_links(response, hrefs)
 
 

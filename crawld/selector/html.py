@@ -40,11 +40,6 @@ class HtmlDocument:
         """Every element of a name; quicker than a query."""
         return self._tree.tags(tag)
 
-    def elements_matching(self, plain_query: str) -> list[LexborNode]:
-        """An element that matches several of the query's selectors comes once for each."""
-        nodes: list[LexborNode] = _matcher.engine.find(plain_query, self.root)
-        return nodes
-
     @lazy
     def meta_tags(self) -> list[dict[str, str | None]]:
         return [tag.attributes for tag in self._tree.tags("meta")]
