@@ -19,6 +19,12 @@ def _key(name: Name) -> bytes:
     return _bytes(name).title()
 
 
+@lru_cache(maxsize=32)  # most of a server's lines are the same in every response
+def _parse_line(line: bytes) -> tuple[bytes, bytes]:
+    name, _, value = line.partition(b":")
+    return name.strip().title(), value.strip()
+
+
 def _values(value: object) -> list[bytes]:
     if type(value) is bytes:
         return [value]
@@ -44,12 +50,11 @@ class Headers:
         """From lines such as b"Name: value"."""
         headers = cls()
         lists = headers._lists
-        for line in lines:
-            name, _, value = line.partition(b":")
-            if (key := name.strip().title()) in lists:
-                lists[key].append(value.strip())
+        for key, value in map(_parse_line, lines):
+            if key in lists:
+                lists[key].append(value)
             else:
-                lists[key] = [value.strip()]
+                lists[key] = [value]
         return headers
 
     def wire_size(self) -> int:

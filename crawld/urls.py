@@ -6,6 +6,9 @@ from urllib.parse import quote
 
 import ada_url
 
+# Each middleware asks again about the pages in flight, so the answers are cached.
+URLS_IN_HAND = 512
+
 _AUTHORITY = re.compile(r"(https?)://(?:[^/@]*@)?(\[[^\]]*\]|[^/:]*)(:\d+)?")
 # Most URLs, which the parser would take several times longer to give back unchanged.
 _NORMAL = re.compile(
@@ -71,17 +74,15 @@ def without_userinfo(url: str) -> str:
     return _USERINFO.sub(r"\1", url) if "@" in url else url
 
 
+@lru_cache(maxsize=URLS_IN_HAND)
 def host_of(url: str) -> str:
     """The host name of a normalized web URL, without its port; empty for other URLs."""
-    return _host_and_origin(url)[0]
+    match = _AUTHORITY.match(url)
+    return match[2] if match else ""
 
 
+@lru_cache(maxsize=URLS_IN_HAND)
 def origin_of(url: str) -> str:
     """Scheme, host and port of a normalized web URL; empty for other URLs."""
-    return _host_and_origin(url)[1]
-
-
-@lru_cache(maxsize=512)  # each middleware asks again about the pages in flight
-def _host_and_origin(url: str) -> tuple[str, str]:
     match = _AUTHORITY.match(url)
-    return (match[2], f"{match[1]}://{match[2]}{match[3] or ''}") if match else ("", "")
+    return f"{match[1]}://{match[2]}{match[3] or ''}" if match else ""

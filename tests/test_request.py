@@ -67,3 +67,12 @@ def test_stats_keep_extremes_and_store_whatever_they_are_given():
 def test_a_url_that_skips_the_parser_would_have_come_out_of_it_unchanged(url):
     assume(ada_url.check_url(url) or urls._NORMAL.fullmatch(url))
     assert urls.normalize(url) == ada_url.normalize_url(url)
+
+
+@given(
+    st.sampled_from(["http://a.test/", "https://a.test:8/b/c.html", "http://a.test/b?c=/d"]),
+    st.text("a._-#:/?%中 ", max_size=5),
+)
+def test_a_link_that_skips_the_parser_resolves_as_it_would_there(base, link):
+    assume(resolved := urls.resolve(base, link))
+    assert resolved == ada_url.join_url(base, link)

@@ -1,7 +1,6 @@
 """The daemon as a process of its own: its reactor, signals, log and exit status."""
 
 import faulthandler
-import gc
 import logging
 import signal
 import sys
@@ -12,7 +11,7 @@ from pathlib import Path
 from twisted.internet.defer import Deferred
 
 from crawld.cli.daemon_log import DaemonLog
-from crawld.cli.process import prepare_process, release_memory
+from crawld.cli.process import end_start_up, prepare_process, release_memory
 from crawld.clock import Alarm, Reactor, steady_reactor
 from crawld.daemon.service import Daemon
 from crawld.daemon.signals import run_finished
@@ -60,7 +59,7 @@ def serve(
         finally:
             reactor.stop()
 
-    gc.freeze()  # what exists by now lasts as long as the process, so need never be searched
+    end_start_up()
     reactor.callWhenRunning(lambda: Deferred.fromCoroutine(live()))
     try:
         reactor.run()

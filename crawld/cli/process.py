@@ -18,8 +18,14 @@ def prepare_process() -> None:
     # A page allocates thousands of short-lived objects; at the default of 700 the collector
     # would run several times for each.
     gc.set_threshold(50_000, 10, 10)
+    gc.disable()  # until `end_start_up`
     # Otherwise each short-lived thread may leave a heap of its own behind.
     _glibc("mallopt", _M_ARENA_MAX, 1)
+
+
+def end_start_up() -> None:
+    gc.freeze()  # what exists by now lasts as long as the process, so need never be searched
+    gc.enable()
 
 
 def release_memory() -> None:

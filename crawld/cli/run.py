@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import signal
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from crawld.cli.options import config_option, state_option
-from crawld.cli.process import prepare_process
+from crawld.cli.process import end_start_up, prepare_process
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler
@@ -86,7 +85,7 @@ def _crawl(crawler: Crawler) -> Run:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, interrupt)
     reactor.callWhenRunning(begin)
-    gc.freeze()  # what exists by now lasts as long as the process, so need never be searched
+    end_start_up()
     reactor.run(installSignalHandlers=False)
     if isinstance(result := results[0], Failure):
         raise result.value  # type: ignore[misc]

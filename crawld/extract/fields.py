@@ -42,8 +42,12 @@ class _Field:
         self._reader = ValueReader(rule, load, many=rule.many or rule.join is not None)
         self._rows = RowFinder(rule.each) if rule.each else None
         self._names = ValueReader(rule.name, load, many=False) if rule.name else None
+        only_css = rule.css and rule.model_fields_set <= {"css", "required", "default"}
+        self._text_query = rule.css[0] if only_css else None
 
     def read(self, row: Row, earlier: Mapping[str, Any]) -> Any:
+        if self._text_query and (text := _first_text(row, self._text_query)):
+            return text
         rule = self._rule
         value = self._table(self._rows, row, earlier) if self._rows else self._value(row, earlier)
         if value is not None:
@@ -97,6 +101,14 @@ class _Field:
             apart = names.read_apart(line, earlier), reader.read_apart(line, earlier)
             return zip(*apart, strict=True)
         return [([name], reader.read(line, earlier)) for name in names.read(line, earlier)]
+
+
+def _first_text(row: Row, query: str) -> str | None:
+    """The usual field, by a shorter way than its reader's."""
+    document, node = row.place
+    if (first := document.css_first(node, query)) is None:
+        return None
+    return (first if isinstance(first, str) else document.text(first)).strip()
 
 
 class Fields:

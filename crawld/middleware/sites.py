@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from crawld.exceptions import ConfigError
-from crawld.urls import host_of, normalize, origin_of
+from crawld.urls import URLS_IN_HAND, host_of, normalize, origin_of
 
 if TYPE_CHECKING:
     from crawld.config import Job
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _PATTERN_IN_HOST = re.compile(r"[^/]*/*[^/?#]*\{")
 
 
+@lru_cache(maxsize=URLS_IN_HAND)
 def site_of(url: str) -> str:
     """Such as "example.org" or "127.0.0.1:8000"; empty for a URL that is not http or https."""
     return _site_of_origin(origin_of(url))

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode, SelectolaxError
 
 from crawld.lazy import lazy
 from crawld.selector.css import CONTAINS_MARK, SCOPE_MARK, Branch, Query, parse
@@ -16,6 +16,9 @@ from crawld.selector.text import visible_text
 
 if TYPE_CHECKING:
     from crawld.selector.mirror import Mirror
+
+# Mutation events cost time, and only copy a chosen <option> into <selectedcontent>.
+_WITHOUT_EVENTS = LexborDocumentOptions.WO_EVENTS.value
 
 
 class _Matcher(threading.local):
@@ -33,7 +36,7 @@ class HtmlDocument:
 
     def __init__(self, utf8: bytes) -> None:
         refuse_deep_nesting(utf8)
-        self._tree = LexborHTMLParser(utf8)
+        self._tree = LexborHTMLParser(utf8, options=_WITHOUT_EVENTS)
         self.root: Match = self._tree.root
 
     def elements(self, tag: str) -> list[LexborNode]:

@@ -16,6 +16,9 @@ def visible_text(element: LexborNode) -> str:
         return element.text().strip()  # spaces inside its strings are data
     if element.is_comment_node:
         return element.comment_content or ""
+    child = element.first_child
+    if child is not None and child.is_text_node and child.next is None:
+        return " ".join((child.text_content or "").split())
     pieces = []
     # A stack, because documents nest deeper than Python recurses.
     open_elements = [(element.iter(include_text=True), False)]
