@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from crawld.request import FormRequest, Request
     from crawld.response import Response
     from crawld.selector import Selector
-    from crawld.spider import Spider
+    from crawld.spider import PageKind, Spider
 
 __all__ = [
     "CloseSpider",
@@ -35,6 +35,7 @@ __all__ = [
     "HttpError",
     "IgnoreRequest",
     "NotConfigured",
+    "PageKind",
     "Request",
     "Response",
     "Result",
@@ -48,6 +49,7 @@ _MODULE_OF = {
     "Crawl": "embed.crawl",
     "Daemon": "embed.daemon",
     "FormRequest": "request",
+    "PageKind": "spider",
     "Request": "request",
     "Response": "response",
     "Result": "embed.crawl",

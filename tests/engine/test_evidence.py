@@ -2,8 +2,7 @@
 
 import pytest
 
-from crawld import CloseSpider, Request, Spider, signals
-from crawld.spider import PageKind
+from crawld import CloseSpider, PageKind, Request, Spider, signals
 from tests.engine.test_changes import CHANGES, ROWS, Shop, changes
 from tests.support.site import Reply, page, redirect
 
