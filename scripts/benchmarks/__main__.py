@@ -10,6 +10,7 @@ WORKLOADS = {
     "hosts": "2,000 hosts with a delay of 2 s, a tenth of them hanging",
     "scale": "10 million URLs queued and seen, then SIGKILL (ten minutes, 5 GB of disk)",
     "busy": "how soon the console and `status` answer while 20 jobs run",
+    "idle": "the CPU that a daemon takes with 200 scheduled jobs at rest",
     "endurance": "memory, descriptors and threads over 2,000 scheduled runs",
     "fleet": "three daemons against one, through PostgreSQL",
 }

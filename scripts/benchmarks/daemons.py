@@ -14,9 +14,9 @@ PASSWORD = "bench"
 
 
 @contextmanager
-def daemon(directory: Path, jobs: list[str]) -> Iterator[subprocess.Popen[Any]]:
+def daemon(directory: Path, jobs: list[str], more: str = "") -> Iterator[subprocess.Popen[Any]]:
     settings = f'max_running = {len(jobs)}\n[console]\nport = 0\npassword = "{PASSWORD}"'
-    (directory / "crawld.toml").write_text(settings)
+    (directory / "crawld.toml").write_text(f"{settings}\n{more}")
     for number, job in enumerate(jobs):
         (directory / f"job{number:02}.toml").write_text(job)
     with crawler([*CRAWLD, "daemon"], directory) as process:

@@ -1,4 +1,3 @@
-import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -7,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.farm import addresses, farm
-from benchmarks.harness import CRAWLD, crawler, require, scratch, show
+from benchmarks.harness import CRAWLD, cpu_seconds, crawler, require, scratch, show
 from crawld.daemon.client import NoDaemon, ask
 from tests.support.postgres import Postgres, query
 
@@ -135,13 +134,3 @@ def database_totals(cluster: Postgres, url: str) -> tuple[Any, ...]:
             FROM {schema}.head, pg_stat_database WHERE datname = current_database()""",
     )
     return cpu_seconds(cluster.process.pid), *figures
-
-
-def cpu_seconds(pid: int) -> float:
-    """Of a process and its children, living or not."""
-    with suppress(FileNotFoundError, ProcessLookupError):
-        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        own = sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
-        return own + sum(cpu_seconds(int(child)) for child in children)
-    return 0

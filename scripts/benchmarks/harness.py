@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -92,6 +92,16 @@ def process_status(pid: int, field: str) -> int:
     """A number from /proc/PID/status (sizes are in kB); 0 once the process has ended."""
     after = Path(f"/proc/{pid}/status").read_text().partition(f"\n{field}:")[2]
     return int(after.split()[0]) if after else 0
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of a process and its children, living or not."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        own = sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+        return own + sum(cpu_seconds(int(child)) for child in children)
+    return 0
 
 
 def copies(package: str, source: str, root: Path, count: int) -> list[str]:

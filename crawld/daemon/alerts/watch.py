@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("crawld.alerts")
 
-LOOK_SECONDS = 1
+LOOK_SECONDS = 4
+SECOND_LOOK_SECONDS = 1
 GRACE_SECONDS = 1.5
 MAX_BODY = 1500
 
@@ -44,6 +45,8 @@ class Alerts:
         self._saving = DeferredLock()
         self._alarm = Alarm(daemon.reactor, self._look)
         daemon.signals.connect(self._run_finished, signals.run_finished)
+        for change in (signals.job_state_changed, signals.disk_trouble):
+            daemon.signals.connect(self._look_soon, change)
         daemon.signals.connect(self._memory_warning, memusage_warning_reached)
         daemon.signals.connect(self._memory_limit, signals.memory_limit_reached)
 
@@ -80,6 +83,10 @@ class Alerts:
         if self._outbox:
             self._outbox.close()
 
+    def _look_soon(self) -> None:
+        if self._is_on:
+            self._alarm.set(SECOND_LOOK_SECONDS)
+
     def _look(self) -> None:
         doubts, self._doubts = self._doubts, {}
         if not (self._is_on and self._daemon.serving):
@@ -93,6 +100,8 @@ class Alerts:
                     self._tell(finding)
                 else:
                     self._doubts[finding.key] = since
+        if self._doubts:
+            self._look_soon()
         for key in told:
             if (name := key.partition("/")[2]) and name not in self._daemon.roster.jobs:
                 self._book.troubles.remove(key)
