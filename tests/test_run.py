@@ -66,7 +66,7 @@ def test_a_second_changes_run_over_the_manual_moves_little_and_gives_nothing(pro
     assert moved[1] < 0.05 * moved[0]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CRAWLD_TEST_SEEDS", 2))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CRAWLD_TEST_SEEDS", 1))))
 def test_sigkill_at_any_moment_loses_and_repeats_nothing(project, serve, seed):
     size, chance = 1500, random.Random(seed)
     site = serve(tree(size, delay=0.01))

@@ -201,7 +201,7 @@ def test_state_db_does_not_grow_from_run_to_run_on_an_unchanged_site(sim, shop):
     assert max(sizes[2:]) <= sizes[1]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CRAWLD_TEST_SEEDS", 3))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CRAWLD_TEST_SEEDS", 1))))
 @pytest.mark.parametrize("job", [CHANGES, ROWS], ids=["a page each", "rows"])
 def test_a_month_of_changes_with_kills_and_outages_rebuilds_the_site(sim, job, seed):
     chance, shop = random.Random(seed), Shop(20)

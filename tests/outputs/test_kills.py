@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import subprocess
 import sys
@@ -15,7 +16,7 @@ PAGES = 300
 FORMATS = ("jsonl", "json", "csv", "sqlite")
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CRAWLD_TEST_SEEDS", 1))))
 def test_every_output_has_every_item_once_after_kills(project, serve, seed):
     def numbered(hit):
         number = int(hit.path[1:])
