@@ -128,13 +128,15 @@ class Browser:
         if task := asyncio.current_task():
             self._renders.add(task)
             task.add_done_callback(self._renders.discard)
-        try:
-            with contextlib.suppress(BrowserError):  # a crash may be another tab's doing
+        for _ in range(2):  # a crash may be another tab's doing
+            try:
                 return await self._load(new_tab())
-            return await self._load(new_tab())
-        except BrowserError as error:
-            cause = error.message.partition("\n")[0]
-            raise DownloadError(f"the browser failed ({cause})", "render") from None
+            except Exception as error:
+                # When its driver dies, Playwright may raise a bare Exception.
+                if not isinstance(error, BrowserError) and type(error) is not Exception:
+                    raise
+                cause = str(error).partition("\n")[0]
+        raise DownloadError(f"the browser failed ({cause})", "render")
 
     async def _load(self, tab: Tab) -> Response:
         # Shielded: a launch that is cancelled halfway would leave a process that nothing closes.
