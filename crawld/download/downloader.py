@@ -23,7 +23,8 @@ from crawld.urls import host_of
 if TYPE_CHECKING:
     from crawld.config import Job
 
-SPARE_CONNECTIONS = 128  # kept alive beyond the most transfers that have run at once
+# Kept alive beyond the most transfers that have run at once; or twice `concurrency`, if more.
+SPARE_CONNECTIONS = 128
 
 
 @dataclass(slots=True)
@@ -120,7 +121,8 @@ class Downloader:
         }
 
     def _new_transfer(self, pump: Pump) -> Transfer:
-        pump.keep_connections(len(self._active) + 1 + SPARE_CONNECTIONS)
+        spare = max(SPARE_CONNECTIONS, 2 * self._http.concurrency)
+        pump.keep_connections(len(self._active) + 1 + spare)
         return Transfer(self._options, self._just_sent.append)
 
     def _release(self, transfer: Transfer) -> None:

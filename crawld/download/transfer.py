@@ -22,6 +22,13 @@ CONNECT_TIMEOUT = 15.0
 _ABORT = -1  # from a header or write callback: any count but the one given
 
 
+class _LentSocket(socket.socket):
+    """pycurl takes a duplicate and drops this one, which Python would warn of."""
+
+    def __del__(self) -> None:
+        self.close()
+
+
 class Transfer:
     """Options stay on the handle between requests, so only those that differ are set."""
 
@@ -129,7 +136,7 @@ class Transfer:
             self._refusal = private_address(address)
             return pycurl.SOCKET_BAD
         try:
-            return socket.socket(peer.family, peer.socktype, peer.protocol)
+            return _LentSocket(peer.family, peer.socktype, peer.protocol)
         except OSError as error:
             message = f"could not open a socket ({error.strerror})"
             self._refusal = DownloadError(message, "connect", retryable=True)
