@@ -8,9 +8,9 @@ WORKLOADS = {
     "manual": "five copies of the PostgreSQL manual, beside Scrapy, Crawlee and wget; also HTTPS",
     "dense": "the Python manual, whose pages are large and dense with links, beside Scrapy",
     "hosts": "2,000 hosts with a delay of 2 s, a tenth of them hanging",
-    "scale": "10 million URLs queued and seen, then SIGKILL (ten minutes, 5 GB of disk)",
+    "scale": "10 million URLs queued and seen, then SIGKILL (up to 40 minutes, and 5 GB of disk)",
     "busy": "how soon the console and `status` answer while 20 jobs run",
-    "idle": "the CPU that a daemon takes with 200 scheduled jobs at rest",
+    "idle": "200 scheduled jobs at rest: the daemon's CPU, and how long `crawld status` takes",
     "endurance": "memory, descriptors and threads over 2,000 scheduled runs",
     "fleet": "three daemons against one, through PostgreSQL",
 }

@@ -1,11 +1,10 @@
 import json
-import subprocess
 import time
 from collections.abc import Callable
 
 from benchmarks import manual, race
-from benchmarks.daemons import PASSWORD, daemon, status
-from benchmarks.harness import CRAWLD, percentile, require, scratch, serve, show
+from benchmarks.daemons import PASSWORD, daemon, status, status_command_times
+from benchmarks.harness import require, scratch, serve, show, show_waits, time_of
 from tests.support.daemon import PlainSocket
 from tests.support.system import free_port
 
@@ -29,7 +28,6 @@ def main() -> None:
         with serve(directory / "site", directives=listen), daemon(directory, jobs):
             time.sleep(3)
             console = PlainSocket(status(directory)["console"]["port"]).log_in(PASSWORD)
-            command = [*CRAWLD, "status", "--state", directory / "state"]
             probes: dict[str, Callable[[], object]] = {
                 "Console, jobs()": lambda: console.run("jobs()"),
                 "Control socket, status": lambda: status(directory),
@@ -39,23 +37,13 @@ def main() -> None:
             while time.monotonic() < began + SECONDS:
                 for label, probe in probes.items():
                     time.sleep(0.013)
-                    waits[label].append(_time(probe))
+                    waits[label].append(time_of(probe))
             after, seconds = status(directory)["jobs"], time.monotonic() - began
-            whole = [
-                _time(lambda: subprocess.run(command, check=True, capture_output=True))
-                for _ in range(20)
-            ]
+            whole = status_command_times(directory)
             console.close()
     require(all(job["state"] == "running" for job in after), "a job ended too soon")
     pages = [late["pages"] - early["pages"] for early, late in zip(before, after, strict=True)]
     show("All jobs together", f"{sum(pages) / seconds:,.0f} pages/s")
     show("Slowest job, fastest job", f"{min(pages):,} and {max(pages):,} pages")
     for label, samples in (waits | {"`crawld status`, whole process": whole}).items():
-        median, worst = (percentile(samples, share) * 1000 for share in (0.5, 0.99))
-        show(label, f"median {median:.0f} ms, 99th percentile {worst:.0f} ms, of {len(samples)}")
-
-
-def _time(action: Callable[[], object]) -> float:
-    began = time.monotonic()
-    action()
-    return time.monotonic() - began
+        show_waits(label, samples)

@@ -4,10 +4,11 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import CRAWLD, crawler, require
+from benchmarks.harness import CRAWLD, crawler, require, time_of
 from crawld.daemon.client import NoDaemon, ask
 
 PASSWORD = "bench"
@@ -31,3 +32,9 @@ def daemon(directory: Path, jobs: list[str], more: str = "") -> Iterator[subproc
 
 def status(directory: Path) -> Any:
     return ask(directory / "state", "status")
+
+
+def status_command_times(directory: Path) -> list[float]:
+    command = [*CRAWLD, "status", "--state", directory / "state"]
+    run = partial(subprocess.run, command, check=True, capture_output=True)
+    return [time_of(run) for _ in range(20)]

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -112,5 +112,12 @@ def copies(package: str, source: str, root: Path, count: int) -> list[str]:
     return [f"/copy{number}/" for number in range(1, count + 1)]
 
 
-def percentile(samples: list[float], share: float) -> float:
-    return sorted(samples)[min(len(samples) - 1, int(len(samples) * share))]
+def time_of(action: Callable[[], object]) -> float:
+    began = time.monotonic()
+    action()
+    return time.monotonic() - began
+
+
+def show_waits(label: str, samples: list[float]) -> None:
+    median, worst = (sorted(samples)[int(len(samples) * share)] * 1000 for share in (0.5, 0.99))
+    show(label, f"median {median:.0f} ms, 99th percentile {worst:.0f} ms, of {len(samples)}")

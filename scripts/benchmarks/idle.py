@@ -1,7 +1,7 @@
 import time
 
-from benchmarks.daemons import daemon
-from benchmarks.harness import cpu_seconds, scratch, show
+from benchmarks.daemons import daemon, status_command_times
+from benchmarks.harness import cpu_seconds, scratch, show, show_waits
 from tests.support.site import Site
 
 JOBS, SECONDS = 200, 40
@@ -16,5 +16,7 @@ def main() -> None:
         before = cpu_seconds(process.pid)
         time.sleep(SECONDS)
         used = cpu_seconds(process.pid) - before
+        waits = status_command_times(directory)
     site.close()
     show(f"With alerts on, over {SECONDS} s", f"{used / SECONDS:.2%} of a core")
+    show_waits("`crawld status`, whole process", waits)
