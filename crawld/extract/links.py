@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from crawld.response import Response
 from crawld.selector.html import HtmlDocument
@@ -25,7 +26,7 @@ def every_link(response: Response) -> list[str]:
     """Where the anchors, image maps and frames of an HTML page lead."""
     if not response.is_html or not isinstance(document := response.document, HtmlDocument):
         return []
-    hrefs = {
+    hrefs: dict[Any, None] = {
         element.attrs.sget(name, None): None
         for tag, name in _LINKING.items()
         for element in document.elements(tag)
