@@ -56,15 +56,13 @@ def record(db: Connection, batch: Batch, receipt: Receipt, *, tracking: bool) ->
     sightings = [(*sighting, True) for sighting in writes.sightings]
     db.upsert("sightings", ("page", "item", "movable", "present"), sightings, keys=2)
     if batch.sweep:
-        unread = retire_sightings(db, batch.run.number, batch.sweep)
+        receipt.warnings += retire_sightings(db, batch.run.number, batch.sweep)
         receipt.gone = [changes.as_gone(line, batch) for line in _take_unsighted(db)]
         receipt.counts["changes/gone"] += len(receipt.gone)
-        if unread:
-            receipt.warnings.append(f"{unread} was not read, so some items may be gone unnoticed")
 
 
-def retire_sightings(db: Database, run: int, evidence: Evidence) -> str | None:
-    """Returns the URL of a page for want of which some evidence does not count, if there is one."""
+def retire_sightings(db: Database, run: int, evidence: Evidence) -> list[str]:
+    """Returns a warning if some evidence does not count, for want of a page that was not read."""
 
     def execute(sql: str) -> None:
         db.execute(sql, {"run": run})
@@ -76,7 +74,7 @@ def retire_sightings(db: Database, run: int, evidence: Evidence) -> str | None:
         return f"kind IN (SELECT kind FROM pages WHERE {condition})"
 
     if evidence == "weighed":
-        return None
+        return []
     execute(f"UPDATE pages SET filled = '{{}}' WHERE filled IS NULL AND {_ENDS_WELL}")
     unread_leader: str | None = db.value(
         f"SELECT min(url) FROM pages WHERE {_MAY_LEAD} AND {_UNREAD}", run=run
@@ -93,7 +91,7 @@ def retire_sightings(db: Database, run: int, evidence: Evidence) -> str | None:
     missing = f"taken = :run AND {_MISSING} AND NOT ({fresh}) AND NOT ({slid})"
     execute(f"DELETE FROM sightings WHERE {page_is(missing)}")
     if evidence == "missing":
-        return None
+        return []
 
     stayed = f"NOT movable OR {complete} AND NOT {kind_has(_UNREAD)} AND NOT ({slid})"
     read = f"taken = :run AND outcome = 'done' AND NOT {_ASTRAY} AND ({stayed})"
@@ -106,7 +104,9 @@ def retire_sightings(db: Database, run: int, evidence: Evidence) -> str | None:
                 AND fingerprint IN (SELECT page FROM sightings WHERE {unreached})"""
         )
         execute(f"DELETE FROM sightings WHERE {unreached}")
-    return unread_leader
+    if not unread_leader:
+        return []
+    return [f"{unread_leader} was not read, so some items may be gone unnoticed"]
 
 
 def _take_unsighted(db: Connection) -> list[str]:

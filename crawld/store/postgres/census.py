@@ -27,7 +27,7 @@ def record(db: Connection, batch: Batch, known: Rows, receipt: Receipt, *, track
     sightings = [(*sighting, True) for sighting in writes.sightings]
     db.upsert("sightings", ("page", "item", "movable", "present"), sightings, keys=2)
     if batch.sweep:
-        unread = census.retire_sightings(db, batch.run.number, batch.sweep)
+        receipt.warnings += census.retire_sightings(db, batch.run.number, batch.sweep)
         gone = db.execute(
             """DELETE FROM items WHERE identity = ANY(ARRAY(
                    SELECT identity FROM items
@@ -37,8 +37,6 @@ def record(db: Connection, batch: Batch, known: Rows, receipt: Receipt, *, track
         )
         receipt.gone = [changes.as_gone(line, batch) for (line,) in gone]
         receipt.counts["changes/gone"] += len(gone)
-        if unread:
-            receipt.warnings.append(f"{unread} was not read, so some items may be gone unnoticed")
 
 
 def tally(db: Connection, run: int) -> Tally:
