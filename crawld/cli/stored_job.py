@@ -47,7 +47,7 @@ def find_job(given: str, config: Path | None, state: Path | None) -> StoredJob:
     """`given` is a name, or the path of a job file."""
     config_dir = paths.config_dir(config)
     state_dir = paths.state_dir(state, config_dir)
-    is_path = given.endswith(".toml") or "/" in given
+    is_path = paths.is_path(given)
     name = Path(given).stem if is_path else given
     try:
         paths.check_job_name(name)

@@ -54,15 +54,18 @@ def job_files(config_dir: Path) -> list[Path]:
     return [path for path in paths if not os.path.isdir(path)]  # noqa: PTH112 (never raises)
 
 
-def job_file(given: str | Path, config_dir: Path) -> Path:
-    """`given` is the path of a file, or the name of a job in the config directory."""
-    name = str(given)
-    if name.endswith(".toml") or "/" in name:
+def is_path(given: str) -> bool:
+    """Whether a command's JOB is the path of a file, and not the name of a job."""
+    return given.endswith(".toml") or "/" in given
+
+
+def job_file(given: str, config_dir: Path) -> Path:
+    if is_path(given):
         return Path(given)
     files = {path.stem: path for path in job_files(config_dir)}
-    if name not in files:
-        raise ConfigError(f"there is no job {name!r} in {config_dir}{suggest(name, files)}")
-    return files[name]
+    if given not in files:
+        raise ConfigError(f"there is no job {given!r} in {config_dir}{suggest(given, files)}")
+    return files[given]
 
 
 def _is_job_file(name: str) -> bool:
