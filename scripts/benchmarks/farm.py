@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from crawld.cli.process import prepare_process
+from crawld.cli.process import end_start_up, prepare_process
 from tests.support.system import free_port
 
 _SO_TIMESTAMPNS = 35
@@ -77,6 +77,7 @@ class Farm:
 @contextmanager
 def farm(hosts: list[str], answer: Answer) -> Iterator[Farm]:
     prepare_process()  # for its descriptors
+    end_start_up()
     server = Farm(hosts, answer)
     thread = threading.Thread(target=server.serve)
     thread.start()
