@@ -54,8 +54,8 @@ def plan(batch: Batch, known: dict[str, Page], receipt: Receipt) -> Plan:
     writes = Plan()
     for result in batch.results:
         if result.outcome != "again":
-            page = known.setdefault(result.fingerprint, Page(result.fingerprint))
-            writes.pages[page.fingerprint] = page
+            page = known.get(result.fingerprint) or Page(result.fingerprint)
+            known[page.fingerprint] = writes.pages[page.fingerprint] = page
             _record(page, result, batch)
     for candidate in batch.candidates:
         verdict = "queued" if candidate.unfiltered else _offer(candidate, known, batch.run, writes)

@@ -81,10 +81,21 @@ class Connection(sqlite3.Connection):
     def insert(
         self, table: str, columns: Sequence[str], rows: Sequence[Any], conflict: str = ""
     ) -> None:
-        values = ", ".join(f"json_extract(value, '$[{n}]')" for n in range(len(columns)))
+        """Reading JSON costs SQLite more than storing it, so a value in every row goes once."""
+        shared: list[Any] = []
+        varying: list[tuple[Any, ...]] = []
+        values = []
+        for column in zip(*rows, strict=True):
+            if column.count(column[0]) == len(rows):
+                values.append(f"json_extract(:shared, '$[{len(shared)}]')")
+                shared.append(column[0])
+            else:
+                values.append(f"json_extract(value, '$[{len(varying)}]')")
+                varying.append(column)
         target = f"{table} ({', '.join(columns)})"
-        source = f"SELECT {values} FROM json_each(:rows) WHERE true"
-        self.run(f"INSERT INTO {target} {source} {conflict}", rows)
+        source = f"SELECT {', '.join(values)} FROM json_each(:rows) WHERE true"
+        rest = list(zip(*varying, strict=True)) or [()] * len(rows)
+        self.run(f"INSERT INTO {target} {source} {conflict}", rest, shared=as_json(shared))
 
     def upsert(
         self, table: str, columns: Sequence[str], rows: Sequence[Any], keys: int = 1

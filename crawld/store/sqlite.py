@@ -114,7 +114,11 @@ class SqliteStore:
     def _apply(self, batch: Batch, receipt: Receipt, appends: dict[str, bytes]) -> Run:
         db = self._db
         plan = pages.plan(batch, self._pages(pages.fingerprints_in(batch)), receipt)
-        db.upsert("pages", pages.COLUMNS, [pages.as_row(page) for page in plan.pages.values()])
+        # Apart, because the rows of each kind have most of their values in common.
+        tried = [page for page in plan.pages.values() if page.outcome != "queued"]
+        waiting = [page for page in plan.pages.values() if page.outcome == "queued"]
+        for alike in (tried, waiting):
+            db.upsert("pages", pages.COLUMNS, list(map(pages.as_row, alike)))
         links = [(result.fingerprint, result.links) for result in batch.results if result.links]
         db.upsert("links", ("fingerprint", "requests"), links)
         queued = self._queued + queue.update(db, batch, plan.admitted, receipt)
