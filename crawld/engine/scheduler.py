@@ -44,7 +44,10 @@ class Want(NamedTuple):
 
 
 class Scheduler:
-    """Within a host: priority, then first in, first out. Hosts of equal priority take turns."""
+    """Within a host: priority, then first in, first out. Hosts of equal priority take turns.
+
+    A request that has waited for its time may find later ones of its priority already buffered.
+    """
 
     def __init__(self, politeness: Politeness, limits: Limits, wake: Callable[[], None]) -> None:
         self._politeness = politeness
@@ -54,7 +57,7 @@ class Scheduler:
         self._ready: list[tuple[int, int, Lane]] = []
         self._timed: list[tuple[float, int, Lane]] = []
         self._tickets = count(1)
-        self._hungry: set[Lane] = set()
+        self._hungry: dict[Lane, None] = {}  # in order, so that hosts take the same turns each time
         self._idle_since: dict[Lane, float] = {}
         self._expecting: set[Lane] = set()
         self._more_hosts = True
@@ -82,7 +85,7 @@ class Scheduler:
             row = lane.buffer.pop()
             self.buffered -= 1
             if lane.has_more and len(lane.buffer) <= self._depth // 2:
-                self._hungry.add(lane)
+                self._hungry[lane] = None
             self._offer(lane)
             return row, lane.host
         return None
@@ -127,7 +130,7 @@ class Scheduler:
             lane.has_more = True
             lane.outranked |= bool(lane.buffer) and priority > lane.buffer[0].priority
             if lane.outranked or len(lane.buffer) <= self._depth // 2:
-                self._hungry.add(lane)
+                self._hungry[lane] = None
         for lane in held:
             lane.expecting -= 1
             self._offer(lane)
@@ -161,7 +164,7 @@ class Scheduler:
             host.rest(min(until, now + LONGEST_WAIT), "asked for before a restart")
             lane = self._lanes[name] = Lane(host, self._limits, self._woken)
             host.join(lane.claim)
-            self._hungry.add(lane)
+            self._hungry[lane] = None
 
     def wanted_requests(self) -> Want | None:
         if not self._hungry:
@@ -175,7 +178,7 @@ class Scheduler:
             loaded[row.host].append(row)
         for name, new in loaded.items():
             lane = self._lanes[name]
-            self._hungry.discard(lane)
+            self._hungry.pop(lane, None)
             lane.has_more, lane.outranked = len(new) == want.limit, False
             lane.lent.update(row.id for row in new)
             merged = sorted(lane.buffer + new, key=_rank)

@@ -80,8 +80,9 @@ class Scheduling(RuleBasedStateMachine):
         if not taken:
             return
         row, host = taken
-        entry = min(entry for entry in allowed if entry[0] == row.host)
-        assert entry[2] == int(row.request)
+        (entry,) = (entry for entry in allowed if entry[2] == int(row.request))
+        passed_over = [other for other in allowed if other[0] == row.host and other < entry]
+        assert all(due for *_, due in passed_over)
         assert entry[1] == min(other[1] for other in allowed)
         if put_back:
             host.forgo(self.now)
@@ -104,6 +105,22 @@ class Scheduling(RuleBasedStateMachine):
         _, row, host = self.in_flight.pop(data.draw(st.integers(0, len(self.in_flight) - 1)))
         host.end(self.now, sent=True)
         self.commit(rows=[row])
+
+
+def test_a_request_that_has_waited_lets_only_buffered_ones_go_first():
+    model = Scheduling()
+    model.enqueue([("a", 1, 0), ("b", 0, 3), *[("b", 0, 0)] * 4])
+    model.take(put_back=False)
+    order = []
+    while model.waiting:
+        model.wait(40)
+        model.take(put_back=False)
+        _, row, host = model.in_flight.pop()
+        host.end(model.now, sent=True)
+        model.commit(rows=[row])
+        order.append(int(row.request))
+    model.teardown()
+    assert order == [3, 2, 4, 5, 6]
 
 
 TestScheduling = Scheduling.TestCase

@@ -24,7 +24,7 @@ class FleetScheduler(Scheduler):
                 # The load that this asks for will bring nothing, and leave the lane idle.
                 lane.has_more = True
                 self._idle_since.pop(lane, None)
-                self._hungry.add(lane)
+                self._hungry[lane] = None
 
     def given_up(self) -> list[str]:
         """Those of them whose last page is committed."""
