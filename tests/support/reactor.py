@@ -16,7 +16,8 @@ def react(main, timeout=60):
 
     reactor.callWhenRunning(begin)
     reactor.run(installSignalHandlers=False)
-    reactor.waker.connectionLost(None)
+    waker, reactor.waker = reactor.waker, None  # a worker may yet want to wake it
+    waker.connectionLost(None)
     if isinstance(results[0], Failure):
         results[0].raiseException()
     return results[0]
