@@ -56,12 +56,14 @@ class Alarm:
         self._reactor = reactor
         self._ring = ring
         self._timer: Timer = None
+        self._wait = 0.0  # as last asked for; a wait as long, asked for later, cannot be earlier
 
     def set(self, seconds: float = 0) -> None:
         if self._timer is None:
-            self._timer = self._reactor.callLater(seconds, self._fire)
-        elif self._reactor.seconds() + seconds < self._timer.getTime():
+            self._timer, self._wait = self._reactor.callLater(seconds, self._fire), seconds
+        elif seconds < self._wait and self._reactor.seconds() + seconds < self._timer.getTime():
             self._timer.reset(seconds)
+            self._wait = seconds
 
     def cancel(self) -> None:
         if self._timer is not None:

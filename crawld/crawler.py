@@ -107,7 +107,7 @@ class Crawler:
         return Worker(self.reactor, f"store of {self.settings.name}")
 
     def _make_downloader(self) -> Downloader:
-        return Downloader(self.reactor, self.settings)
+        return Downloader(self.reactor, self.settings, self._context.runtime.pacer.call)
 
     def _make_spider(self, spider_class: type[Spider] | None) -> Spider:
         job = self.settings

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ssl
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from operator import call
 from typing import TYPE_CHECKING, Any
 
 import pycurl
@@ -36,10 +38,16 @@ class _Fetch:
 
 
 class Downloader:
-    """A job's connections. It sets no limit on transfers at once; that is the engine's part."""
+    """A job's connections. It sets no limit on transfers at once; that is the engine's part.
 
-    def __init__(self, reactor: Reactor, job: Job) -> None:
+    `pace` is handed the delivery of each outcome, and may put it off.
+    """
+
+    def __init__(
+        self, reactor: Reactor, job: Job, pace: Callable[[Callable[[], None]], None] = call
+    ) -> None:
         self._reactor = reactor
+        self._pace = pace
         self._http = job.http
         self._pump: Pump | None = None  # it holds descriptors, so it waits for the first request
         self._resolver = Resolver(reactor)
@@ -160,10 +168,11 @@ class Downloader:
         # The books are settled before anyone is told, as they may fetch, cancel or close.
         sent = [self._active[transfer.curl] for transfer in self._just_sent]
         self._just_sent.clear()
-        outcomes = []
+        deliveries = []
         for curl, error_number, detail in ended:
             fetch = self._active.pop(curl)
-            outcomes.append((fetch.result, fetch.transfer.outcome(error_number, detail)))
+            outcome = fetch.transfer.outcome(error_number, detail)
+            deliveries.append(partial(_deliver, fetch.result, outcome))
             self._release(fetch.transfer)
         for fetch in sent:
             if fetch.on_send is not None and not fetch.result.called:
@@ -172,10 +181,14 @@ class Downloader:
                 except Exception as error:
                     self._abandon(fetch)
                     fetch.result.errback(error)
-        for result, outcome in outcomes:
-            if result.called:
-                continue
-            if isinstance(outcome, Response):
-                result.callback(outcome)
-            else:
-                result.errback(outcome)
+        for delivery in deliveries:
+            self._pace(delivery)
+
+
+def _deliver(result: Deferred[Response], outcome: Response | Exception) -> None:
+    if result.called:  # it was cancelled
+        return
+    if isinstance(outcome, Response):
+        result.callback(outcome)
+    else:
+        result.errback(outcome)

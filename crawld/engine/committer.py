@@ -43,7 +43,6 @@ class Committer:
         self._shelves: dict[str, Shelf] = {}
         self._alarm = Alarm(context.reactor, self._ring)
         self._serving = False
-        self._lingering = False  # a commit is coming within LINGER_SECONDS
         self._due = False
         self._giving_up = False
         self._progress = Condition()
@@ -76,8 +75,7 @@ class Committer:
             self.soon()
 
     def soon(self, seconds: float = LINGER_SECONDS) -> None:
-        if self._serving and not (seconds >= LINGER_SECONDS and self._lingering):
-            self._lingering = seconds <= LINGER_SECONDS
+        if self._serving:
             self._alarm.set(seconds)
 
     def hurry(self) -> None:
@@ -149,7 +147,7 @@ class Committer:
     async def _commit(self) -> None:
         context = self._context
         self._alarm.cancel()
-        self._due = self._lingering = False
+        self._due = False
         self._begun += 1
         facts, batch = self._cut()
         held = self._scheduler.cut()

@@ -8,12 +8,13 @@ from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
 from crawld import signals
+from crawld.calls import USER_ERRORS, as_error
 from crawld.clock import Alarm
 from crawld.engine.committer import Committer
 from crawld.engine.context import Context
 from crawld.engine.dupefilter import Dupefilter
 from crawld.engine.fact import Fact
-from crawld.engine.harvest import Harvest
+from crawld.engine.harvest import Harvest, as_failure
 from crawld.engine.politeness import Host, Limits
 from crawld.engine.scheduler import Scheduler
 from crawld.engine.starts import StartFeeder
@@ -67,7 +68,7 @@ class Dispatcher:
         """Asks for a turn of the loop. Many calls make one turn."""
         if not self._woken:
             self._woken = True
-            self.spawn(self._turn())
+            self._context.runtime.pacer.call(self._turn)
 
     def spawn(self, work: Coroutine[Any, Any, None], fact: Fact | None = None) -> None:
         """Runs work whose errors end the crawl. If it has a fact, `abandon` ends it."""
@@ -118,22 +119,27 @@ class Dispatcher:
             and self.scheduler.exhausted
         )
 
-    async def _turn(self) -> None:
-        await self._context.runtime.pacer.turn()
+    def _turn(self) -> None:
         self._woken = False
-        if self._pulling:
-            self._start_visits()
-            scheduler = self.scheduler
-            if not self._loading and scheduler.wants_loading:
-                self.spawn(self._load())
-            if not scheduler.buffered:
-                self.committer.hurry()
-            if scheduler.needs_room:
-                self.committer.soon()
-            if not self.feeder.done:
-                queued = 0 if self._drained else self._context.run.queued
-                self.feeder.consider(queued, has_room=self._has_room())
+        try:
+            if self._pulling:
+                self._start_visits()
+                self._restock()
+        except USER_ERRORS as error:  # a brake may be a user's
+            self._broke(as_failure(as_error(error)))
         self.changes.notify()
+
+    def _restock(self) -> None:
+        scheduler = self.scheduler
+        if not self._loading and scheduler.wants_loading:
+            self.spawn(self._load())
+        if not scheduler.buffered:
+            self.committer.hurry()
+        if scheduler.needs_room:
+            self.committer.soon()
+        if not self.feeder.done:
+            queued = 0 if self._drained else self._context.run.queued
+            self.feeder.consider(queued, has_room=self._has_room())
 
     def _start_visits(self) -> None:
         reactor, pacer = self._context.reactor, self._context.runtime.pacer

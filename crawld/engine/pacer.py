@@ -1,6 +1,8 @@
 """Shares the reactor between all the jobs of a process and everything else that runs on it."""
 
 from collections import deque
+from collections.abc import Callable
+from functools import partial
 from time import perf_counter
 
 from twisted.internet.defer import Deferred
@@ -14,15 +16,19 @@ class Pacer:
     """Serves those who wait in order, and gives the reactor back after each slice of time."""
 
     def __init__(self, reactor: Reactor) -> None:
-        self._waiting: deque[Deferred[None]] = deque()
+        self._waiting: deque[Callable[[], object]] = deque()
         self._alarm = Alarm(reactor, self._serve)
         self._deadline = 0.0
 
-    def turn(self) -> Deferred[None]:
+    def call(self, function: Callable[[], object]) -> None:
+        """Calls it in its turn. It must not raise."""
         if not self._waiting:
             self._alarm.set()
+        self._waiting.append(function)
+
+    def turn(self) -> Deferred[None]:
         turn: Deferred[None] = Deferred()
-        self._waiting.append(turn)
+        self.call(partial(turn.callback, None))
         return turn
 
     def spent(self) -> bool:
@@ -32,7 +38,7 @@ class Pacer:
     def _serve(self) -> None:
         self._deadline = perf_counter() + SLICE_SECONDS
         while self._waiting:
-            self._waiting.popleft().callback(None)
+            self._waiting.popleft()()
             if self.spent():
                 break
         if self._waiting:

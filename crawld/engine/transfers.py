@@ -126,16 +126,15 @@ class Transfers:
             context.signals.send(
                 signals.request_reached_downloader, request=request, spider=context.spider
             )
-            response = await self.downloader.fetch(request, on_send)
-            # Still holding the host, or another request could slip out before a 429 is heeded.
-            await context.runtime.pacer.turn()
+            # It answers in the pacer's turn, and the host is held until then. Otherwise another
+            # request could slip out before a 429 is heeded.
+            return await self.downloader.fetch(request, on_send)
         finally:
             self.active -= 1
             host.end(self._now, sent=sent)
             context.signals.send(
                 signals.request_left_downloader, request=request, spider=context.spider
             )
-        return response
 
     def _received(self, result: Request | Response) -> Request | Response:
         if isinstance(result, Response):

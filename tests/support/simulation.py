@@ -91,7 +91,10 @@ class _Network:
             request.meta["download_latency"] = delay
             return Response(request.url, reply.status, headers, body, request)
 
-        return deferLater(simulation.clock, delay, respond)
+        def in_turn(outcome):
+            return simulation.runtime.pacer.turn().addCallback(lambda _: outcome)
+
+        return deferLater(simulation.clock, delay, respond).addBoth(in_turn)
 
     async def close(self):
         pass
