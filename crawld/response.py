@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
-from w3lib.encoding import html_to_unicode
+from frostwork.encoding import codec_name, detect_encoding
+from w3lib.encoding import html_to_unicode, http_content_type_encoding
 
 from crawld.headers import Headers, HeaderSource
 from crawld.lazy import lazy
@@ -22,6 +24,7 @@ _HTML_START = re.compile(
     r"<(!doctype html|!--|(html|head|body|title|meta|script|style|div|table|h1|a|p|b|br)[\s>])",
     re.IGNORECASE,
 )
+_charset_in = lru_cache(maxsize=16)(http_content_type_encoding)
 
 
 class Response:
@@ -56,20 +59,17 @@ class Response:
         return self.request.cb_kwargs
 
     @lazy
-    def _decoded(self) -> tuple[str, str]:
+    def encoding(self) -> str:
         forced = self._forced_encoding
         content_type = f"charset={forced}" if forced else self.headers.text("Content-Type")
         if content_type.endswith("json"):  # a <meta> tag in one of its strings must not count
             content_type = "charset=utf-8"
-        return html_to_unicode(content_type, self.body, url=self.url)
+        name = detect_encoding(self.body, _charset_in(content_type), url=self.url)
+        return codec_name(name) or name
 
-    @property
-    def encoding(self) -> str:
-        return self._decoded[0]
-
-    @property
+    @lazy
     def text(self) -> str:
-        return self._decoded[1]
+        return html_to_unicode(f"charset={self.encoding}", self.body)[1]
 
     def json(self) -> Any:
         """The body as JSON. Raises ValueError if it is not."""
@@ -97,10 +97,11 @@ class Response:
     @lazy
     def document(self) -> Document:
         """The parsed body. Raises ValueError if it is nested past the limit."""
-        encoding, text = self._decoded
-        is_intact = encoding == "utf-8" and "\ufffd" not in text
-        utf8 = self.body.removeprefix(BOM_UTF8) if is_intact else text.encode()
-        return parse_document(utf8, "xml" if self.is_xml else "html")
+        if self.is_xml:
+            return parse_document(self.text.encode(), "xml")
+        # The HTML parser reads UTF-8 itself, broken or not, so most pages never become text.
+        is_utf8 = self.encoding == "utf-8"
+        return HtmlDocument(self.body.removeprefix(BOM_UTF8) if is_utf8 else self.text.encode())
 
     @lazy
     def selector(self) -> Selector:

@@ -12,14 +12,38 @@ from crawld.urls import is_web, resolve
 
 _LINKING = {"a": "href", "area": "href", "frame": "src", "iframe": "src"}
 _FROM_ROOT = ("/", "http://", "https://")
-_BASE = re.compile(r"((\w+://[^/]*/)(?:[^?#]*/)?)")
+_BASE = re.compile(r"((\w+://[^/]*)/(?:[^?#]*/)?)")
 # Stands for the page's own name, to find the links that depend on it, such as "?page=2".
 _ANY_PAGE = "crawld-any-page"
+_NOWHERE = "nowhere"
 
 _CACHE_SIZE = 20_000
 _LONGEST_CACHED = 400
-# By (directory or root, encoding, href). Emptied when full: that costs less than keeping an order.
-_resolved: dict[tuple[str, str, str], str] = {}
+_NOTHING: dict[str, str] = {}
+
+
+class _Cache:
+    """Where hrefs lead. It is emptied when full: that costs less than keeping an order."""
+
+    def __init__(self) -> None:
+        # By encoding and directory; for hrefs that ignore the directory, by encoding and origin.
+        self.tables: dict[tuple[str, str], dict[str, str]] = {}
+        self._size = 0
+
+    def learn(self, encoding: str, directory: str, origin: str, href: str) -> str:
+        url = _web_url(directory + _ANY_PAGE, href, encoding)
+        if _ANY_PAGE in url:
+            url = _ANY_PAGE
+        place = origin if href.startswith(_FROM_ROOT) else directory
+        if len(place) + len(href) <= _LONGEST_CACHED:
+            if self._size >= _CACHE_SIZE:
+                self.tables, self._size = {}, 0
+            self.tables.setdefault((encoding, place), {})[href] = url
+            self._size += 1
+        return url
+
+
+_cache = _Cache()
 
 
 def every_link(response: Response) -> list[str]:
@@ -40,18 +64,15 @@ def web_links(response: Response, hrefs: Iterable[str]) -> list[str]:
     base = response.base_url
     encoding = link_encoding(response)
     parts = _BASE.match(base)
-    directory, root = parts.groups() if parts else (base, base)
+    directory, origin = parts.groups() if parts else (base, base)
+    near = _cache.tables.get((encoding, directory), _NOTHING)
+    far = _cache.tables.get((encoding, origin), _NOTHING)
     urls: dict[str, None] = {}
     # The "#" itself stays, because a space before it is not a trailing one.
-    for href in dict.fromkeys([href[: href.find("#") + 1] or href for href in hrefs]):
-        key = (root if href.startswith(_FROM_ROOT) else directory, encoding, href)
-        url = _resolved.get(key)
-        if url is None:
-            url = _resolve_once(key)
-        if url == _ANY_PAGE:
-            url = _web_url(base, href, encoding)
-        urls[url] = None
-    urls.pop("", None)
+    for href in {href[: href.find("#") + 1] or href: None for href in hrefs}:
+        url = near.get(href) or far.get(href) or _cache.learn(encoding, directory, origin, href)
+        urls[_web_url(base, href, encoding) if url is _ANY_PAGE else url] = None
+    urls.pop(_NOWHERE, None)
     return list(urls)
 
 
@@ -59,18 +80,6 @@ def link_encoding(response: Response) -> str:
     return response.encoding if response.is_html else "utf-8"
 
 
-def _resolve_once(key: tuple[str, str, str]) -> str:
-    directory, encoding, href = key
-    url = _web_url(directory + _ANY_PAGE, href, encoding)
-    if _ANY_PAGE in url:
-        url = _ANY_PAGE
-    if len(directory) + len(href) <= _LONGEST_CACHED:
-        if len(_resolved) >= _CACHE_SIZE:
-            _resolved.clear()
-        _resolved[key] = url
-    return url
-
-
 def _web_url(base: str, href: str, encoding: str) -> str:
     url = resolve(base, href, encoding)
-    return url.partition("#")[0] if url and is_web(url) else ""
+    return url.partition("#")[0] if url and is_web(url) else _NOWHERE

@@ -3,6 +3,7 @@ import codecs
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from w3lib.encoding import html_to_unicode
 
 from crawld import Request
 from crawld.extract import links
@@ -32,6 +33,25 @@ def test_an_encoding_named_only_in_a_meta_tag_is_used(label, codec, text):
 def test_a_byte_order_mark_beats_the_header(codec):
     page = respond("\ufeff<h1>中文</h1>".encode(codec), "text/html; charset=iso-8859-1")
     assert page.css("h1::text").get() == "中文"
+
+
+@given(
+    st.sampled_from([None, "utf-8", "gb2312", "euc-jp", "utf-16", "iso-2022-kr", "x-user-defined"]),
+    st.sampled_from([b"", codecs.BOM_UTF8, codecs.BOM_UTF16_BE, b"<meta charset=big5>"]),
+    st.binary(),
+)
+def test_the_encoding_is_the_one_that_the_text_is_read_in(label, start, rest):
+    content_type = f"text/html; charset={label}" if label else "text/html"
+    page = respond(start + rest, content_type)
+    assert (page.encoding, page.text) == html_to_unicode(content_type, start + rest, url=URL)
+
+
+def test_broken_utf8_costs_only_its_own_characters():
+    body = b"<h1 title='\xff'>\xe4\xb8\xad\xe6\x96</h1><a href=/a\xe4>"
+    page = respond(body, "text/html; charset=utf-8")
+    assert page.css("h1::text").get() == page.xpath("//h1/text()").get() == "中\ufffd"
+    assert page.css("h1").get() == '<h1 title="\ufffd">中\ufffd</h1>'
+    assert every_link(page) == ["http://shop.test/a%EF%BF%BD"]
 
 
 def test_the_header_beats_the_meta_tag_and_a_forced_encoding_beats_both():
@@ -73,6 +93,7 @@ def test_what_counts_as_html(content_type, body, is_html):
             ["http://a_b.test/", "http://[::1]:81/"],
         ),
         ("<area href=/m><iframe src=/f></iframe>", ["http://shop.test/m", "http://shop.test/f"]),
+        ("<div><frameset><frame src=/f>", ["http://shop.test/f"]),
         ("<link href=/s.css><img src=/i.png><a name=x>", []),
     ],
 )
@@ -135,7 +156,7 @@ def test_the_cache_never_changes_where_a_link_leads(href):
 def test_the_cache_is_bounded(monkeypatch):
     monkeypatch.setattr(links, "_CACHE_SIZE", 100)
     assert len(web_links(respond(""), map(str, range(1000)))) == 1000
-    assert len(links._resolved) <= 100
+    assert 0 < sum(map(len, links._cache.tables.values())) <= 100
 
 
 def test_follow_takes_strings_elements_and_attributes():
