@@ -9,17 +9,18 @@ import ada_url
 # Each middleware asks again about the pages in flight, so the answers are cached.
 URLS_IN_HAND = 512
 
+_PAST_SCHEME = len("https://")
 _AUTHORITY = re.compile(r"(https?)://(?:[^/@]*@)?(\[[^\]]*\]|[^/:]*)(:\d+)?")
 # Most URLs, which the parser would take several times longer to give back unchanged.
 _NORMAL = re.compile(
     r"""https?://
     (?: (?:(?!xn--)[a-z0-9-]+\.)* (?!xn--)[a-z][a-z0-9-]* | (?:(?:1\d\d|[1-9]?\d)\.){3}[1-9]\d? )
     (?: :(?!80/|443/)(?:[1-5]\d{4}|[1-9]\d{0,3}) )?
-    (?: /(?!\.|%2[eE])[\w.~%,=+-]* )+
-    (?: \?[\w.~%,=+&/-]* )?""",
+    (?: /(?!\.|%2[eE])[A-Za-z0-9_.~%,=+-]* )+
+    (?: \?[A-Za-z0-9_.~%,=+&/-]* )?""",
     re.ASCII | re.VERBOSE,
 )
-_FILE_NAME = re.compile(r"\w[\w.-]*#?", re.ASCII)
+_FILE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]*#?")
 _USERINFO = re.compile(r"^(https?://)[^/@]*@")
 _QUERY = re.compile(r"([^?#]*\?)([^#]*)(.*)", re.DOTALL)
 _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
@@ -39,12 +40,17 @@ def normalize(url: str) -> str:
 
 def resolve(base: str, link: str, encoding: str = "utf-8") -> str | None:
     """Where a link on a page in this encoding leads; None if it is broken."""
-    if _FILE_NAME.fullmatch(link) and "?" not in base and _NORMAL.fullmatch(base):
-        return base[: base.rindex("/") + 1] + link
+    if _FILE_NAME.fullmatch(link) and (directory := _plain_directory(base)):
+        return directory + link
     try:
         return ada_url.join_url(base, link if link.isascii() else encode_query(link, encoding))
     except ValueError:
         return None
+
+
+@lru_cache(maxsize=2)  # it is asked for each link of a page
+def _plain_directory(url: str) -> str:
+    return url[: url.rindex("/") + 1] if "?" not in url and _NORMAL.fullmatch(url) else ""
 
 
 def encode_query(link: str, encoding: str) -> str:
@@ -77,12 +83,16 @@ def without_userinfo(url: str) -> str:
 @lru_cache(maxsize=URLS_IN_HAND)
 def host_of(url: str) -> str:
     """The host name of a normalized web URL, without its port; empty for other URLs."""
-    match = _AUTHORITY.match(url)
-    return match[2] if match else ""
+    return _origin_and_host(url[: url.find("/", _PAST_SCHEME) + 1] or url)[1]
 
 
 @lru_cache(maxsize=URLS_IN_HAND)
 def origin_of(url: str) -> str:
     """Scheme, host and port of a normalized web URL; empty for other URLs."""
-    match = _AUTHORITY.match(url)
-    return f"{match[1]}://{match[2]}{match[3] or ''}" if match else ""
+    return _origin_and_host(url[: url.find("/", _PAST_SCHEME) + 1] or url)[0]
+
+
+@lru_cache(maxsize=URLS_IN_HAND)
+def _origin_and_host(root: str) -> tuple[str, str]:
+    match = _AUTHORITY.match(root)
+    return (f"{match[1]}://{match[2]}{match[3] or ''}", match[2]) if match else ("", "")

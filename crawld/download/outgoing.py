@@ -59,7 +59,7 @@ def _header_line(name: bytes, value: bytes | None) -> bytes:
 
 def would_be_rewritten(url: str) -> bool:
     """Left to itself, libcurl sends %2f as %2F, which breaks signed URLs."""
-    return _LOWER_CASE_ESCAPE.search(url) is not None
+    return "%" in url and _LOWER_CASE_ESCAPE.search(url) is not None
 
 
 def request_target(url: str, proxy: str | None) -> str:

@@ -1,6 +1,7 @@
 """A response as it arrives, line by line and chunk by chunk. No I/O happens here."""
 
 import re
+from functools import lru_cache
 
 from crawld.download.errors import (
     MAX_HEADER_SIZE,
@@ -20,6 +21,14 @@ _NO_HEADERS = Headers()
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 
 
+@lru_cache(maxsize=16)
+def _protocol_and_status(line: bytes) -> tuple[str, int]:
+    if not (match := _STATUS_LINE.match(line)):
+        raise no_status_line()
+    return match[1].decode(), int(match[2])
+
+
+@lru_cache(maxsize=16)
 def is_document(content_type: bytes) -> bool:
     """Text, XML, JSON or JavaScript. A body of no stated type may be any of them."""
     return _DOCUMENT.match(content_type) is not None
@@ -70,9 +79,7 @@ class Reception:
         if self.has_headers:
             return  # a trailer
         if not self.status:
-            if not (match := _STATUS_LINE.match(line)):
-                raise no_status_line()
-            self.protocol, self.status = match[1].decode(), int(match[2])
+            self.protocol, self.status = _protocol_and_status(line)
             self.room, self._spare = self._spare, 0
         elif b":" in line:
             self.lines.append(line)

@@ -14,20 +14,19 @@ MAX_REQUEST_BYTES = 2**20
 # Keys of `meta` by which middlewares count their tries at a page.
 TRY_COUNTERS = frozenset({"retry_times", "blocked_times", "login_times", "redirect_again"})
 
-# Stored only when they differ from these.
+# Stored only when they differ from these, as they seldom do.
 _DEFAULTS = {
     "method": "GET",
     "cookies": {},
-    "meta": {},
     "encoding": "utf-8",
     "priority": 0,
     "dont_filter": False,
     "cb_kwargs": {},
-    "kind": None,
     "revisit": None,
     "changed_at": None,
     "is_start": False,
 }
+_USUAL = tuple(_DEFAULTS.values())
 _values = attrgetter(*_DEFAULTS)
 # Otherwise these would go in as objects and come back as text, with nothing said.
 _STRICT = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_DATACLASS
@@ -35,9 +34,14 @@ _STRICT = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_DATACLASS
 
 def pack(request: Request, spider: Spider) -> str:
     data: dict[str, Any] = {"url": request.url}
-    for (name, default), value in zip(_DEFAULTS.items(), _values(request), strict=True):
-        if value != default:
-            data[name] = value
+    if request.meta:
+        data["meta"] = request.meta
+    if request.kind is not None:
+        data["kind"] = request.kind
+    if (values := _values(request)) != _USUAL:
+        for name, value, default in zip(_DEFAULTS, values, _USUAL, strict=True):
+            if value != default:
+                data[name] = value
     if request.callback:
         data["callback"] = _name_of(request.callback, spider)
     if request.errback:

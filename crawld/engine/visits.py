@@ -217,10 +217,13 @@ class Visit:
         except Exception as error:
             await self._spider_error(error, None)
             return
-        pacer = self._context.runtime.pacer
+        harvest, pacer = self._shared.harvest, self._context.runtime.pacer
         for output in outputs:
             try:
-                await self._shared.harvest.add(output, self.fact)
+                if type(output) is Request:  # most are, and need no coroutine
+                    harvest.add_request(output, self.fact)
+                else:
+                    await harvest.add(output, self.fact)
             except CloseSpider as close:
                 self._close_run(close)
             except Exception as error:

@@ -1,5 +1,9 @@
 """Rests a whole host, in every job, when it answers 429 or 503."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from crawld.clock import wall_time
 from crawld.middleware.base import Middleware
 from crawld.middleware.cookie_jar import http_date
@@ -8,6 +12,9 @@ from crawld.middleware.streak import Streak
 from crawld.request import Request
 from crawld.response import Response
 from crawld.urls import host_of
+
+if TYPE_CHECKING:
+    from crawld.crawler import Crawler
 
 STATUSES = (429, 503)
 MAX_STEPS = 10
@@ -26,17 +33,21 @@ def retry_after(response: Response, now: float) -> float:
 
 
 class Backoff(Middleware):
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        self._shelf = crawler.shelf("retry_after")
+
     async def process_request(self, request: Request) -> None:
         host = host_of(request.url)
         if streak := self.crawler.engine.host(host).notes.get("backoff"):
             streak.refuse_if_shut(self.now())
-        elif asked := await self.crawler.shelf("retry_after").get(host):
+        elif asked := await self._shelf.get(host):
             self._recall(host, asked["until"] - wall_time(self.crawler.reactor), asked["cause"])
 
     def _recall(self, host: str, wait: float, cause: str) -> None:
         """Keeps to a long Retry-After that an earlier run was given."""
         if wait <= 0:
-            self.crawler.shelf("retry_after").put(host, None)
+            self._shelf.put(host, None)
             return
         now = self.now()
         streak = Streak(now, shut_until=now + min(wait, MAX_RETRY_AFTER), cause=cause)
@@ -68,4 +79,4 @@ class Backoff(Middleware):
         self.crawler.log.warning("Giving up on %s for now: it answered %s", host, cause)
         if asked:
             note = {"until": today + asked, "cause": streak.cause}
-            self.crawler.shelf("retry_after").put(host, note)
+            self._shelf.put(host, note)

@@ -27,18 +27,17 @@ class Cookies(Middleware):
         super().__init__(crawler)
         if crawler.settings.http.cookies is False:
             raise NotConfigured
+        self._shelf = crawler.shelf("cookies")
 
     async def process_request(self, request: Request) -> None:
-        given = {_latin1(name): _latin1(value) for name, value in request.cookies.items()}
         if request.meta.get("dont_merge_cookies"):
-            return _send(request, list(given.items()))
+            return _send(request, _given(request))
         host = host_of(request.url)
-        for name, value in given.items():
+        for name, value in _given(request) if request.cookies else ():
             await self._store(request, Cookie(name, value, host))
-        shelf = self.crawler.shelf("cookies")
         jars = []
         for domain in domains_for(host):
-            if jar := await shelf.get(_key(request, domain)):
+            if jar := await self._shelf.get(_key(request, domain)):
                 jars.append(jar)
         if jars:
             _send(request, cookies_for(request.url, jars, wall_time(self.crawler.reactor)))
@@ -59,7 +58,7 @@ class Cookies(Middleware):
         return response
 
     async def _store(self, request: Request, cookie: Cookie) -> None:
-        shelf, key = self.crawler.shelf("cookies"), _key(request, cookie.domain)
+        shelf, key = self._shelf, _key(request, cookie.domain)
         jar = await shelf.get(key) or []
         changed = with_cookie(jar, cookie, wall_time(self.crawler.reactor))
         if changed != jar:
@@ -69,6 +68,10 @@ class Cookies(Middleware):
 def _key(request: Request, domain: str) -> str:
     session = request.meta.get("cookiejar")
     return domain if session is None else f"{domain} {session}"
+
+
+def _given(request: Request) -> list[tuple[str, str]]:
+    return [(_latin1(name), _latin1(value)) for name, value in request.cookies.items()]
 
 
 def _latin1(text: object) -> str:

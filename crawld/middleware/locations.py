@@ -3,7 +3,7 @@
 import re
 from urllib.parse import quote_from_bytes
 
-from crawld.middleware.markup import has_meta
+from crawld.middleware.markup import meta_words
 from crawld.middleware.sites import site_of
 from crawld.response import Response
 from crawld.urls import resolve
@@ -53,7 +53,7 @@ def _refresh_target(response: Response) -> str | None:
     if header := response.headers.get(b"Refresh"):
         link = _link_in(_escaped(header))
         url = resolve(response.url, link) if link else None
-    elif has_meta(response, "http-equiv", "refresh"):
+    elif "refresh" in meta_words(response):
         tags = response.css('meta[http-equiv="refresh" i]:not(noscript *)::attr(content)')
         link = _link_in(tags.get(""))
         url = resolve(response.base_url, link, response.encoding) if link else None

@@ -4,17 +4,13 @@ from crawld.response import Response
 from crawld.selector.html import HtmlDocument
 
 
-def has_meta(response: Response, attribute: str, word: str) -> bool:
-    """Whether an HTML page has a <meta> tag whose attribute holds this lower-case word."""
+def meta_words(response: Response) -> str:
+    """All that the <meta> tags of an HTML page hold, in lower case."""
     try:
         document = response.document if response.is_html else None
     except ValueError:
-        return False
-    if isinstance(document, HtmlDocument):
-        for tag in document.meta_tags:
-            if word in (tag.get(attribute) or "").lower():
-                return True
-    return False
+        return ""
+    return document.meta_words if isinstance(document, HtmlDocument) else ""
 
 
 def has_match(response: Response, css: str) -> bool:

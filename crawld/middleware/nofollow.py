@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from crawld.exceptions import NotConfigured
 from crawld.extract.robots_tags import says_nofollow
 from crawld.middleware.base import Middleware
-from crawld.middleware.markup import has_meta
+from crawld.middleware.markup import meta_words
 from crawld.middleware.robots_rules import product_token
 from crawld.request import Request
 from crawld.response import Response
@@ -28,7 +28,8 @@ class NoFollow(Middleware):
         meta.pop("nofollow", None)  # a spider may have copied it from another page
         if meta.get("any_host") or meta.get("dont_obey_robotstxt"):
             return
-        may_say = b"X-Robots-Tag" in response.headers or has_meta(response, "content", "no")
+        words = meta_words(response)
+        may_say = "nofollow" in words or "none" in words or b"X-Robots-Tag" in response.headers
         if may_say and says_nofollow(response, self._token):
             meta["nofollow"] = True
             # A later 304 would bring the page's links back, without the tag that forbids them.

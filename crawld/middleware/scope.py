@@ -21,6 +21,7 @@ class Scope(Middleware):
         super().__init__(crawler)
         scope = crawler.settings.scope
         self._allow, self._deny = scope.allow, scope.deny
+        self._has_patterns = bool(scope.allow or scope.deny)
         self._sources = SourceSites(crawler)
         self._hosts: HostPatterns | None = None  # None: the sites of the job's sources
         self._setting = "[scope] hosts"
@@ -38,7 +39,7 @@ class Scope(Middleware):
                     self.crawler.stats.inc_value("offsite/filtered")
                     self.crawler.engine.dismiss(output.url)
                     continue
-                if self._is_denied(output.url) or not self._is_allowed(output.url):
+                if self._has_patterns and not self._is_wanted(output.url):
                     self.crawler.stats.inc_value("scope/filtered")
                     continue
             kept.append(output)
@@ -61,10 +62,11 @@ class Scope(Middleware):
         return self._hosts is None and await self._sources.scheme(site_of(url)) is not None
 
     def _is_denied(self, url: str) -> bool:
-        return bool(self._deny) and any(pattern.search(url) for pattern in self._deny)
+        return any(pattern.search(url) for pattern in self._deny)
 
-    def _is_allowed(self, url: str) -> bool:
-        return not self._allow or any(pattern.search(url) for pattern in self._allow)
+    def _is_wanted(self, url: str) -> bool:
+        is_allowed = not self._allow or any(pattern.search(url) for pattern in self._allow)
+        return is_allowed and not self._is_denied(url)
 
     async def _check_host(self, request: Request) -> None:
         url, site = request.url, site_of(request.url)
@@ -86,14 +88,14 @@ class Scope(Middleware):
         return list(dict.fromkeys([*self._sources.listed, site_of(first), site_of(request.url)]))
 
     def _check_patterns(self, request: Request) -> None:
-        if not (self._allow or self._deny) or request.meta.get("logging_in"):
+        if not self._has_patterns or request.meta.get("logging_in"):
             return
         url = request.url
         # `allow` names the pages that are wanted, and the way to them begins elsewhere.
         if _leads_from_start(request):
             if not self._is_denied(url) or (is_source(request) and request.revisit is None):
                 return
-        elif self._is_allowed(url) and not self._is_denied(url):
+        elif self._is_wanted(url):
             return
         self.crawler.stats.inc_value("scope/filtered")
         if _leads_from_start(request) and request.revisit is None:

@@ -44,8 +44,10 @@ class HtmlDocument:
         return self._tree.tags(tag)
 
     @lazy
-    def meta_tags(self) -> list[dict[str, str | None]]:
-        return [tag.attributes for tag in self._tree.tags("meta")]
+    def meta_words(self) -> str:
+        """The values of all attributes of all <meta> tags, in lower case."""
+        values = [value for tag in self._tree.tags("meta") for value in tag.attributes.values()]
+        return " ".join(filter(None, values)).lower()
 
     def css(self, node: Match, query: str) -> list[Match]:
         try:
