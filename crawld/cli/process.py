@@ -6,7 +6,7 @@ import resource
 from contextlib import suppress
 
 _MOST_DESCRIPTORS = 2**20
-_M_ARENA_MAX = -8
+_M_MXFAST, _M_ARENA_MAX = 1, -8
 
 
 def prepare_process() -> None:
@@ -21,6 +21,8 @@ def prepare_process() -> None:
     gc.disable()  # until `end_start_up`
     # Otherwise each short-lived thread may leave a heap of its own behind.
     _glibc("mallopt", _M_ARENA_MAX, 1)
+    # Fast bins only put off merging, which each page's large blocks then force.
+    _glibc("mallopt", _M_MXFAST, 0)
 
 
 def end_start_up() -> None:
