@@ -8,8 +8,5 @@ def main() -> None:
         paths = copies("python3.11-doc", "/usr/share/doc/python3.11/html", site, 2)
         with serve(site) as server:
             start = [server.url + path for path in paths]
-            laps = [race.crawld(start, directory) for _ in range(2)]
-            scrapy = race.peer("with_scrapy.py", start, directory, laps[0])
-            ours = race.median([*laps, race.crawld(start, directory)])
-        ours.show(f"crawld, {len(ours.urls):,} pages")
-        scrapy.show("Scrapy", ours)
+            rivals = {"Scrapy": lambda: race.peer("with_scrapy.py", start, directory)}
+            race.compare(lambda: race.crawld(start, directory), rivals, rounds=1)

@@ -4,8 +4,10 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import mean, median
 
 from benchmarks.harness import CRAWLD, HOME, Cost, require, show, timed
 from tests.support.project import read_lines
@@ -29,17 +31,48 @@ concurrency = {connections}
 
 @dataclass
 class Lap:
-    urls: set[str]
+    pages: set[str]
     cost: Cost
 
     @property
     def rate(self) -> float:
-        return len(self.urls) / self.cost.seconds
+        return len(self.pages) / self.cost.seconds
 
-    def show(self, label: str, beside: "Lap | None" = None) -> None:
-        figures = f"{self.rate:6,.0f} pages/s  {self.cost.peak_megabytes:4.0f} MB"
-        ratio = f"  crawld is {beside.rate / self.rate:.2f} times that" if beside else ""
-        show(label, figures + ratio)
+
+def compare(ours: Callable[[], Lap], rivals: dict[str, Callable[[], Lap]], rounds: int) -> Lap:
+    """Shows medians, and returns crawld's.
+
+    A machine's speed drifts, so each rival's lap is weighed against crawld's on either side of it.
+    """
+    our_laps = [ours()]
+    laps: dict[str, list[Lap]] = {name: [] for name in rivals}
+    ratios: dict[str, list[float]] = {name: [] for name in rivals}
+    for name in [*rivals] * rounds:
+        lap = rivals[name]()
+        our_laps.append(ours())
+        for other in (lap, our_laps[-1]):
+            missed = sorted(other.pages ^ our_laps[0].pages)
+            require(not missed, f"laps of crawld and {name} differ on {missed[:10]}")
+        laps[name].append(lap)
+        ratios[name].append(mean(one.rate for one in our_laps[-2:]) / lap.rate)
+    typical = _median_lap(our_laps)
+    show_lap(f"crawld, {len(typical.pages):,} pages", typical)
+    for name in rivals:
+        show_lap(name, _median_lap(laps[name]), ratios[name])
+    return typical
+
+
+def show_lap(label: str, lap: Lap, ratios: Sequence[float] = ()) -> None:
+    figures = f"{lap.rate:6,.0f} pages/s  {lap.cost.peak_megabytes:4.0f} MB"
+    if ratios:
+        figures += f"  crawld is {median(ratios):.2f} times that"
+    if len(ratios) > 1:
+        figures += f" ({min(ratios):.2f} to {max(ratios):.2f})"
+    show(label, figures)
+
+
+def _median_lap(laps: list[Lap]) -> Lap:
+    return sorted(laps, key=lambda lap: lap.rate)[(len(laps) - 1) // 2]
 
 
 def crawld(start: list[str], parent: Path, more: str = "") -> Lap:
@@ -48,20 +81,18 @@ def crawld(start: list[str], parent: Path, more: str = "") -> Lap:
     (directory / "job.toml").write_text(job)
     cost = timed([*CRAWLD, "run", "job.toml"], directory)
     items = read_lines(directory / "state/jobs/job/latest/items.jsonl")
-    return Lap({item["_url"] for item in items if item["title"]}, cost)
+    return Lap({_path(item["_url"]) for item in items if item["title"]}, cost)
 
 
-def median(laps: list[Lap]) -> Lap:
-    """crawld's laps are short, so it runs several, before and after its peers."""
-    return sorted(laps, key=lambda lap: lap.rate)[len(laps) // 2]
-
-
-def peer(script: str, start: list[str], parent: Path, ours: Lap) -> Lap:
+def peer(script: str, start: list[str], parent: Path) -> Lap:
     directory = Path(tempfile.mkdtemp(dir=parent))
     cost = timed([_peers_python(), PEERS / script, CONNECTIONS, *start], directory)
-    urls = {item["url"] for item in read_lines(directory / "items.jsonl") if item["title"]}
-    require(urls == ours.urls, f"{script} and crawld differ on {sorted(urls ^ ours.urls)[:10]}")
-    return Lap(urls, cost)
+    items = read_lines(directory / "items.jsonl")
+    return Lap({_path(item["url"]) for item in items if item["title"]}, cost)
+
+
+def _path(url: str) -> str:
+    return url.split("/", 3)[3]
 
 
 def _peers_python() -> Path:
