@@ -10,6 +10,8 @@ from twisted.internet.defer import Deferred
 from crawld.clock import Alarm, Reactor
 
 SLICE_SECONDS = 0.010
+# For whoever is running at the end of a slice. A page that is cut in two costs more.
+GRACE_SECONDS = 0.003
 
 
 class Pacer:
@@ -36,10 +38,11 @@ class Pacer:
         return perf_counter() > self._deadline
 
     def _serve(self) -> None:
-        self._deadline = perf_counter() + SLICE_SECONDS
+        end = perf_counter() + SLICE_SECONDS
+        self._deadline = end + GRACE_SECONDS
         while self._waiting:
             self._waiting.popleft()()
-            if self.spent():
+            if perf_counter() > end:
                 break
         if self._waiting:
             self._alarm.set()
