@@ -64,7 +64,7 @@ def web_links(response: Response, hrefs: Iterable[str]) -> list[str]:
     base = response.base_url
     encoding = link_encoding(response)
     parts = _BASE.match(base)
-    directory, origin = parts.groups() if parts else (base, base)
+    directory, origin = parts.groups() if parts else (f"{base}/", base)
     near = _cache.tables.get((encoding, directory), _NOTHING)
     far = _cache.tables.get((encoding, origin), _NOTHING)
     urls: dict[str, None] = {}

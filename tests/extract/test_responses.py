@@ -142,7 +142,15 @@ PIECES = [
     "@",
     ":",
 ]
-BASES = ["http://h/", "http://h/d/p", "http://h/d/q?x=/y", "https://u:p@h:8/d/", "http://h/e/p#/f"]
+BASES = [
+    "http://h:8",
+    "http://h:8/d/p",
+    "http://h/",
+    "http://h/d/p",
+    "http://h/d/q?x=/y",
+    "https://u:p@h:8/d/",
+    "http://h/e/p#/f",
+]
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=5).map("".join))
