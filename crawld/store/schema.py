@@ -81,7 +81,10 @@ class Connection(sqlite3.Connection):
     def insert(
         self, table: str, columns: Sequence[str], rows: Sequence[Any], conflict: str = ""
     ) -> None:
-        """Reading JSON costs SQLite more than storing it, so a value in every row goes once."""
+        """Reading JSON costs SQLite more than storing it, so a value in every row goes once.
+
+        1, 1.0 and True count as one value, which a numeric column makes of them anyway.
+        """
         shared: list[Any] = []
         varying: list[tuple[Any, ...]] = []
         values = []
