@@ -70,8 +70,8 @@ class Headers:
         return values[-1] if values else default
 
     def text(self, name: Name, default: str = "") -> str:
-        values = self._lists.get(_key(name))
-        return values[-1].decode("utf-8", "replace") if values else default
+        value: bytes | None = self.get(name)
+        return default if value is None else value.decode(errors="replace")
 
     def getlist(self, name: Name) -> list[bytes]:
         return self._lists.get(_key(name), [])

@@ -97,11 +97,11 @@ class Response:
     @lazy
     def document(self) -> Document:
         """The parsed body. Raises ValueError if it is nested past the limit."""
-        if self.is_xml:
-            return parse_document(self.text.encode(), "xml")
+        kind = "xml" if self.is_xml else "html"
         # The HTML parser reads UTF-8 itself, broken or not, so most pages never become text.
-        is_utf8 = self.encoding == "utf-8"
-        return HtmlDocument(self.body.removeprefix(BOM_UTF8) if is_utf8 else self.text.encode())
+        if kind == "html" and self.encoding == "utf-8":
+            return parse_document(self.body.removeprefix(BOM_UTF8))
+        return parse_document(self.text.encode(), kind)
 
     @lazy
     def selector(self) -> Selector:

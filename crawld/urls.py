@@ -83,13 +83,17 @@ def without_userinfo(url: str) -> str:
 @lru_cache(maxsize=URLS_IN_HAND)
 def host_of(url: str) -> str:
     """The host name of a normalized web URL, without its port; empty for other URLs."""
-    return _origin_and_host(url[: url.find("/", _PAST_SCHEME) + 1] or url)[1]
+    return _origin_and_host(_root(url))[1]
 
 
 @lru_cache(maxsize=URLS_IN_HAND)
 def origin_of(url: str) -> str:
     """Scheme, host and port of a normalized web URL; empty for other URLs."""
-    return _origin_and_host(url[: url.find("/", _PAST_SCHEME) + 1] or url)[0]
+    return _origin_and_host(_root(url))[0]
+
+
+def _root(url: str) -> str:
+    return url[: url.find("/", _PAST_SCHEME) + 1] or url
 
 
 @lru_cache(maxsize=URLS_IN_HAND)

@@ -33,7 +33,7 @@ class Cookies(Middleware):
         if request.meta.get("dont_merge_cookies"):
             return _send(request, _given(request))
         host = host_of(request.url)
-        for name, value in _given(request) if request.cookies else ():
+        for name, value in _given(request):
             await self._store(request, Cookie(name, value, host))
         jars = []
         for domain in domains_for(host):
