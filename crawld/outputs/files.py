@@ -15,6 +15,7 @@ from crawld.outputs.sink import OutputError, Promise, Sink
 from crawld.store.layout import make_directory, sync_directory
 
 _EDGE_BYTES = 4096
+_PIECE_BYTES = 2**20
 _LOCK_SECONDS = 2.0
 
 
@@ -31,6 +32,10 @@ class OpenFile:
 
     def read(self, start: int, length: int) -> bytes:
         return os.pread(self._descriptor, length, start)
+
+    def pieces(self) -> Iterator[bytes]:
+        for start in range(0, self.size, _PIECE_BYTES):
+            yield self.read(start, _PIECE_BYTES)
 
     def before(self, position: int) -> bytes:
         length = min(position, _EDGE_BYTES)
@@ -110,28 +115,31 @@ class FileSink(Sink):
 
     def write(self, parcel: Parcel, promise: Promise) -> None:
         with self._open(parcel.run) as file:
-            if parcel.replaces and not parcel.memo:
-                file.end_with(0, b"")
-            self.prepare(file, parcel)
-            content = self._begun(file, parcel)
-            if content is None:
-                start = self.end_of(file)
-                before = file.before(start)
-                content = self.render(parcel, before)
-                parcel.memo = {"start": start, "edge": zlib.crc32(before)}
-                promise()
-            start = parcel.memo["start"]
-            is_closed = file.before(file.size).endswith(self.closer)
-            if is_closed and file.read(start, len(content)) == content:
-                file.sync()
-                return
-            try:
-                file.end_with(start, content + self.closer)
-                file.sync()
-            except OSError:
-                with suppress(OSError):  # a full disk should not leave half a record
-                    file.end_with(start, self.closer)
-                raise
+            self.write_to(file, parcel, promise)
+
+    def write_to(self, file: OpenFile, parcel: Parcel, promise: Promise) -> None:
+        if parcel.replaces and not parcel.memo:
+            file.end_with(0, b"")
+        self.prepare(file, parcel)
+        content = self._begun(file, parcel)
+        if content is None:
+            start = self.end_of(file)
+            before = file.before(start)
+            content = self.render(parcel, before)
+            parcel.memo = {"start": start, "edge": zlib.crc32(before)}
+            promise()
+        start = parcel.memo["start"]
+        is_closed = file.before(file.size).endswith(self.closer)
+        if is_closed and file.read(start, len(content)) == content:
+            file.sync()
+            return
+        try:
+            file.end_with(start, content + self.closer)
+            file.sync()
+        except OSError:
+            with suppress(OSError):  # a full disk should not leave half a record
+                file.end_with(start, self.closer)
+            raise
 
     def _begun(self, file: OpenFile, parcel: Parcel) -> bytes | None:
         """The parcel's bytes, if its place was noted and nothing else has been put there."""

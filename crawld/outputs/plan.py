@@ -19,6 +19,11 @@ _FORMAT_OF: dict[str, Format] = {
     ".ndjson": "jsonl",
     ".json": "json",
     ".csv": "csv",
+    ".jsonl.gz": "jsonl",
+    ".jl.gz": "jsonl",
+    ".ndjson.gz": "jsonl",
+    ".json.gz": "json",
+    ".csv.gz": "csv",
     ".sqlite": "sqlite",
     ".sqlite3": "sqlite",
     ".db": "sqlite",
@@ -35,20 +40,26 @@ class RunFile(Output):
     """The file of `crawld run -o`: it holds one run, and its path is taken literally."""
 
 
-def for_file(job: Job, path: str | Path) -> Job:
-    """The job, with one more output: a file that gets the items of the current run."""
-    file = absolute(path)
-    name = file.name.lower()
+def format_of(path: str | Path) -> Format:
+    """The format that a file's name asks for. Raises ConfigError if it cannot be written."""
+    name = Path(path).name.lower()
     format = next((format for end, format in _FORMAT_OF.items() if name.endswith(end)), None)
+    if re.match(r"[A-Za-z][\w+.-]+:/", str(path)):  # a Path has dropped the second slash
+        raise ConfigError(f"{path}: only a local file can be written, not a URL")
     if format is None:
         raise ConfigError(f"{path}: the name must end in one of {', '.join(_FORMAT_OF)}")
-    if os.path.isdir(file):  # noqa: PTH112 (never raises)
+    if os.path.isdir(absolute(path)):  # noqa: PTH112 (never raises)
         raise ConfigError(f"{path} is a directory")
     if format == "warc" and not find_spec("warcio"):
         raise ConfigError(
             f"{path}: WARC needs an extra: pip install '.[warc]' in crawld's source folder"
         )
-    output = RunFile(format=format).model_copy(update={"path": str(file)})
+    return format
+
+
+def for_file(job: Job, path: str | Path) -> Job:
+    """The job, with one more output: a file that gets the items of the current run."""
+    output = RunFile(format=format_of(path)).model_copy(update={"path": str(absolute(path))})
     return job.model_copy(update={"outputs": [*job.outputs, output]})
 
 

@@ -1,4 +1,6 @@
 import csv
+import gzip
+import io
 import json
 import sqlite3
 import uuid
@@ -54,12 +56,18 @@ def query(path, sql):
 
 def read(path):
     """The items of an output file."""
-    if path.suffix == ".csv":
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            return list(csv.DictReader(file, strict=True))
     if path.suffix == ".sqlite":
         return query(path, "SELECT * FROM items")
-    return json.loads(path.read_bytes()) if path.suffix == ".json" else read_lines(path)
+    if path.suffix == ".gz":
+        suffix, content = path.suffixes[-2], gzip.decompress(path.read_bytes())
+    elif path.suffix in (".csv", ".json"):
+        suffix, content = path.suffix, path.read_bytes()
+    else:
+        return read_lines(path)
+    if suffix == ".csv":
+        text = io.StringIO(content.decode("utf-8-sig"), newline="")
+        return list(csv.DictReader(text, strict=True))
+    return json.loads(content) if suffix == ".json" else list(map(json.loads, content.splitlines()))
 
 
 def titles(path):

@@ -1,0 +1,116 @@
+"""Replaces a file with a stream of items, in one step."""
+
+import os
+import shutil
+import sqlite3
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import cast
+
+import orjson
+
+from crawld.clock import Reactor
+from crawld.config import Job
+from crawld.config.paths import absolute
+from crawld.config.results import Output
+from crawld.exceptions import ConfigError
+from crawld.outputs.compressed import compress, is_gzip_name
+from crawld.outputs.cursor import Parcel
+from crawld.outputs.feed import explain, make_sink
+from crawld.outputs.files import FileSink, OpenFile
+from crawld.outputs.plan import format_of
+from crawld.outputs.sink import OutputError, Sink
+from crawld.outputs.table import SqliteTable
+from crawld.store.layout import make_directory, sync_directory
+
+_BUSY_SECONDS = 10.0
+
+
+def write_items(path: str | Path, lines: Iterable[bytes], job: Job) -> int:
+    """Makes these items all that the file holds, and returns their number. It blocks.
+
+    Each member of `lines` is one or more whole lines of JSON. The file's name gives the format,
+    and `job` the columns that no item has. In a SQLite file, only the job's own rows are replaced.
+    Raises OutputError if the file cannot be written; after any exception it is as it was.
+    """
+    output = Output(format=format_of(path))
+    if output.format == "warc":
+        raise ConfigError(f"{path}: a WARC file holds pages, not items")
+    target = Path(os.path.realpath(absolute(path)))
+    if target.exists() and not target.is_file():
+        raise OutputError(f"{path} is not a regular file")
+    parcels = _Parcels(lines)
+    no_reactor = cast(Reactor, None)  # only webhooks and WARC files use one
+    try:
+        make_directory(target.parent)
+        if output.format == "sqlite":
+            output = output.model_copy(update={"path": str(target)})
+            _WholeTable(output, job, target.parent, no_reactor).replace(target, parcels)
+        else:
+            sink = cast(FileSink, make_sink(output, job, target.parent, no_reactor))
+            _replace_file(target, sink, parcels, compressed=is_gzip_name(path))
+    except FileExistsError as error:
+        raise OutputError(explain(error)) from None
+    except (OSError, sqlite3.Error) as error:
+        raise OutputError(f"cannot write {path}: {getattr(error, 'strerror', error)}") from None
+    return parcels.count
+
+
+class _Parcels:
+    """The items of a stream in batches. There is at least one, so that no items make a file too."""
+
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks = chunks
+        self.count = 0
+
+    def __iter__(self) -> Iterator[Parcel]:
+        batch, is_first = bytearray(), True
+        for chunk in self._chunks:
+            for line in filter(_is_item, chunk.splitlines()):
+                if len(batch) >= Sink.parcel_bytes:
+                    yield Parcel("", "", 0, bytes(batch), replaces=is_first)
+                    batch, is_first = bytearray(), False
+                batch += line + b"\n"
+                self.count += 1
+        yield Parcel("", "", 0, bytes(batch), replaces=is_first)
+
+
+def _is_item(line: bytes) -> bool:
+    """The user may have edited the file that the lines come from."""
+    try:
+        return isinstance(orjson.loads(line), dict)
+    except ValueError:
+        return False
+
+
+def _replace_file(target: Path, sink: FileSink, parcels: _Parcels, *, compressed: bool) -> None:
+    # The name is always the same, so that the next try reuses a draft that a kill left behind.
+    name = f".crawld-{zlib.crc32(os.fsencode(target.name)):08x}.new"
+    with closing(OpenFile(target.with_name(name))) as draft:
+        try:
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, draft.path)
+            for parcel in parcels:
+                sink.write_to(draft, parcel, lambda: None)
+            if compressed:
+                draft.rewrite(compress(draft.pieces()))
+            draft.path.replace(target)
+        except BaseException:
+            draft.path.unlink(missing_ok=True)
+            raise
+    sync_directory(target.parent)
+
+
+class _WholeTable(SqliteTable):
+    """Replaces a job's rows in one transaction, as the file may hold other tables and jobs."""
+
+    def replace(self, path: Path, parcels: _Parcels) -> None:
+        with closing(sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None)) as db:
+            db.execute("BEGIN IMMEDIATE")
+            for parcel in parcels:
+                if parcel.replaces:
+                    self._is_news(db, parcel)  # makes crawld's own tables, and checks their format
+                self._store(db, parcel)
+            db.execute("COMMIT")
