@@ -26,7 +26,7 @@ from crawld.spider import PageKind, Spider
 from crawld.spiders.declarative import DeclarativeSpider
 from crawld.spiders.sources import Sources
 from crawld.stats import Stats
-from crawld.store.facts import Run
+from crawld.store.facts import Beginning, Run
 from crawld.store.interface import Store
 from crawld.store.sqlite import SqliteStore
 from crawld.worker import Worker
@@ -52,7 +52,7 @@ class Crawler:
         self.directory = directory
         self.log = _job_logger(job)
         self.signals = SignalManager(self.log, self)
-        self._fresh = fresh
+        self.beginning: Beginning = "fresh" if fresh else "usual"  # of a run that is new
         self._context, self.engine = self._make_engine(runtime)
         self.stats = self._context.stats
         self.extensions: dict[str, Any] = {}
@@ -81,7 +81,7 @@ class Crawler:
             self.engine.pause(self.engine.pause_reason or "")
         self.engine._assemble(self._middlewares, self._pipelines, self._make_downloader())
         try:
-            return await self.engine._run(self._sources(), fresh=self._fresh)
+            return await self.engine._run(self._sources(), self.beginning)
         finally:
             if outputs := self.extensions.get("outputs"):
                 await outputs.after_close()

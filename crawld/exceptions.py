@@ -29,6 +29,15 @@ class DownloadError(Exception):
         self.retryable = retryable
 
 
+class HostGivenUp(DownloadError):
+    """A request was not sent, since its host is down or keeps refusing."""
+
+    def __init__(self, cause: str, *, is_outage: bool) -> None:
+        super().__init__(f"not tried: {cause}", "given_up")
+        self.cause = cause
+        self.is_outage = is_outage
+
+
 class Postpone(Exception):
     """Raised in `process_request` to put the request back, unchanged, until its host's turn."""
 

@@ -79,3 +79,14 @@ class Spider:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
+
+
+def is_handled(response: Response, spider: Spider) -> bool:
+    """Whether the spider or the request has asked for responses with this status."""
+    meta = response.meta
+    if meta.get("handle_httpstatus_all"):
+        return True
+    if "handle_httpstatus_list" in meta:
+        return response.status in meta["handle_httpstatus_list"]
+    handles_all = getattr(spider, "handle_httpstatus_all", False)
+    return handles_all or response.status in spider.handle_httpstatus_list

@@ -143,7 +143,7 @@ def test_a_signal_stops_it_cleanly_and_the_same_command_goes_on(project, serve, 
     wait_until(lambda: len(site.hits) > 10)
     process.send_signal(number)
     output, _ = process.communicate()
-    assert process.returncode == 0
+    assert process.returncode == 128 + number
     assert "run 1 stopped" in output and "still queued" in output
     assert project.run(f'start = "{site.url}/"\n[http]\ndelay = 0\nper_host = 9').code == 0
     assert len(site.paths) == len(set(site.paths)) == 300

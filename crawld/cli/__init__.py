@@ -29,6 +29,7 @@ _MODULE_OF = {
     "runs": "history",
     "failed": "history",
     "export": "history",
+    "accept": "maintain",
     "retry": "maintain",
     "forget": "maintain",
     "import-seen": "maintain",

@@ -16,11 +16,12 @@ from crawld.clock import iso_time
 from crawld.config.document import Document
 from crawld.config.table import listed
 from crawld.exceptions import CrawldError
+from crawld.problems import report_of
 from crawld.store.facts import Run
 from crawld.store.maintenance import Maintenance
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
-_COLUMNS = "{:>6}  {:<9}  {:<16}  {:>9}  {:>9}  {:>9}  {:>7}"
+_COLUMNS = "{:>6}  {:<9}  {:<16}  {:>9}  {:>9}  {:>9}  {:>7}  {}"
 
 
 @click.command()
@@ -43,7 +44,9 @@ def runs(job: str, as_json: bool, config: Path | None, state: Path | None) -> No
             _print_json("runs", map(_figures, store.runs()))
             return
         lines = [line for run in store.runs() for line in _run_lines(_figures(run))]
-    heading = _COLUMNS.format("RUN", "STATUS", "STARTED (UTC)", "TOOK", "PAGES", "ITEMS", "FAILED")
+    heading = _COLUMNS.format(
+        "RUN", "STATUS", "STARTED (UTC)", "TOOK", "PAGES", "ITEMS", "FAILED", "HEALTH"
+    )
     click.echo("\n".join([heading, *lines]) if lines else f"{found.name} has not run yet.")
 
 
@@ -59,6 +62,7 @@ def _figures(run: Run) -> dict[str, Any]:
         "pages": run.stats.get("page_count", 0),
         "items": run.stats.get("item_scraped_count", 0),
         "failed": run.stats.get("request_failed_count", 0),
+        **report_of(run.stats, run.error),
     }
 
 
@@ -67,9 +71,14 @@ def _run_lines(run: dict[str, Any]) -> Iterator[str]:
     took = f"{minutes // 60}:{minutes % 60:02}:{second:02}"
     started = run["started"][:16].replace("T", " ")
     counts = (f"{run[name]:,}" for name in ("pages", "items", "failed"))
-    yield printable(_COLUMNS.format(run["run"], run["status"], started, took, *counts))
+    yield printable(
+        _COLUMNS.format(run["run"], run["status"], started, took, *counts, run["health"])
+    )
     if (note := run["error"] or run["reason"]) and note != run["status"]:
         yield " " * 8 + printable(note)
+    for problem in run["problems"]:
+        if problem["message"] not in (note or ""):
+            yield " " * 8 + printable(f"{problem['code']}: {problem['message']}")
 
 
 @click.command()
@@ -80,7 +89,7 @@ def _run_lines(run: dict[str, Any]) -> Iterator[str]:
 def failed(job: str, as_json: bool, config: Path | None, state: Path | None) -> None:
     """List the pages that failed, and why.
 
-    They are tried again in the next run. JOB is a name or the path of a job file.
+    Later runs try them again. JOB is a name or the path of a job file.
 
     \b
     Example:
@@ -145,13 +154,14 @@ def _exported(job: StoredJob, store: Maintenance, *, current: bool) -> Iterable[
     as_written = Document.read(job.file).data if current and job.file else as_crawled
     if current and (as_crawled or as_written).get("emit") == "changes":
         return (line + b"\n" for line in store.current_items())
-    if (first := min(store.run_numbers(), default=1)) > 1:
-        click.echo(f"The runs before run {first} were removed, and their items too.", err=True)
     if not current:
+        if (first := min(store.run_numbers(), default=1)) > 1:
+            removed = f"The runs before run {first} were removed; --current has their latest items."
+            click.echo(removed, err=True)
         return all_items(store)
     keys = {}
     for document in (as_crawled, as_written):
         with suppress(AttributeError):  # a file that is being edited need not hold tables
             pages = document.get("pages", {})
             keys.update({kind: listed(page.get("key", [])) for kind, page in pages.items()})
-    return (line + b"\n" for line in latest_items(all_items(store), keys))
+    return (line + b"\n" for line in latest_items(store, keys))

@@ -1,9 +1,10 @@
-"""crawld retry, forget and import-seen. They change a job's state, so it must be at rest."""
+"""crawld accept, retry, forget and import-seen. They change the state of a job at rest."""
 
 import os
 import re
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import click
@@ -37,6 +38,40 @@ def _changing(job: StoredJob) -> Iterator[Maintenance]:
         ) from None
 
 
+def _ask_daemon(job: StoredJob, command: str) -> str:
+    # To the daemon a name is a glob.
+    return "\n".join(ask(job.state_dir, command, re.sub(r"[*?[]", r"[\g<0>]", job.name)))
+
+
+@click.command()
+@click.argument("job")
+@config_option
+@state_option
+def accept(job: str, config: Path | None, state: Path | None) -> None:
+    """Say that a job's latest run shows the site as it really is.
+
+    Later runs are compared with it, and the changes that it held are released. JOB is a name or
+    the path of a job file.
+
+    \b
+    Example:
+      crawld accept books
+    """
+    from crawld.engine import baseline
+
+    found = find_job(job, config, state)
+    with _changing(found) as store:
+        held = store.accept(partial(baseline.accept, job=found.name))
+        run = store.last_run()
+    click.echo(f"Later runs of {found.name} are compared with run {run and run.number}.")
+    if held:
+        click.echo("The changes that it held come with the next run, if that still finds them.")
+    with suppress(NoDaemon, ConfigError):
+        _ask_daemon(found, "accepted")
+        if held:
+            click.echo(_ask_daemon(found, "start"))
+
+
 @click.command()
 @click.argument("job")
 @config_option
@@ -53,7 +88,7 @@ def retry(job: str, config: Path | None, state: Path | None) -> None:
     found = find_job(job, config, state)
     with _changing(found) as store:
         queued = store.retry()
-        # Start URLs, which every run fetches, and requests that the job can no longer make.
+        # Start requests that each run gives anew, and requests that the job can no longer make.
         others = sum(1 for _ in store.failures())
     if not queued and not others:
         click.echo(f"{found.name} has no failed pages.")
@@ -62,10 +97,7 @@ def retry(job: str, config: Path | None, state: Path | None) -> None:
     if others:
         click.echo(f"{counted(others, 'other')} will be fetched if the job still starts there.")
     try:
-        # To the daemon a name is a glob.
-        click.echo(
-            "\n".join(ask(found.state_dir, "start", re.sub(r"[*?[]", r"[\g<0>]", found.name)))
-        )
+        click.echo(_ask_daemon(found, "start"))
     except NoDaemon:
         click.echo("No daemon is running, so they wait for the job's next run.")
     except ConfigError as refusal:

@@ -11,10 +11,13 @@ import click
 
 from crawld.cli.options import config_option, state_option
 from crawld.cli.process import end_start_up, prepare_process
+from crawld.exceptions import CrawldError
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler
     from crawld.store.facts import Run
+
+_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @click.command()
@@ -24,48 +27,75 @@ if TYPE_CHECKING:
     "-o",
     "--output",
     metavar="FILE",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Also write this run's items here, in the format that the extension names.",
+    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
+    help="Write the site's items here, in the format that the extension names; - for JSON Lines.",
 )
+@click.option("--only-new", is_flag=True, help="With -o: only the items that this run gives.")
 @config_option
 @state_option
 def run(
-    job_file: str, fresh: bool, output: Path | None, config: Path | None, state: Path | None
+    job_file: str,
+    fresh: bool,
+    output: Path | None,
+    only_new: bool,
+    config: Path | None,
+    state: Path | None,
 ) -> None:
     """Run one job in the foreground, or continue its unfinished run.
 
-    A job in the config directory may be given by name. Ctrl-C stops it and keeps its queue.
+    A job in the config directory may be given by name. Ctrl-C stops it and keeps its queue. It
+    exits with 1 if the run has failed or an output is behind.
 
     \b
     Example:
       crawld run etc/books.toml -o books.csv
     """
+    if only_new and not output:
+        raise click.UsageError("--only-new needs -o FILE")
     prepare_process()  # first, as it speeds up the imports
 
+    from crawld.cli.output_file import OutputFile, OutputStream
     from crawld.cli.progress import Progress
     from crawld.cli.summary import summarize
     from crawld.clock import steady_reactor
     from crawld.config import load_job, load_settings, paths
     from crawld.crawler import Crawler
     from crawld.engine.runtime import Runtime
-    from crawld.outputs import for_file
 
     config_dir = paths.config_dir(config)
     job = load_job(paths.job_file(job_file, config_dir), load_settings(config_dir).defaults)
-    if output:
-        job = for_file(job, output)
     directory = paths.state_dir(state, config_dir) / "jobs" / job.name
+    is_piped = str(output) == "-"
+    file = OutputFile(output, only_new=only_new) if output and not is_piped else None
+    if file:
+        job = file.prepare(job, directory)
     runtime = Runtime(steady_reactor())
+    received: list[int] = []
     with Progress() as progress:
         crawler = Crawler(job, runtime, directory, fresh)
         progress.follow(crawler)
-        closed = _crawl(crawler)
-    click.echo(summarize(crawler, closed))
-    undelivered = output and closed.stats.get("outputs/problems")
-    raise SystemExit(1 if closed.status == "failed" or undelivered else 0)
+        stream = OutputStream(crawler, only_new=only_new) if is_piped else None
+        closed = _crawl(crawler, received)
+    click.echo(summarize(crawler, closed), err=is_piped)
+    for number in _STOPPING:
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
+    if file:
+        click.echo(file.finish(crawler, closed))
+    try:
+        if stream:
+            stream.finish(crawler, closed)
+    except BrokenPipeError:
+        os._exit(128 + signal.SIGPIPE)  # a normal exit would try to flush, and complain
+    except OSError as error:
+        raise CrawldError(f"the output is incomplete: {error.strerror}") from None
+    if received and closed.ended is None:
+        raise SystemExit(128 + received[0])
+    raise SystemExit(1 if closed.status == "failed" or closed.stats.get("outputs/problems") else 0)
 
 
-def _crawl(crawler: Crawler) -> Run:
+def _crawl(crawler: Crawler, received: list[int] | None = None) -> Run:
+    """The signals that stop it are added to `received`."""
     from twisted.internet.defer import Deferred
     from twisted.python.failure import Failure
 
@@ -77,11 +107,13 @@ def _crawl(crawler: Crawler) -> Run:
         crawling.addBoth(results.append).addBoth(lambda _: reactor.stop())
 
     def interrupt(number: int, frame: Any) -> None:
+        if received is not None:
+            received.append(number)
         # Nothing is lost by leaving at once, so a second Ctrl-C does.
         signal.signal(signal.SIGINT, lambda *_: os._exit(130))
         reactor.callFromThread(crawler.engine.stop, "shutdown")
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in _STOPPING:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, interrupt)
     reactor.callWhenRunning(begin)

@@ -6,6 +6,7 @@ from itertools import islice
 
 from crawld.cli.text import counted, printable
 from crawld.crawler import Crawler
+from crawld.problems import report_of
 from crawld.store import layout
 from crawld.store.facts import Run
 
@@ -33,13 +34,21 @@ def _lines(crawler: Crawler, run: Run) -> Iterator[str]:
         f"{count('elapsed_time_seconds'):,.1f} s, with {counted(count('page_count'), 'page')} "
         f"and {counted(count('item_scraped_count'), 'item')}."
     )
+    report = report_of(run.stats, run.error)
     if run.error:
         yield f"Cause: {run.error}"
+    if run.ended is not None or report["problems"]:
+        yield f"Health: {report['health']}"
+    for problem in report["problems"]:
+        is_told = problem["message"] in (run.error or "")
+        yield f"  {problem['code']}: {'see above' if is_told else problem['message']}"
     if crawler.settings.emit == "changes":
         changes = ("new", "changed", "gone")
         yield "Changes: " + ", ".join(f"{count(f'changes/{one}'):,} {one}" for one in changes) + "."
     if skipped := count("revisit/skipped"):
         yield f"Skipped {counted(skipped, 'page')} as already seen; --fresh fetches everything."
+    if same := count("revisit/same_items"):
+        yield f"Left out {counted(same, 'item')} that earlier runs gave, unchanged."
     if forbidden := count("robotstxt/forbidden"):
         yield f"robots.txt forbids {counted(forbidden, 'page')}."
     if unusable := count("sources/unusable"):
@@ -53,8 +62,9 @@ def _lines(crawler: Crawler, run: Run) -> Iterator[str]:
                 yield f"  {page.url}: {page.cause}"
         if failed > _FAILURES_SHOWN:
             yield f"  `crawld failed {crawler.settings.name}` lists them all."
-    for label, problem in run.stats.get("outputs/problems", {}).items():
-        yield f"Output {label} is behind: {problem}"
+    if "output_behind" in crawler.settings.health.ignore:
+        for label, problem in run.stats.get("outputs/problems", {}).items():
+            yield f"Output {label} is behind: {problem}"
     if run.queued:
         yield f"{counted(run.queued, 'request')} still queued: the same command goes on from here."
     yield f"Items: {layout.run_directory(crawler.directory, run.number) / layout.ITEMS}"
@@ -63,6 +73,8 @@ def _lines(crawler: Crawler, run: Run) -> Iterator[str]:
 def _outcome(run: Run) -> str:
     if run.ended is None:
         return "stopped"
+    if run.reason == "host_given_up":
+        return "gave up on a host"
     if run.reason in _LIMITS:
         return f"reached {_LIMITS[run.reason]}"
     return run.status if run.reason == run.status else f"ended ({run.reason})"

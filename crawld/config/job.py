@@ -10,7 +10,7 @@ from pydantic import PrivateAttr
 from crawld.config.fetching import Http, Login, Scope
 from crawld.config.modules import load_object
 from crawld.config.pages import Page, Start
-from crawld.config.results import Checks, Limits, Log, Output
+from crawld.config.results import Checks, Health, Limits, Log, Output
 from crawld.config.table import REQUIRED, Many, Shorthand, Table, key
 from crawld.config.values import (
     Flag,
@@ -58,6 +58,7 @@ class SharedKeys(Table):
     login: Login | None = key(None, "A form to log in with")
     limits: Limits = key({}, "What ends a run early")
     checks: Checks = key({}, "What a run must achieve, or be marked as failed")
+    health: Health = key({}, "The problems that every job is watched for")
     log: Log = key({}, "What a run writes to crawl.log and events.jsonl")
     outputs: Many[Output] = key([], "Places that items are delivered to, besides items.jsonl")
     middlewares: Components = key([], "Classes that see requests, responses and spider output")
@@ -99,6 +100,18 @@ class Job(SharedKeys, OwnKeys):
         scope = self.scope.model_dump(exclude_defaults=True)
         text = json.dumps([own, scope, list(self.pages)], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    @property
+    def part_hashes(self) -> dict[str, str]:
+        """As `crawl_hash`, apart for where a run starts and for what it does with a page."""
+        parts = {"sources": {"start", "sitemaps", "spider"}, "rules": {"pages", "scope"}}
+        dumps = {
+            name: json.dumps(self.model_dump(include=keys, exclude_defaults=True), sort_keys=True)
+            for name, keys in parts.items()
+        }
+        return {
+            name: hashlib.sha256(text.encode()).hexdigest()[:16] for name, text in dumps.items()
+        }
 
     def to_toml(self) -> str:
         """The job with its defaults filled in and its secrets masked."""

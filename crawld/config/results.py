@@ -8,6 +8,7 @@ from crawld.config.suggest import suggest
 from crawld.config.table import REQUIRED, Many, Parsed, Table, key, listed
 from crawld.config.values import TEXT, Count, Fraction, Line, Period, Positive
 from crawld.config.web_values import HeaderName, JobHeader, Webhook
+from crawld.problems import Code
 
 Format: TypeAlias = Literal["jsonl", "json", "csv", "sqlite", "warc", "webhook"]
 
@@ -67,6 +68,12 @@ class Checks(Table):
     max_error_rate: Fraction | None = key(None, "The largest share of pages that fail, 0 to 1")
     min_fill: dict[Line, Fraction] = key({}, "By field, the least share of items with a value")
     max_drop: Fraction | None = key(None, "The largest fall in items since the last good run")
+
+
+class Health(Table):
+    """The problems that every job is watched for."""
+
+    ignore: Many[Code] = key([], "The codes of problems that are not to be reported")
 
 
 class Log(Table):

@@ -97,6 +97,13 @@ class Commands:
             raise CrawldError(_outcome(jobs[0]))
         return [refusals.get(job) or _outcome(job) for job in jobs]
 
+    async def accepted(self, pattern: str) -> list[str]:
+        """`crawld accept` has changed the job's latest run in its store."""
+        job = self.one(pattern)
+        log.info("%s: accept (%s)", job.name, self._source)
+        await job.take_up_accepted_run()
+        return [_outcome(job)]
+
     def tune(self, pattern: str, **limits: Any) -> list[str]:
         values = _checked_limits(limits)
         crawlers = self._crawlers(pattern)

@@ -78,6 +78,8 @@ class ControlSocket:
             raise CrawldError("the daemon is another version of crawld; restart it")
         if command == "status":
             return self._commands.status(job)
+        if command == "accepted":
+            return await self._commands.accepted(job)
         if command == "reload":
             return await self._commands.reload()
         if command == "shutdown":

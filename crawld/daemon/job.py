@@ -14,10 +14,12 @@ from crawld.crawler import Crawler
 from crawld.daemon import signals, states
 from crawld.daemon.late_outputs import LateOutputs
 from crawld.daemon.memo import JobMemo, read_memo, write_memo
+from crawld.daemon.retries import retry_time
 from crawld.daemon.runner import Runner
 from crawld.daemon.timetable import Timetable
 from crawld.exceptions import ConfigError, StoreError
 from crawld.outputs.delivery import catch_up
+from crawld.problems import RUN_FAILED, Problem, as_report, outputs_behind
 from crawld.store.history import last_run
 
 if TYPE_CHECKING:
@@ -28,6 +30,9 @@ if TYPE_CHECKING:
     from crawld.store.postgres.address import Address
 
 log = logging.getLogger("crawld.daemon")
+
+# How long an endless run keeps its place under `max_running`, once it has had to wait for it.
+TURN_SECONDS = 60
 
 
 class ManagedJob:
@@ -52,6 +57,8 @@ class ManagedJob:
         self._stored = JobMemo()
         self._saving = DeferredLock()
         self._edited_in_run = False
+        self._wants_whole_run = False  # the run that it owes is more than a retry
+        self._turn_ends = 0.0
         self._announced: tuple[str | None, str | None] = (None, None)
 
     @property
@@ -74,6 +81,25 @@ class ManagedJob:
     @property
     def trouble(self) -> str | None:
         return self.runner.trouble or self.unsaved
+
+    @property
+    def is_endless(self) -> bool:
+        health = self.crawler and self.crawler.extensions.get("health")
+        return bool(health and health.is_endless)
+
+    @property
+    def retry_time(self) -> float | None:
+        if self.definition is None or self.definition.schedule or self.state in states.HELD:
+            return None
+        return retry_time(self.run) if self.runnable and not self.runner.error else None
+
+    @property
+    def is_retrying(self) -> bool:
+        """Whether the run that it is about to begin is only for the pages that failed."""
+        # A fleet's clocks differ a little, and any node may be the one to begin the run.
+        time = self.retry_time
+        is_due = time is not None and wall_time(self._daemon.reactor) > time - 5
+        return is_due and not self._wants_whole_run
 
     @property
     def shown_state(self) -> str:
@@ -111,6 +137,14 @@ class ManagedJob:
         """After a crawl broke off: the run in memory is ahead of what was committed."""
         self.run = await self._daemon.worker.call(last_run, self.directory)
 
+    async def take_up_accepted_run(self) -> None:
+        if self.address is None and not self.crawler:
+            run = await self._daemon.worker.call(last_run, self.directory)
+            self.run = self.run if self.crawler else run
+        await self.refresh()
+        if self.state == "failed" and self.run and self.run.status == "finished":
+            self.fire("accept")
+
     async def refresh(self) -> None:
         """Before a command. Nothing but this daemon changes a local job."""
 
@@ -124,6 +158,7 @@ class ManagedJob:
     def run_ended(self, run: Run) -> None:
         """An edit that came too late for this run gets the next."""
         edited, self._edited_in_run = self._edited_in_run, False
+        self._wants_whole_run &= self.owes_run
         definition = self.definition
         if not edited or definition is None or definition.schedule or run.status == "cancelled":
             return
@@ -168,6 +203,11 @@ class ManagedJob:
         self.fire("evict")
 
     def look_at_clock(self, now: float) -> None:
+        self._take_turns()
+        if (time := self.retry_time) and now >= time and not (self.crawler or self._has_work):
+            log.info("%s: trying its failed pages again", self.name)
+            self.memo.owed_after = self._run_number
+            self.fire("due")
         if self._timetable is None or self.definition is None:
             return
         due = self._timetable.is_due(now)
@@ -182,6 +222,16 @@ class ManagedJob:
             self._save_soon()
         if due and self.runnable and self._has_work:
             self.fire("due")
+
+    def _take_turns(self) -> None:
+        """An endless run would otherwise keep its place under `max_running` for ever."""
+        now = self._daemon.reactor.seconds()
+        if self.state == "waiting":
+            self._turn_ends = now + TURN_SECONDS if self.is_endless else 0
+        elif self.state == "running" and self.is_endless and now >= self._turn_ends:
+            line = (job for job in self._daemon.roster.listed() if job.state == "waiting")
+            if any(job.runnable and not job.runner.backing_off for job in line):
+                self.fire("evict")
 
     def look_at_disk(self) -> None:
         if self.unsaved:
@@ -246,20 +296,38 @@ class ManagedJob:
             else:
                 self.unsaved = None
 
+    def problems(self) -> list[Problem]:
+        """The last verdict on its results, which stands until the next, and what is wrong now."""
+        run = self.run
+        verdict = [Problem(*one) for one in run.kept.get("problems", [])] if run else []
+        error = self.unreadable or (self.runner.error if self.state == "failed" else None)
+        if run and run.status == "failed" and not verdict:
+            error = error or run.error
+        found = [Problem(RUN_FAILED, error, True)] if error else []
+        if self.crawler and self.runner.is_open:
+            health = self.crawler.extensions.get("health")
+            found += health.live_problems() if health else []
+            verdict = [problem for problem in verdict if problem.code != "host_resting"]
+        ignored = self.definition.health.ignore if self.definition else []
+        found = [*verdict, *found, *outputs_behind(self.late_outputs.problems)]
+        return [problem for problem in found if problem.code not in ignored]
+
     def status(self) -> Status:
         run, crawler = self.run, self.crawler
         live = crawler if self.runner.is_open else None
         stats = live.stats.get_stats() if live else run.stats if run else {}
-        tick = self._timetable.next_tick if self._timetable and self.runnable else None
+        tick = self._timetable.next_tick if self._timetable and self.runnable else self.retry_time
         run_error = run.error if run and self.state == "failed" else None
         open_error = None if self.runner.trouble else self.runner.error
         return {
             "name": self.name,
             "state": self.shown_state,
+            **as_report(self.problems()),
             "invalid": self.file_error is not None,
             "run": run and run.number,
             "pages": stats.get("page_count", 0),
             "items": stats.get("item_scraped_count", 0),
+            "failed": stats.get("request_failed_count" if self.unfinished else "pages/listed", 0),
             "queued": len(live.engine.scheduler) if live else run.queued if run else 0,
             "started": run and iso_time(run.started),
             "ended": iso_time(run.ended) if run and run.ended else None,
@@ -289,7 +357,7 @@ class ManagedJob:
         return self.memo.reason or None
 
     def _owe_run(self) -> None:
-        self.memo.owed_after = self._run_number
+        self.memo.owed_after, self._wants_whole_run = self._run_number, True
 
     def _plan(self, definition: Job) -> None:
         """Works out when this definition runs."""

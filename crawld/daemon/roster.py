@@ -80,7 +80,7 @@ class Roster:
             del self.jobs[job.name]
 
     def admit(self) -> None:
-        """Fills the free places: runs that have begun go first, then who has waited longest."""
+        """Fills the free places in turn: runs that have begun go first, endless ones last."""
         if self._admitting or not self._daemon.serving:
             return
         self._admitting = True
@@ -99,7 +99,9 @@ class Roster:
             for job in self.jobs.values()
             if job.state == "waiting" and job.runnable and not job.runner.backing_off
         )
-        return min(line, key=lambda job: (not job.unfinished, job.since), default=None)
+        return min(
+            line, key=lambda job: (job.is_endless, not job.unfinished, job.since), default=None
+        )
 
 
 def _load(path: Path, settings: DaemonSettings) -> tuple[Job | ConfigError, Address | None]:

@@ -159,6 +159,8 @@ class Runner:
         try:
             crawler, self._successor = self._successor or self._build(job.definition), None
             self.crawler, self._continuing = crawler, _can_continue(job.run)
+            if job.is_retrying:
+                crawler.beginning = "retry"
             self._listen_to(crawler)
             await job.save()  # a tick is stored before its run, or a crash would repeat it
             self.follow()

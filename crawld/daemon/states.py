@@ -16,6 +16,7 @@ Event: TypeAlias = Literal[
     "evict",  # it cannot run just now, and gives up its place
     "finish",
     "fail",
+    "accept",  # its failed run has been accepted
 ]
 
 # These hold until the operator says otherwise, through ticks of the schedule and restarts.
@@ -31,7 +32,7 @@ _NEXT: dict[State, dict[Event, State]] = {
     "running": {**_AT_REST, "evict": "waiting", "finish": "idle", "fail": "failed"},
     "paused": {"start": "waiting", "resume": "idle", "stop": "stopped", "cancel": "idle"},
     "stopped": {"start": "waiting", "resume": "idle", "cancel": "idle"},
-    "failed": {**_AT_REST, "start": "waiting", "due": "waiting"},
+    "failed": {**_AT_REST, "start": "waiting", "due": "waiting", "accept": "idle"},
 }
 
 

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 Status: TypeAlias = dict[str, Any]
 
-_HEADINGS = ("JOB", "STATE", "RUN", "PAGES", "ITEMS", "QUEUED", "LAST RUN", "NEXT RUN")
-_NUMBERS = range(2, 6)
+_HEADINGS = ("JOB", "STATE", "HEALTH", "RUN", "PAGES", "ITEMS", "QUEUED", "LAST RUN", "NEXT RUN")
+_NUMBERS = range(3, 7)
 
 
 def width_of(text: str) -> int:
@@ -37,12 +37,16 @@ def _row(job: Status, now: str) -> tuple[str, ...]:
     counts = (f"{job[key]:,}" if job["run"] else "-" for key in ("run", "pages", "items", "queued"))
     last = f"{job['outcome']} {_relative(job['ended'], now)}" if job["ended"] else "-"
     upcoming = _relative(job["next_run"], now) if job["next_run"] else "-"
-    return (_printable(job["name"]), state, *counts, last, upcoming)
+    return (_printable(job["name"]), state, job["health"], *counts, last, upcoming)
 
 
 def _notes(job: Status) -> list[str]:
     notes = [*(job["reason"] or "").splitlines(), *(job["error"] or "").splitlines()]
-    notes += [f"output {label}: {problem}" for label, problem in job["outputs"].items()]
+    notes += [
+        f"{problem['code']}: {problem['message']}"
+        for problem in job["problems"]
+        if problem["message"] not in (job["error"] or "")
+    ]
     if job["slowed_by"]:
         notes.append(f"slowed by the limits of {', '.join(job['slowed_by'])}")
     return notes + [_node_line(node) for node in job.get("nodes", ())]

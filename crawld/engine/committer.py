@@ -15,7 +15,7 @@ from crawld.engine.spider_state import StateKeeper
 from crawld.engine.waiting import Condition
 from crawld.exceptions import StoreError, StoreUnavailable
 from crawld.stats import as_data
-from crawld.store.facts import Batch, Evidence, Receipt, Run
+from crawld.store.facts import Batch, Held, Receipt, Review, Run
 
 # How long a fact waits for company, while the crawl has other work.
 LINGER_SECONDS = 0.1
@@ -47,7 +47,7 @@ class Committer:
         self._giving_up = False
         self._progress = Condition()
         self._begun = self._ended = 0
-        self._gone = 0
+        self._reviewed = Receipt()  # of the last batch that had a review
         self._error: Exception | None = None
 
     def shelf(self, name: str) -> Shelf:
@@ -92,14 +92,15 @@ class Committer:
                 raise self._error or StoreError("the run is not open")
             await self._progress.wait()
 
-    async def sweep(self, evidence: Evidence) -> None:
-        """Gives every item that is gone."""
-        while True:
-            before, self.next.sweep = self._gone, evidence
+    async def review(self, review: Review) -> Held | None:
+        """Takes a step of the review, gives every item that it lets through, and says what not."""
+        self.next.review = review
+        await self.flush()
+        held = self._reviewed.held
+        while self._reviewed.has_more:
+            self.next.review = Review("more")
             await self.flush()
-            if self._gone == before:
-                return
-            evidence = "weighed"  # weighing it reads every page's record
+        return held
 
     def give_up_on_trouble(self) -> None:
         """From now on, a store that cannot be written is an error and is not waited for."""
@@ -157,7 +158,8 @@ class Committer:
         self._committing = []
         self.uncommitted_items -= sum(len(fact.items) for fact in facts)
         self.queue_growth -= len(batch.candidates)
-        self._gone += len(receipt.gone)
+        if batch.review:
+            self._reviewed = receipt
         context.run.queued, self.next_due = receipt.queued, receipt.next_due
         for key, count in receipt.counts.items():
             if count:
@@ -234,12 +236,12 @@ class Committer:
         for fact in sorted(facts, key=lambda fact: fact.result is None):
             for item, stored in fact.items:
                 if line := next(lines):
-                    if stored.identity and isinstance(item, dict):
+                    if stored.digest and isinstance(item, dict):
                         item["_change"] = orjson.loads(line)["_change"]
                     send(signals.item_scraped, item=item, response=fact.response, spider=spider)
                     if pacer.spent():
                         await pacer.turn()
-        for line in receipt.gone:
+        for line in receipt.late:
             send(signals.item_scraped, item=orjson.loads(line), response=None, spider=spider)
 
     @staticmethod

@@ -35,6 +35,16 @@ class Context:
     worker: Worker = field(init=False)  # the store's thread, while the run is open
     run: Run = field(init=False)
 
+    @property
+    def item_kinds(self) -> frozenset[str]:
+        """The kinds of page that are there for an item of their own, and not to lead to more."""
+        return frozenset(
+            name
+            for name, rule in self.job.pages.items()
+            if rule.fields and not (rule.each or rule.paginate)
+            if all(follow.kind not in (None, name) for follow in rule.follow)
+        )
+
     def kind_of(self, request: Request) -> tuple[str, PageKind]:
         callback = request.callback or "parse"
         name = request.kind or (

@@ -161,7 +161,7 @@ class Dispatcher:
         return (
             self._pulling
             and len(committer.in_flight) < self._limits.concurrency
-            and not (committer.full or committer.trouble)
+            and not (committer.full or committer.trouble or self.feeder.goes_first)
             and not (self.brakes and any(brake() for brake in self.brakes))
         )
 

@@ -1,10 +1,13 @@
 """The dupefilter's near half: it drops what was offered lately, and words the rest for the store,
-which has the last say (see `store.pages`)."""
+which has the last say (see `store.life`)."""
 
+import zlib
 from collections.abc import Iterable
 from datetime import timedelta
 from math import inf
 from typing import Any
+
+import orjson
 
 from crawld import signals
 from crawld.clock import wall_time
@@ -20,7 +23,10 @@ from crawld.urls import host_of
 # For each of two generations. A URL takes about 100 bytes besides its text.
 _CACHE_BYTES = 12 * 2**20
 _DISMISSED_URLS = 2000
-_PRIORITY_LIMIT = 2**31 - 1
+_PRIORITY_LIMIT = 2**31 - 2  # one short of what a store holds, since a link may be raised by one
+# Runs do not begin to the second, and a day may have 23 hours. Without some slack, a page with
+# revisit = "1d" would just miss every other daily run.
+_SLACK_SHARE, _MOST_SLACK = 0.1, 7200
 
 
 class Dupefilter:
@@ -66,7 +72,7 @@ class Dupefilter:
         if request.revisit is not None:
             request.revisit = _as_revisit(request.revisit)
         revisit = self._revisit(request, kind)
-        return Candidate(
+        candidate = Candidate(
             request.fingerprint,
             request.url,
             host_of(request.url),
@@ -76,11 +82,20 @@ class Dupefilter:
             due=request.not_before,
             fields_hash=kind.fields_hash,
             leads=kind.leads,
-            stale_before=max(self._stale_before(revisit), request.changed_at or 0),
+            stale_before=self._stale_before(revisit),
             revisit_leaders=revisit == "auto",
             insists=_insists(request),
             unfiltered=unfiltered,
+            changed_at=request.changed_at,
         )
+        if self._context.is_declarative:
+            carried = request.cb_kwargs.get("carried")
+            candidate.carried = zlib.crc32(orjson.dumps(carried)) if carried else 0
+        if request.is_start and request.revisit is None:
+            candidate.is_start = True
+            if request.meta.get("repeats"):
+                candidate.repeats, candidate.priority = True, _PRIORITY_LIMIT
+        return candidate
 
     def remember(self, request: Request) -> None:
         """Call it only once the request is in a batch: later pages will count on that."""
@@ -103,7 +118,7 @@ class Dupefilter:
     def _stale_before(self, revisit: Revisit) -> float:
         if isinstance(revisit, str):
             return inf if revisit == "always" else 0
-        return wall_time(self._context.reactor) - revisit
+        return wall_time(self._context.reactor) - revisit + min(revisit * _SLACK_SHARE, _MOST_SLACK)
 
 
 def _as_revisit(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """The engine, as spiders, components and the console see it."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from itertools import islice
 from typing import Any
 
@@ -20,9 +20,11 @@ from crawld.engine.states import Ending, State
 from crawld.engine.transfers import Downloader
 from crawld.engine.waiting import Condition
 from crawld.exceptions import CrawldError
+from crawld.problems import Problem
 from crawld.request import Request
 from crawld.response import Response
-from crawld.store.facts import Run, Tally
+from crawld.store.content import Content
+from crawld.store.facts import Beginning, Run, Tally
 from crawld.store.interface import LONGEST_WAIT
 
 MAX_BLOCKS = 1000
@@ -90,11 +92,11 @@ class Engine:
         )
         dispatcher.harvest.pipelines = Pipelines(pipelines, context.spider)
 
-    async def _run(self, sources: list[Source], *, fresh: bool) -> Run:
+    async def _run(self, sources: list[Source], how: Beginning) -> Run:
         if self.state != "new":
             raise CrawldError("a crawler runs once: make another")
         try:
-            return await self._life.run(sources, fresh=fresh, restore=self._restore)
+            return await self._life.run(sources, how, self._restore)
         finally:
             self._context.reactor.callLater(0, self._closed.notify)
 
@@ -143,8 +145,20 @@ class Engine:
 
     def fail(self, error: str) -> None:
         """Ends the run as failed."""
-        self._life.error = self._life.error or error
+        self._life.verdict.error = self._life.verdict.error or error
         self._life.end(Ending.ENDED, "failed")
+
+    def report(self, problem: Problem) -> None:
+        """For `run_ending`. A problem that is failing fails the run."""
+        self._life.verdict.report(problem)
+
+    @property
+    def problems(self) -> list[Problem]:
+        return self._life.verdict.problems
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        """Runs work beside the crawl, until the run closes. An error in it ends the crawl."""
+        self._dispatcher.spawn(work, Fact())
 
     def tune(
         self,
@@ -222,6 +236,11 @@ class Engine:
         page = self._dispatcher.steps.current
         return list(urls) if page and page.keeps_links else self._dispatcher.dupefilter.unseen(urls)
 
+    def note_content(self, content: Content) -> None:
+        """Says what the page in hand holds, which its output alone would not show."""
+        if (page := self._dispatcher.steps.current) and page.result:
+            page.result.content = content
+
     def dismiss(self, url: str) -> None:
         """Says that no link to this URL is wanted, so that `unseen` may drop it from now on."""
         if self._dispatcher.feeder.done:  # until then, the sources may yet widen the scope
@@ -268,9 +287,10 @@ class Engine:
         """Waits until all that has happened so far is stored."""
         await self._committer.flush()
 
-    async def tally(self) -> Tally:
-        context = self._context
-        return await context.worker.call(context.store.tally, context.run.number)
+    @property
+    def tally(self) -> Tally:
+        """For `run_ending`."""
+        return self._life.verdict.tally
 
     async def read(self, run: int, file_name: str, offset: int, size: int) -> bytes:
         """About `size` bytes of whole, committed lines from a file of any run."""
@@ -291,6 +311,22 @@ class Engine:
     @property
     def uncommitted_items(self) -> int:
         return self._committer.uncommitted_items
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether something known keeps it from its next page: a host, a retry or the disk."""
+        now = self._context.reactor.seconds()
+        hosts = self._dispatcher.scheduler.busy_hosts()
+        if self.trouble or any(host.opens_at > now or host.transfers for host in hosts):
+            return True
+        # In a fleet, the queue may be other nodes' work.
+        return not self.in_flight and (
+            self._committer.next_due is not None or self._context.job.fleet
+        )
+
+    def resting_hosts(self, past: float) -> list[Host]:
+        """Those that it has requests for, and whose rest lasts beyond this time."""
+        return [host for host in self._dispatcher.scheduler.busy_hosts() if host.rest_until > past]
 
     def spider_is_idle(self) -> bool:
         return self._dispatcher.idle

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 from collections.abc import Mapping
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import PurePath
 from typing import Any
@@ -19,12 +20,15 @@ from crawld.engine.dupefilter import Dupefilter
 from crawld.engine.fact import Fact
 from crawld.exceptions import CloseSpider, CrawldError, DropItem, describe
 from crawld.request import Request
-from crawld.spider import Flaw
+from crawld.response import Response
+from crawld.spider import Flaw, PageKind
+from crawld.store.content import EMPTY_LIST, LINKS, MORE, Content, has_value, summarize
 from crawld.store.facts import Item
 from crawld.urls import is_web
 
 MAX_PAGE_BYTES = 256 * 2**20
 _REQUEST_OVERHEAD = 600
+_NO_KIND = PageKind()
 _OURS = frozenset(("_url", "_kind", "_job", "_run", "_fetched", "_change"))
 
 
@@ -91,20 +95,21 @@ class Harvest:
             raise CrawldError(f"one page gave more than {MAX_PAGE_BYTES:,} bytes of items")
         if context.job.emit == "changes":
             self._identify(stored, fields, fact)
+        elif result and (key := context.spider.page_kinds.get(result.kind, _NO_KIND).key):
+            stored.identity = _by_key(result.kind, key, fields)
         fact.items.append((record if isinstance(item, dict | Mapping) else item, stored))
         if result:
             result.items.append(stored)
             for name, value in fields.items():
-                filled = value is not None and value != "" and value != []
+                filled = has_value(value)
                 result.filled[str(name)] = result.filled.get(str(name), 0) + filled
 
     def _identify(self, item: Item, fields: dict[str, Any], fact: Fact) -> None:
         item.digest = _digest(fields)
         kind = fact.result.kind if fact.result else ""
         key = self._context.spider.page_kinds.get(kind, self._context.unnamed_kind).key
-        values = [fields.get(name) for name in key]
-        if any(value is not None for value in values):
-            item.identity, item.movable = _digest([kind, key, values]), True
+        if identity := _by_key(kind, key, fields):
+            item.identity, item.movable = identity, True
         elif fact.result and not fact.items:
             item.identity = f"{fact.result.fingerprint} {kind}"
         else:
@@ -112,6 +117,37 @@ class Harvest:
             item.identity, item.movable = _digest([kind, item.digest]), True
         if fact.items and not (first := fact.items[0][1]).movable:
             first.identity, first.movable = _digest([kind, first.digest]), True
+
+
+def _by_key(kind: str, key: tuple[str, ...], fields: dict[str, Any]) -> str:
+    """Empty unless the item has a value for its key."""
+    values = [fields.get(name) for name in key]
+    return _digest([kind, key, values]) if any(value is not None for value in values) else ""
+
+
+def content_of(outputs: list[Any], response: Response, *, tracking: bool) -> Content:
+    """For a callback that does not say itself what it has found, as a job file's kinds do."""
+    request, found = response.request, []
+    links: dict[int, list[str]] = {LINKS: [], MORE: []}
+    for output in outputs:
+        if isinstance(output, Request):
+            is_alike = (output.callback, output.kind) == (request.callback, request.kind)
+            links[MORE if is_alike else LINKS].append(output.url)
+        elif output is not None and not isinstance(output, Flaw):
+            with suppress(CrawldError):  # it is refused, with the reason, when it is stored
+                fields = _fields_of(output).items()
+                found.append({str(name): _if_read(value, response) for name, value in fields})
+    gave = sum(bit for bit, urls in links.items() if urls)
+    if not (gave or found or response.is_html):
+        gave = EMPTY_LIST
+    return summarize(
+        found, gave, (links[LINKS] or links[MORE]) if tracking else None, response.body
+    )
+
+
+def _if_read(value: Any, response: Response) -> Any:
+    is_url = isinstance(value, str) and value == response.url
+    return value if has_value(value) and not is_url else None
 
 
 def _fields_of(item: Any) -> dict[str, Any]:

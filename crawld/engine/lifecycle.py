@@ -13,8 +13,9 @@ from crawld.engine.harvest import log_error
 from crawld.engine.starts import Source
 from crawld.engine.states import TRANSITIONS, Ending, Event, State
 from crawld.engine.steps import MAX_CRASHES
+from crawld.engine.verdict import Verdict
 from crawld.exceptions import CloseSpider, DontCloseSpider, describe
-from crawld.store.facts import Run
+from crawld.store.facts import Beginning, Edit, Run
 
 # How long pages in flight have to end, once the run is closing.
 GRACE_SECONDS = 5.0
@@ -29,7 +30,7 @@ class Lifecycle:
         self._committer = dispatcher.committer
         self.state: State = "new"
         self.pause_reason: str | None = None  # None: no pause has been asked for
-        self.error: str | None = None
+        self.verdict = Verdict(context, self._committer)
         self._ending: Ending | None = None
         self._reason = ""
         self._ending_is_final = False
@@ -69,12 +70,12 @@ class Lifecycle:
     def is_whole(self) -> bool:
         return self._reason == "finished" and not (self._ended_early or self._context.run.queued)
 
-    async def run(self, sources: list[Source], *, fresh: bool, restore: Callable[[], None]) -> Run:
+    async def run(self, sources: list[Source], how: Beginning, restore: Callable[[], None]) -> Run:
         context, dispatcher = self._context, self._dispatcher
         self._move("open")
         context.worker = context.start_worker()
         try:
-            await self._open(fresh)
+            await self._open(how)
             restore()
             await self._greet()
             if self.state != "closing":
@@ -87,22 +88,40 @@ class Lifecycle:
         await self._release()
         return context.run
 
-    async def _open(self, fresh: bool) -> None:
+    async def _open(self, how: Beginning) -> None:
         context = self._context
         time, now = wall_time(context.reactor), context.reactor.seconds()
         await context.worker.call(context.store.open, time)
-        run = context.run = await self._begin(time, now, fresh)
+        run = context.run = await self._begin(time, now, how)
         await self._committer.state.load()
         context.stats.get_stats().update(run.stats)
         run.status, run.reason, run.error = "running", None, None
         if self.pause_reason is not None:
             run.status = "paused"
+        self._take_over()
         self._blame(await context.worker.call(self._dispatcher.steps.open, context.directory))
         self._dispatcher.spawn(self._committer.serve())
 
-    async def _begin(self, time: float, now: float, fresh: bool) -> Run:
-        store = self._context.store
-        return await self._context.worker.call(lambda: store.begin(time, now, fresh=fresh))
+    async def _begin(self, time: float, now: float, how: Beginning) -> Run:
+        return await self._context.worker.call(self._context.store.begin, time, now, how)
+
+    def _take_over(self) -> None:
+        """Orders what the first commit owes to earlier runs, and to an edit of the job."""
+        context, run, job = self._context, self._context.run, self._context.job
+        is_continued, has_backlog = bool(run.stats), run.oldest < run.number
+        if has_backlog and not (is_continued or run.retry):
+            self._committer.next.retry_failed = True  # now, since a long pass may never get idle
+        hashes = job.part_hashes
+        before, run.kept["hashes"] = run.kept.get("hashes", hashes), hashes
+        if before == hashes:
+            return
+        rules = before["rules"] != hashes["rules"] and (is_continued or has_backlog)
+        # The queue is dropped only if the new rules can find all of it again.
+        is_own_queue = context.is_declarative and not (has_backlog or job.schedule or job.fleet)
+        edit = Edit(before["sources"] != hashes["sources"], rules, rules and is_own_queue)
+        self._committer.next.edit = edit
+        if edit.drops_queue:
+            run.notes.pop("start", None)
 
     def _blame(self, fingerprint: str) -> None:
         crashes: dict[str, int] = self._context.run.notes.setdefault("crashes", {})
@@ -122,7 +141,7 @@ class Lifecycle:
             await self._dispatcher.harvest.pipelines.open()
         except USER_ERRORS as error:
             log_error(context, error, "A pipeline could not be opened")
-            self.error = f"a pipeline could not be opened: {describe(error)}"
+            self.verdict.error = f"a pipeline could not be opened: {describe(error)}"
             self.end(Ending.ENDED, "failed")
         await self._send_and_heed(signals.spider_opened)
         await self._committer.flush()
@@ -150,10 +169,13 @@ class Lifecycle:
             if objected:
                 await self._until(lambda: not dispatcher.idle, IDLE_SECONDS)
             elif self.state == "running" and dispatcher.idle:
-                left_for_next_run = self._context.run.queued > 0
-                self.end(
-                    Ending.ENDED, "closespider_host_pagecount" if left_for_next_run else "finished"
-                )
+                self.end(Ending.ENDED, self._why_idle())
+
+    def _why_idle(self) -> str:
+        if not self._context.run.queued:
+            return "finished"
+        given_up = self._context.stats.get_value("scheduler/put_off")
+        return "host_given_up" if given_up else "closespider_host_pagecount"
 
     async def _send_idle(self) -> bool:
         """A handler may be fetching page after page, so a run that is closing leaves it behind."""
@@ -201,13 +223,15 @@ class Lifecycle:
         self._ending_is_final = True
         await self._close_pipelines()
         ending = await self._conclude()
-        run.reason, run.error = self._reason, self.error
+        run.reason, run.error = self._reason, self.verdict.error
         await context.signals.send_and_wait(
             signals.spider_closed, spider=context.spider, reason=self._reason
         )
         await context.signals.send_and_wait(signals.engine_stopped)
         await context.signals.drain(context.reactor, GRACE_SECONDS)
-        run.status = ending.status(paused=self.pause_reason is not None, failed=bool(self.error))
+        run.status = ending.status(
+            paused=self.pause_reason is not None, failed=bool(self.verdict.error)
+        )
         run.ended = wall_time(context.reactor) if ending >= Ending.ENDED else None
         self._committer.next.publish_stats = True
         await self._committer.flush()
@@ -219,7 +243,9 @@ class Lifecycle:
                 await settle(close())
             except USER_ERRORS as error:
                 log_error(self._context, error, "A pipeline could not be closed")
-                self.error = self.error or f"a pipeline could not be closed: {describe(error)}"
+                self.verdict.error = (
+                    self.verdict.error or f"a pipeline could not be closed: {describe(error)}"
+                )
 
     async def _conclude(self) -> Ending:
         assert self._ending is not None
@@ -228,14 +254,12 @@ class Lifecycle:
         return self._ending
 
     async def _judge(self) -> None:
-        context = self._context
-        self.error = self.error or self._dispatcher.visits.starts.error()
-        context.run.error = self.error
-        await context.signals.send_and_wait(signals.run_ending, reason=self._reason)
-        if self.error:
+        starts = self._dispatcher.visits.starts
+        starts.note_end()
+        more = bool(self._context.run.queued) or not self._dispatcher.feeder.done
+        await self.verdict.reach(self._reason, starts.error(), whole=self.is_whole, more=more)
+        if self.verdict.error:
             self._reason = "failed"
-        elif context.job.emit == "changes":
-            await self._committer.sweep("all" if self.is_whole else "missing")
 
     async def _release(self) -> None:
         context, dispatcher = self._context, self._dispatcher

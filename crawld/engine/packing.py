@@ -8,11 +8,8 @@ import orjson
 from crawld.exceptions import CrawldError
 from crawld.request import Callback, Request
 from crawld.spider import Spider
-from crawld.urls import host_of
 
 MAX_REQUEST_BYTES = 2**20
-# Keys of `meta` by which middlewares count their tries at a page.
-TRY_COUNTERS = frozenset({"retry_times", "blocked_times", "login_times", "redirect_again"})
 
 # Stored only when they differ from these, as they seldom do.
 _DEFAULTS = {
@@ -71,7 +68,7 @@ def pack(request: Request, spider: Spider) -> str:
 def unpack(packed: str, spider: Spider) -> Request:
     """A callback that the spider no longer has stays a name."""
     data = orjson.loads(packed)
-    data.pop("host", None)
+    data.pop("host", None)  # format 1 stored it with a request that had failed
     is_start = data.pop("is_start", False)
     for role in ("callback", "errback"):
         if role in data:
@@ -86,15 +83,6 @@ def unpack(packed: str, spider: Spider) -> Request:
     request = Request(**data)
     request.is_start = is_start
     return request
-
-
-def for_another_run(packed: str) -> str:
-    """A failed request with a clean slate, and the host by which a store can queue it."""
-    data = orjson.loads(packed)
-    data.pop("is_start", None)
-    meta = data.get("meta", {})
-    data["meta"] = {key: value for key, value in meta.items() if key not in TRY_COUNTERS}
-    return orjson.dumps(data | {"host": host_of(data["url"])}).decode()
 
 
 def _name_of(callback: Callback, spider: Spider) -> str:

@@ -20,6 +20,8 @@ LOW_QUEUE = 1000
 # When every queued request is waiting for its host, the next ones may be for other hosts.
 LOOKAHEAD_QUEUE = 100_000
 LOOKAHEAD_SECONDS = 1.0
+# How long an inherited queue waits for the start URLs, which a spider may be slow to give.
+FIRST_SECONDS = 2.0
 
 Source = Callable[[], Any]
 
@@ -29,7 +31,35 @@ def _progress(context: Context) -> dict[str, Any]:
     return progress
 
 
+def _kept(context: Context) -> dict[str, Any]:
+    """Of the last run: how many start URLs it had, which to repeat next, and its pages."""
+    kept: dict[str, Any] = context.run.kept.setdefault("starts", {})
+    return kept
+
+
+def _plan(context: Context, progress: dict[str, Any]) -> None:
+    """Chooses the start URLs that go before an inherited queue, so that their news is not lost.
+
+    Were there more of them than a run has room for, the queue would never move. They then take
+    turns, a tenth of the room at a time.
+    """
+    run, kept = context.run, _kept(context)
+    progress["repeat"] = [0, 0]
+    if run.retry:
+        progress.setdefault("drawn", kept.get("drawn", 0))
+    elif run.queued and not progress.get("drawn"):
+        room = context.job.limits.pages or kept.get("budget", 0)
+        first, count = kept.get("next", 0), kept.get("count", 0)
+        if 2 * count <= room:
+            progress["repeat"] = [0, room // 2]
+        elif room >= 10:
+            first = first if first < count else 0
+            progress["repeat"], kept["next"] = [first, first + room // 10], first + room // 10
+
+
 class StartFeeder:
+    """Offers the start requests to the queue."""
+
     def __init__(
         self,
         context: Context,
@@ -44,6 +74,8 @@ class StartFeeder:
         self._wanted = Condition()
         self._alarm = Alarm(context.reactor, self._wanted.notify)
         self._waiting = False
+        self._head_start = Alarm(context.reactor, self._let_queue_go)
+        self.goes_first = False  # no page is to start until the start URLs are in the queue
         self.done = False
 
     def consider(self, queued: int, *, has_room: bool) -> None:
@@ -59,7 +91,14 @@ class StartFeeder:
             progress = context.run.notes["start"] = {"drawn": progress.get("drawn", 0)}
         try:
             if not progress.get("done"):
+                if "repeat" not in progress:
+                    _plan(context, progress)
+                if progress["repeat"][1]:
+                    self.goes_first = True
+                    self._head_start.set(FIRST_SECONDS)
                 await self._draw(_outputs(sources, chain), progress)
+                if self.goes_first:
+                    await self._committer.flush()
             progress["done"] = True
         except (CloseSpider, StoreError):
             raise
@@ -68,12 +107,21 @@ class StartFeeder:
             progress["error"] = f"the start requests were cut short: {describe(error)}"
         finally:
             self._alarm.cancel()
+            self._let_queue_go()
         self.done = True
+
+    def _let_queue_go(self) -> None:
+        self._head_start.cancel()
+        self.goes_first = False
+        self._committer.changed()
 
     async def _draw(self, outputs: AsyncIterator[Any], progress: dict[str, Any]) -> None:
         pacer = self._context.runtime.pacer
-        position, fact = 0, Fact()
-        await self._wait()
+        position, starts, fact = 0, 0, Fact()
+        kept, (first, stop) = _kept(self._context), progress["repeat"]
+        to_find = min(stop, kept.get("count", 0))
+        if not self.goes_first:
+            await self._wait()
         progress.pop("error", None)
         async for output in outputs:
             position += 1
@@ -82,6 +130,11 @@ class StartFeeder:
             repeated = position <= progress.get("drawn", 0)
             if isinstance(output, Request):
                 output.is_start = True
+                if output.revisit is None:
+                    if first <= starts < stop:
+                        output.meta["repeats"] = True
+                    starts += 1
+                    kept["count"] = max(starts, kept.get("count", 0))
             if not repeated or (isinstance(output, Request) and not output.dont_filter):
                 await self._harvest.add(output, fact)
             for _, candidate in fact.offers:
@@ -90,14 +143,17 @@ class StartFeeder:
                 self._context.log.warning("%s", fact.flaw)
                 self._context.stats.inc_value("sources/unusable")
                 progress.setdefault("first_loss", fact.flaw)
-            progress["drawn"] = max(position, progress.get("drawn", 0))
+            kept["drawn"] = progress["drawn"] = max(position, progress.get("drawn", 0))
             self._submit(fact)
             fact = Fact()
             if position % DRAW == 0:
                 await self._committer.flush()
-                await self._wait()
+                if starts >= to_find or not starts:
+                    self._let_queue_go()
+                    await self._wait()
             elif pacer.spent():
                 await pacer.turn()
+        kept["count"] = starts
 
     async def _wait(self) -> None:
         self._waiting = True
@@ -129,6 +185,8 @@ class StartLog:
         self._context = context
 
     def note(self, request: Request, result: Result, *, answered: bool) -> None:
+        if request.meta.get("owed"):  # an earlier run's, such as that of another day
+            return
         progress = _progress(self._context)
         lost = result.outcome in ("failed", "ignored") and not request.errback
         if not lost:
@@ -140,6 +198,10 @@ class StartLog:
         # A list of URLs, which comes with its own `revisit`, is expected to have some dead ones.
         if result.outcome == "failed" and not answered and request.revisit is None:
             progress.setdefault("unreachable", message)
+
+    def note_end(self) -> None:
+        if pages := self._context.stats.get_value("page_count"):
+            _kept(self._context)["budget"] = pages
 
     def error(self) -> str | None:
         progress = _progress(self._context)

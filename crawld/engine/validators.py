@@ -8,15 +8,16 @@ import orjson
 
 from crawld import signals
 from crawld.engine.context import Context
-from crawld.engine.packing import TRY_COUNTERS
 from crawld.request import Request
 from crawld.response import Response
 from crawld.spider import PageKind
+from crawld.store.facts import TRY_COUNTERS
 
 _CONDITIONS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
 # These differ from one try to the next without changing what the page gives.
 _INCIDENTAL = TRY_COUNTERS | {
     "depth",
+    "owed",
     "referrer",
     "redirect_urls",
     "redirect_reasons",

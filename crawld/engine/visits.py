@@ -12,8 +12,8 @@ from crawld.engine.chains import SpiderChain
 from crawld.engine.committer import Committer
 from crawld.engine.context import Context
 from crawld.engine.fact import Fact
-from crawld.engine.harvest import Harvest, as_failure, log_error
-from crawld.engine.packing import for_another_run, pack, unpack
+from crawld.engine.harvest import Harvest, as_failure, content_of, log_error
+from crawld.engine.packing import pack, unpack
 from crawld.engine.politeness import Host
 from crawld.engine.starts import StartLog
 from crawld.engine.transfers import Transfers
@@ -21,6 +21,7 @@ from crawld.exceptions import (
     CloseSpider,
     CrawldError,
     DownloadError,
+    HostGivenUp,
     HttpError,
     IgnoreRequest,
     Postpone,
@@ -28,9 +29,16 @@ from crawld.exceptions import (
 )
 from crawld.request import Request
 from crawld.response import Response
-from crawld.store.facts import Queued, Result
+from crawld.spider import is_handled
+from crawld.store.content import BLANK, ITEMS, LINKS, MORE
+from crawld.store.facts import CLOSED_HERE, NEXT_RUN, Queued, Result
+from crawld.store.life import TEMPORARY
 
 MAX_CAUSE_LENGTH = 500
+# For so many runs in a row, a request waits for a host that gives no page at all. Then it fails.
+_MOST_PUT_OFF = 5
+_HOSTS_NAMED = 20
+_EMPTY = "HTTP {} with an empty body"
 
 
 class Visits:
@@ -52,6 +60,7 @@ class Visits:
         self.committer = committer
         self.close = close
         self.starts = StartLog(context)
+        self.served = f"served {context.job.name}"  # a note on a host: the last run that got a page
         self.blocked: list[re.Pattern[str]] = []
         self.suspect = ""  # the fingerprint of the page in hand at the last crash
         self.set_aside: dict[str, int] = {}  # fingerprint -> how often it has killed the process
@@ -64,15 +73,23 @@ class Visit:
         self._row = row
         self.request = request = unpack(row.request, context.spider)
         name, self._kind = context.kind_of(request)
+        meta = request.meta
+        # Such a request is given anew by each run, and may hold what suits only this one.
+        given_anew = request.is_start and request.dont_filter
         self.result = Result(
             row.id,
             row.fingerprint,
             request.url,
             name,
             "done",
-            attempts=request.meta.get("retry_times", 0) + 1,
+            attempts=meta.get("retry_times", 0) + 1,
+            referrer=meta.get("referrer"),
+            request=None if given_anew else row.request,
             fields_hash=self._kind.fields_hash,
         )
+        if reasons := meta.get("redirect_reasons"):
+            self.result.is_hop = True
+            self.result.by_temporary_redirect = any(_status(one) in TEMPORARY for one in reasons)
         self.fact = Fact(row, self.result)
         self._circumstances = validators.circumstances(request, name, self._kind, context)
         self._closed_with: str | None = None
@@ -97,9 +114,14 @@ class Visit:
             self._context.stats.inc_value("unanswered_count")
         if self.request.is_start:
             self._shared.starts.note(self.request, result, answered=fact.response is not None)
+        if self.request.is_start and self.request.meta.get("repeats"):
+            for _, candidate in fact.offers:
+                candidate.priority += not candidate.repeats  # news goes before the backlog
+        elif fact.response and result.outcome != "failed":
+            host.notes[self._shared.served] = self._context.run.number
         if self._closed_with is not None and result.outcome in ("done", "unchanged"):
             # Not done, for it may have been a ban; not queued, or it would end each run at once.
-            self._keep_for_later(f"the run was closed at this page: {self._closed_with}")
+            self._note_cause(f"{CLOSED_HERE}: {self._closed_with}")
             result.outcome = "flawed" if fact.response else "failed"
 
     def _close_run(self, close: CloseSpider) -> None:
@@ -129,7 +151,8 @@ class Visit:
         except (Postpone, CloseSpider):
             raise
         except Exception as error:
-            await self._handle_failure(error)
+            if not (isinstance(error, HostGivenUp) and self._put_off(error, host)):
+                await self._handle_failure(error)
             return
         self.fact.response, self.result.status = answer, answer.status
         await self._shared.committer.state.enter(self.fact)
@@ -137,6 +160,27 @@ class Visit:
             await self._replay_links(answer)
         else:
             await self._scrape(answer)
+
+    def _put_off(self, error: HostGivenUp, host: Host) -> bool:
+        """Leaves the request for the next run, if there is reason to think that it gets further."""
+        context, request, run = self._context, self.request, self._context.run
+        times = request.meta.get("put_off_times", 0) + 1
+        if host.notes.get(self._shared.served) == run.number:
+            times = 1
+        elif (
+            request.is_start or times > _MOST_PUT_OFF or run.pass_start_of(host.name) == run.number
+        ):
+            return False
+        meta = {key: value for key, value in request.meta.items() if key != "retry_times"}
+        later = request.replace(meta=meta | {"put_off_times": times})
+        later.not_before = NEXT_RUN
+        self._follow(later)
+        context.stats.inc_value("scheduler/put_off")
+        if error.is_outage:
+            context.stats.inc_value("scheduler/put_off/outage")
+        if len(causes := run.notes.setdefault("put_off", {})) < _HOSTS_NAMED:
+            causes[host.name] = error.cause
+        return True
 
     def _screen(self) -> None:
         request, kinds = self.request, self._context.spider.page_kinds
@@ -158,7 +202,9 @@ class Visit:
             self.result.outcome = "again"
         else:
             self._shared.harvest.add_request(request, self.fact)
-            self.result.leads, self.result.target = True, request.fingerprint
+            result, reasons = self.result, request.meta.get("redirect_reasons")
+            result.target, result.status = request.fingerprint, reasons and _status(reasons[-1])
+            result.leads = True if self._kind.leads is None else self._kind.leads
 
     async def _scrape(self, response: Response) -> None:
         shared, request, result = self._shared, self.request, self.result
@@ -208,6 +254,9 @@ class Visit:
         except USER_ERRORS as error:
             if error is not handled:
                 await self._spider_error(as_error(error), outputs)
+        if response and self.result.outcome == "done" and not self._has_content(response, outputs):
+            await self._handle_failure(DownloadError(_EMPTY.format(response.status), "empty"))
+            return
         try:
             self._note_requests([one for one in outputs if isinstance(one, Request)])
             if response:
@@ -230,6 +279,20 @@ class Visit:
                 await self._spider_error(error, None)
             if pacer.spent():
                 await pacer.turn()
+
+    def _has_content(self, response: Response, outputs: list[Any]) -> bool:
+        """Notes what the page gave. False if it has no body, and gave nothing."""
+        context, result, request = self._context, self.result, self.request
+        is_declared = result.content is not None
+        if result.content is None:
+            result.content = content_of(outputs, response, tracking=context.job.emit == "changes")
+        if response.body and not response.body.isspace():
+            return True
+        if result.content.gave & (ITEMS | LINKS | MORE) or response.status >= 300:
+            return True
+        if is_declared:
+            return not result.content.gave & BLANK
+        return request.method != "GET" or is_handled(response, context.spider)
 
     def _note_requests(self, requests: list[Request]) -> None:
         if self.result.outcome == "done":
@@ -261,20 +324,18 @@ class Visit:
         else:
             self._fail(error)
 
-    def _keep_for_later(self, cause: str) -> None:
-        request, result = self.request, self.result
-        result.cause = cause[:MAX_CAUSE_LENGTH].encode(errors="replace").decode()
-        result.referrer, result.validators = request.meta.get("referrer"), None
-        given_anew = request.is_start and request.revisit is None
-        if not given_anew:
-            result.request = for_another_run(self._row.request)
+    def _note_cause(self, cause: str) -> None:
+        self.result.cause = cause[:MAX_CAUSE_LENGTH].encode(errors="replace").decode()
+        self.result.validators = None
 
     def _fail(self, error: Exception) -> None:
         context, request, result = self._context, self.request, self.result
         result.outcome = "failed"
-        self._keep_for_later(describe(error))
+        self._note_cause(describe(error))
         if isinstance(error, _Unfit):
             result.request = None
+        elif isinstance(error, HostGivenUp) and result.attempts == 1:
+            result.attempts = 0
         context.stats.inc_value("request_failed_count")
         if isinstance(error, HttpError | DownloadError | CrawldError):
             context.log.warning("Failed %s: %s", request.url, result.cause)
@@ -284,6 +345,11 @@ class Visit:
         context.signals.send(
             signals.request_failed, request=request, failure=failure, spider=context.spider
         )
+
+
+def _status(reason: int | str) -> int:
+    """A refresh is as temporary as a 302."""
+    return reason if isinstance(reason, int) else 302
 
 
 class _Unfit(CrawldError):

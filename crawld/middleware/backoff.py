@@ -8,7 +8,7 @@ from crawld.clock import wall_time
 from crawld.middleware.base import Middleware
 from crawld.middleware.cookie_jar import http_date
 from crawld.middleware.retry import wait_before_try
-from crawld.middleware.streak import Streak
+from crawld.middleware.streak import MAX_STEPS, Streak
 from crawld.request import Request
 from crawld.response import Response
 from crawld.urls import host_of
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from crawld.crawler import Crawler
 
 STATUSES = (429, 503)
-MAX_STEPS = 10
 MAX_RETRY_AFTER = 24 * 3600.0
 
 
@@ -75,7 +74,7 @@ class Backoff(Middleware):
                 self.crawler.engine.rest_host(host, wait, cause)
             return
         # No rest now: it would keep the host's requests in the queue, and the run open.
-        streak.shut(now, wait, f"{host} answered {cause}")
+        streak.shut(now, wait, f"{host} answered {cause}", is_outage=response.status == 503)
         self.crawler.log.warning("Giving up on %s for now: it answered %s", host, cause)
         if asked:
             note = {"until": today + asked, "cause": streak.cause}

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 from crawld.exceptions import DownloadError, IgnoreRequest, NotConfigured
 from crawld.middleware.base import Middleware, NowOrLater
-from crawld.middleware.http_errors import is_handled
 from crawld.middleware.locations import is_redirect, is_same_page, target_of
 from crawld.request import Request
 from crawld.response import Response
+from crawld.spider import is_handled
 from crawld.urls import is_web
 
 if TYPE_CHECKING:

@@ -3,17 +3,7 @@
 from crawld.exceptions import HttpError
 from crawld.middleware.base import Middleware
 from crawld.response import Response
-from crawld.spider import Spider
-
-
-def is_handled(response: Response, spider: Spider) -> bool:
-    meta = response.meta
-    if meta.get("handle_httpstatus_all"):
-        return True
-    if "handle_httpstatus_list" in meta:
-        return response.status in meta["handle_httpstatus_list"]
-    handles_all = getattr(spider, "handle_httpstatus_all", False)
-    return handles_all or response.status in spider.handle_httpstatus_list
+from crawld.spider import is_handled
 
 
 class HttpErrors(Middleware):

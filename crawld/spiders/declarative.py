@@ -79,6 +79,8 @@ class DeclarativeSpider(Spider):
 
     def _outputs(self, kind: Kind, reading: Reading) -> Iterator[Any]:
         response = reading.response
+        if reading.content:
+            self.crawler.engine.note_content(reading.content)
         for item in reading.items:
             missing = kind.fields.missing(item)
             yield self._drop(item, missing, response) if missing else item

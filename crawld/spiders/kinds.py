@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from crawld.config.pages import FieldRule
 from crawld.config.pages import Page as PageRule
 from crawld.extract.fields import Fields, Tally
 from crawld.extract.rows import Page
@@ -16,9 +17,21 @@ from crawld.extract.values import RowFinder
 from crawld.request import Request
 from crawld.response import Response
 from crawld.spider import PageKind
+from crawld.spiders.empty_lists import is_empty_list
 from crawld.spiders.follow import Follower, Lead
 from crawld.spiders.paginate import Turn, is_past_the_end
 from crawld.spiders.requests import kind_meta
+from crawld.store.content import (
+    BLANK,
+    EMPTY_LIST,
+    ITEMS,
+    LINKS,
+    MORE,
+    ROWS,
+    Content,
+    has_value,
+    summarize,
+)
 
 if TYPE_CHECKING:
     from crawld.config import Job
@@ -35,6 +48,7 @@ class Reading:
     items: list[dict[str, Any]] = field(default_factory=list)
     leads: list[Lead] = field(default_factory=list)
     next_page: Request | None = None
+    content: Content | None = None
 
 
 class Kind:
@@ -43,6 +57,13 @@ class Kind:
         self._name = name
         self._rule = rule
         self._meta = kind_meta(job, name)
+        self._tracking = job.emit == "changes"
+        # The fields that are read from the page's body, with the value that they have without it.
+        self._defaults = {
+            name: one.default
+            for name, one in rule.fields.items()
+            if one.css or one.xpath or one.each or not _is_from_elsewhere(one)
+        }
         self._rows = RowFinder(rule.each) if rule.each else None
         self._followers = [Follower(job, name, follow, tally) for follow in rule.follow]
         every = [self.fields, *(follower.carry for follower in self._followers)]
@@ -60,6 +81,7 @@ class Kind:
     def read(self, reading: Reading) -> Iterator[None]:
         """Fills in the reading, with pauses in which a long list lets other pages have a turn."""
         rule, response, carried = self._rule, reading.response, reading.carried
+        reading.content = Content(0)
         if is_past_the_end(response):
             return
         page = Page(response)
@@ -81,9 +103,34 @@ class Kind:
             if turn.is_repeat:
                 return
             reading.next_page = turn.next_request(self._meta)
+        reading.content = self._content(page, items, leads)
         if carried:
             self._hand_on(carried, items, leads)
         reading.items, reading.leads = items, leads
+
+    def _content(self, page: Page, items: list[dict[str, Any]], leads: list[Lead]) -> Content:
+        gave = ROWS if self._rows and items else 0
+        for lead in leads:
+            gave |= MORE if lead.rule.kind == self._name else LINKS
+        defaults = self._defaults.items()
+        found = [
+            {
+                name: v if has_value(v := item[name]) and v != none else None
+                for name, none in defaults
+            }
+            for item in (items if defaults else ())
+        ]
+        if items and not defaults:
+            gave |= ITEMS
+        elif not gave and (self._rows or self._followers) and is_empty_list(self._rule, page):
+            return Content(EMPTY_LIST)
+        elif not (gave or items) and (self._rows or self._followers):
+            gave = BLANK
+        links = None
+        if self._tracking:
+            onward = [lead for lead in leads if lead.rule.kind != self._name]
+            links = _targets(onward or ([] if items else leads))
+        return summarize(found, gave, links, page.response.body)
 
     def _row_contents(self, rows: list[Any], items: list[dict[str, Any]]) -> list[Any]:
         """What tells one page of a series from the next."""
@@ -122,6 +169,12 @@ class TitleAndStatus(Kind):
         if reading.response.is_html:
             yield from super().read(reading)
             reading.items[0]["status"] = reading.response.status
+
+
+def _is_from_elsewhere(rule: FieldRule) -> bool:
+    if rule.from_ == "url" or rule.header or rule.value is not None:
+        return True
+    return bool(rule.template and not (rule.json_ or rule.re))
 
 
 def _targets(leads: list[Lead]) -> list[str]:

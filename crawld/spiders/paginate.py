@@ -64,7 +64,7 @@ class Turn:
 
 
 def is_past_the_end(response: Response) -> bool:
-    return response.status in END_STATUSES and _META_KEY in response.meta
+    return _META_KEY in response.meta and (response.status in END_STATUSES or not response.body)
 
 
 def _counted_up(request: Request, rule: Paginate) -> Request:

@@ -1,8 +1,10 @@
 """What the engine and a store say to each other."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
+
+from crawld.store.content import Content
 
 RunStatus: TypeAlias = Literal["running", "paused", "stopped", "finished", "failed", "cancelled"]
 
@@ -11,9 +13,16 @@ RunStatus: TypeAlias = Literal["running", "paused", "stopped", "finished", "fail
 Outcome: TypeAlias = Literal["done", "unchanged", "failed", "flawed", "ignored", "again"]
 Verdict: TypeAlias = Literal["queued", "duplicate", "skipped"]
 
-# Which evidence may show that an item is gone: only a 404 or 410, or every kind. "weighed": none
-# beyond what an earlier batch has found.
-Evidence: TypeAlias = Literal["missing", "all", "weighed"]
+# How a run is begun, if none is unfinished. "retry" goes on with the last pass, for its failures.
+Beginning: TypeAlias = Literal["usual", "fresh", "retry"]
+
+# Keys of `meta` by which a page's tries in one run are counted.
+TRY_COUNTERS = frozenset(
+    {"retry_times", "blocked_times", "login_times", "redirect_again", "put_off_times", "repeats"}
+)
+
+# How the cause begins for a page at which the spider ended the run. That is no fault of the site.
+CLOSED_HERE = "the run was closed at this page"
 
 # A due time that never comes in this run: the request is left for the next.
 NEXT_RUN = -1.0
@@ -21,6 +30,8 @@ NEXT_RUN = -1.0
 
 @dataclass(slots=True)
 class Run:
+    """A run's record, which is stored with each commit."""
+
     number: int
     started: float
     status: RunStatus = "running"
@@ -32,6 +43,28 @@ class Run:
     queued: int = 0
     stats: dict[str, Any] = field(default_factory=dict)
     notes: dict[str, Any] = field(default_factory=dict)
+    # See `store.passes`.
+    pass_start: int = 0  # the run with which its pass began; by default, this one
+    behind: dict[str, int] = field(default_factory=dict)  # the same, for hosts in an older pass
+    cut: bool = False  # a limit ended it with work left
+    retry: int = 0  # which it is of the daemon's extra runs for failed pages
+
+    def __post_init__(self) -> None:
+        self.pass_start = self.pass_start or self.number
+
+    def pass_start_of(self, host: str) -> int:
+        return self.behind.get(host, self.pass_start)
+
+    @property
+    def oldest(self) -> int:
+        """The first run whose work this one goes on with, on any host."""
+        return min([self.pass_start, *self.behind.values()])
+
+    @property
+    def kept(self) -> dict[str, Any]:
+        """The notes that each run hands to the next."""
+        kept: dict[str, Any] = self.notes.setdefault("kept", {})
+        return kept
 
 
 @dataclass(slots=True)
@@ -52,13 +85,22 @@ class Candidate:
     insists: bool = False  # it is weighed even if the page was skipped earlier in the run
     unfiltered: bool = False
     quiet: bool = False  # offered before, so a duplicate is not counted
+    changed_at: float | None = None  # as a sitemap says
+    carried: int | None = None  # a checksum of what a list carries to it; 0 for nothing
+    is_start: bool = False  # it is one of the start URLs that every pass fetches
+    repeats: bool = False  # it is fetched even if an earlier run of the pass has done so
+
+    def with_priority(self, priority: int) -> "Candidate":
+        return replace(self, priority=priority)
 
 
 @dataclass(slots=True)
 class Item:
+    """An item on its way to the store."""
+
     line: bytes  # a JSON object
-    identity: str = ""  # with `digest`, set when only changes are wanted
-    digest: str = ""
+    identity: str = ""  # set if it has a key, or only changes are wanted
+    digest: str = ""  # set if only changes are wanted
     movable: bool = False  # known by a key, so it may turn up on another page
 
 
@@ -72,18 +114,51 @@ class Result:
     kind: str
     outcome: Outcome
     status: int | None = None
-    attempts: int = 1
+    attempts: int = 1  # 0 if it failed without being tried
     cause: str | None = None
     referrer: str | None = None
-    request: str | None = None  # what to queue, should a later run not reach this failed page
+    request: str | None = None  # what to queue, should the page be owed a try
     fields_hash: str = ""
     leads: bool | None = None
     validators: str | None = None
     links: str | None = None
     target: str | None = None  # the fingerprint of the request that it was redirected to
-    is_rereading: bool = False  # set by the store: the page was read before in this run
+    is_hop: bool = False  # a redirect led to it
+    by_temporary_redirect: bool = False
+    content: Content | None = None
     items: list[Item] = field(default_factory=list)
     filled: dict[str, int] = field(default_factory=dict)  # by field, the items that have a value
+    # The store sets these.
+    is_rereading: bool = False  # the page was read before in this run
+    only_changes: bool = False  # an item that the page gave last time gets no line
+    waits: bool = False  # its items wait for the review at the end of the run
+    supersedes: bool = False  # it takes the place of a reading that may be waiting
+
+
+class Edit(NamedTuple):
+    """What has changed in the job's definition."""
+
+    sources: bool
+    rules: bool  # what it takes from pages, in the middle of a pass
+    drops_queue: bool
+
+
+class Review(NamedTuple):
+    """A step of the review at the end of a run; see `store.review`."""
+
+    step: Literal["pages", "readings", "gone", "more"]
+    item_kinds: frozenset[str] = frozenset()  # the kinds that are for nothing but an item
+    whole: bool = False  # the pass is complete
+    # Which changes are believed: in a run that is failing, only those that earlier runs agree on.
+    trust: Literal["all", "agreed", "none"] = "all"
+    holds: bool = True  # False: even suspect changes are believed
+
+
+class Held(NamedTuple):
+    """Changes that a review has not believed. With no cause, that is because the run has failed."""
+
+    items: int
+    cause: str
 
 
 @dataclass(slots=True)
@@ -101,20 +176,25 @@ class Batch:
     shelves: dict[tuple[str, str], str | None] = field(default_factory=dict)
     lines: dict[str, list[bytes]] = field(default_factory=dict)  # for files of the run, by name
     files: dict[str, bytes] = field(default_factory=dict)  # replaced whole, after the transaction
-    retry_failed: bool = False  # queue the failures of earlier runs that this one has not reached
-    sweep: Evidence | None = None  # give some of the items that are gone
+    edit: Edit | None = None
+    retry_failed: bool = False  # queue the pages that are owed a try
+    review: Review | None = None
     publish_stats: bool = False
 
 
 @dataclass(slots=True)
 class Receipt:
+    """What came of a batch."""
+
     queued: int = 0
     next_due: float | None = None  # when the first waiting request may be tried
     verdicts: list[Verdict] = field(default_factory=list)  # one for each candidate
     ready: dict[str, int] = field(default_factory=dict)  # host -> best priority newly queued
     # One for each item, those of results first: its line in items.jsonl, or None if it got none.
     lines: list[bytes | None] = field(default_factory=list)
-    gone: list[bytes] = field(default_factory=list)
+    late: list[bytes] = field(default_factory=list)  # lines that a review has let through
+    has_more: bool = False  # of those, for another commit
+    held: Held | None = None
     counts: Counter[str] = field(default_factory=Counter)  # what the store added to the stats
     warnings: list[str] = field(default_factory=list)
     trouble: str | None = None  # committed, but the files are behind until a later commit works
@@ -140,8 +220,46 @@ class FailedPage(NamedTuple):
 
 
 @dataclass(slots=True)
-class Tally:
-    """The items of the site as a run leaves it, those of skipped and unchanged pages included."""
+class Fill:
+    """How many items a kind has, and how many of them have a value in each field."""
 
-    items: dict[str, int] = field(default_factory=dict)  # by kind
-    filled: dict[str, dict[str, int]] = field(default_factory=dict)  # by kind, then field
+    items: int = 0
+    filled: Counter[str] = field(default_factory=Counter)
+
+    def add(self, items: int, filled: dict[str, int], times: int) -> None:
+        self.items += items * times
+        self.filled.update({name: count * times for name, count in filled.items()})
+
+
+class Failures(NamedTuple):
+    """Pages of one kind that have failed alike."""
+
+    kind: str
+    are_missing: bool  # they answer 404 or 410
+    cause: str
+    url: str  # of one of them
+    pages: int
+    new: int  # those that did not fail before this run
+    recent: int  # those that once worked, or that have had a server error for only a few runs
+
+
+@dataclass(slots=True)
+class Tally:
+    """The site as a run leaves it, with the pages that were skipped or unchanged."""
+
+    site: dict[str, Fill] = field(default_factory=dict)  # by kind
+    recent: dict[str, Fill] = field(default_factory=dict)  # the same, of pages read lately
+    pages: int = 0
+    new_pages: int = 0  # those that this run read, or that began to fail in it
+    failures: list[Failures] = field(default_factory=list)
+    listed: int = 0  # all that `crawld failed` lists, of any pass
+    owed: int = 0  # those of them that are worth another try
+    doubtful: int = 0
+    unknown: int = 0  # pages that are done, but whose items are not known, as after import-seen
+    empty_lists: int = 0
+    # The most doubtful pages that have one and the same body: their kind, a URL and their number.
+    lookalikes: tuple[str, str, int] = ("", "", 0)
+
+    @property
+    def items(self) -> int:
+        return sum(fill.items for fill in self.site.values())

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Protocol
 
-from crawld.store.facts import Batch, FailedPage, Queued, Receipt, Run, Tally
+from crawld.store.facts import Batch, Beginning, FailedPage, Queued, Receipt, Run, Tally
 
 # No request waits longer than this for its retry, and no host rests longer.
 LONGEST_WAIT = 3600.0
@@ -15,8 +15,8 @@ class Store(Protocol):
     def open(self, time: float) -> None:
         """Takes the job for this process, and finishes what a crash left half done."""
 
-    def begin(self, time: float, now: float, *, fresh: bool) -> Run:
-        """The unfinished run, or a new one that inherits the queue. `fresh` drops both."""
+    def begin(self, time: float, now: float, how: Beginning = "usual") -> Run:
+        """The unfinished run, or a new one that inherits the queue. "fresh" drops both."""
 
     def commit(self, batch: Batch) -> Receipt:
         """Makes all of a batch durable, or none of it."""
@@ -35,7 +35,8 @@ class Store(Protocol):
 
     def shelf_value(self, shelf: str, key: str) -> str | None: ...
 
-    def tally(self, run: int) -> Tally: ...
+    def tally(self, run: Run, recent_after: int) -> Tally:
+        """See `census.tally`."""
 
     def last_run(self) -> Run | None:
         """This and the calls below also work without `open`, beside a running crawl."""

@@ -3,8 +3,9 @@
 import os
 import re
 import shutil
+import sqlite3
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from itertools import chain
@@ -13,15 +14,15 @@ from typing import Protocol
 from urllib.parse import unquote
 
 from crawld.exceptions import JobLocked
-from crawld.store import layout, queue, seen
+from crawld.store import census, changes, layout, pages, queue, seen
 from crawld.store.facts import FailedPage, Run
-from crawld.store.schema import connect, explained
+from crawld.store.schema import VERSION, Connection, connect, explained
 from crawld.store.scrapy_seen import ScrapySeen
 from crawld.store.sqlite import SqliteStore
 
 
 class Maintenance(Protocol):
-    """`retry`, `forget` and `import_seen` raise JobLocked beside a crawl; the rest work there."""
+    """`accept`, `retry`, `forget` and `import_seen` raise JobLocked beside a crawl."""
 
     def last_run(self) -> Run | None: ...
 
@@ -41,6 +42,12 @@ class Maintenance(Protocol):
 
     def current_items(self) -> Iterator[bytes]:
         """Under `emit = "changes"`: the last line of each item that is not gone."""
+
+    def latest_items(self) -> Iterator[tuple[bytes, bool]]:
+        """Under `emit = "all"`: each page's last items; then, with True, the last of each key."""
+
+    def accept(self, amend: Callable[[Run], None]) -> int:
+        """Amends the latest run, and returns how many held changes the next one is to believe."""
 
     def retry(self) -> int:
         """Queues the pages that failed, and returns how many."""
@@ -85,9 +92,40 @@ class SqliteMaintenance(SqliteStore):
                 rows = self._db.execute("SELECT line FROM items ORDER BY rowid")
                 yield from (line.encode() for (line,) in rows)
 
+    def latest_items(self) -> Iterator[tuple[bytes, bool]]:
+        with explained(self.path):
+            if self._is_readable():
+                self._read_as_current_format()
+                yield from census.latest_items(self._db)
+
+    def site_items(self, run: Run) -> Iterator[bytes]:
+        """Under `emit = "all"`: the items of the site as this run has left it."""
+        with explained(self.path):
+            if self._is_readable():
+                yield from census.site_items(self._db, run)
+
+    def _read_as_current_format(self) -> None:
+        """Upgrades a temporary copy, since an older crawld may still be using the file."""
+        if self._db.value("PRAGMA user_version") < VERSION:
+            copy = sqlite3.connect("", isolation_level=None, factory=Connection)
+            with closing(self._db) as original:
+                self._db = copy
+                original.backup(copy)
+            self._upgrade()
+
+    def accept(self, amend: Callable[[Run], None]) -> int:
+        with self._opened():
+            run = self.last_run() or Run(0, 0)
+            amend(run)
+            with self._db.transaction():
+                self._save(run)
+                count = changes.accept(self._db)
+            layout.publish_stats(self.directory, run)
+        return count
+
     def retry(self) -> int:
         with self._opened(), self._db.transaction():
-            count = queue.requeue_failed(self._db, None)
+            count = pages.queue_failed(self._db, partial(queue.add, self._db))
             if count and (run := self.last_run()):
                 run.queued += count
                 self._save(run)

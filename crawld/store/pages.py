@@ -1,38 +1,33 @@
-"""Page records, and the dupefilter's rule. There is no I/O here, so every store shares it."""
+"""The table `pages`: applies `store.life` to a batch, and to the pages that are owed a try."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
+from typing import Any
 
 import orjson
 
-from crawld.store.facts import Batch, Candidate, Receipt, Result, Run, Verdict
-
-
-@dataclass(slots=True)
-class Page:
-    fingerprint: str
-    url: str = ""  # empty if only its fingerprint was given to us
-    kind: str = ""
-    seen: bool = False  # it is in requests.seen, which a dont_filter request does not enter
-    outcome: str = "queued"  # or done, failed, flawed, ignored, dropped
-    reached: int = 0  # the last run in which something led to it
-    taken: int = 0  # the last run that queued or fetched it
-    fetched: float = 0
-    fields_hash: str | None = None
-    leads: bool | None = None
-    status: int | None = None
-    attempts: int = 0
-    cause: str | None = None
-    referrer: str | None = None
-    request: str | None = None
-    validators: str | None = None
-    items: int = 0
-    filled: str | None = None  # None until it has been read, here or where it redirects to
-    target: str | None = None  # the fingerprint that it redirects to
-
+from crawld.store import life
+from crawld.store.facts import TRY_COUNTERS, Batch, Candidate, Edit, Receipt, Run, Verdict
+from crawld.store.life import RULES, Page
+from crawld.store.tables import Tables, one_of
+from crawld.urls import host_of
 
 COLUMNS = tuple(column.name for column in fields(Page))
-as_row = attrgetter(*COLUMNS)
+_as_row = attrgetter(*COLUMNS)
+_AT_ONCE = 2000
+_LOWEST_PRIORITY = -(2**31)
+
+LISTED = "outcome IN " + one_of(*(name for name, rule in RULES.items() if rule.is_listed))
+_MAY_BE_OWED = "outcome IN " + one_of(*(name for name, rule in RULES.items() if rule.owed_a_try))
+# The condition of an index, which a query must repeat word for word to be served by it.
+UNSETTLED = "outcome IN ('failed', 'flawed', 'doubtful', 'redirected')"
+
+FAILURES = f"""SELECT url, kind, cause, status, attempts, referrer, taken FROM pages
+    WHERE {UNSETTLED} AND {LISTED} ORDER BY taken DESC"""
+CLAIM_QUEUED = """UPDATE pages SET reached = :run, taken = :run
+    WHERE outcome = 'queued' AND fingerprint IN (SELECT fingerprint FROM queue)"""
+DROP_QUEUED = "UPDATE pages SET outcome = 'dropped', cause = NULL WHERE outcome = 'queued'"
 
 
 @dataclass(slots=True)
@@ -49,87 +44,146 @@ def fingerprints_in(batch: Batch) -> list[str]:
     return sorted(offered.union(result.fingerprint for result in batch.results))
 
 
-def plan(batch: Batch, known: dict[str, Page], receipt: Receipt) -> Plan:
-    """Applies a batch to the records that it touches, noting verdicts and counts in `receipt`."""
-    writes = Plan()
+def load(db: Tables, fingerprints: list[str]) -> dict[str, Page]:
+    rows = db.select(", ".join(COLUMNS), "pages WHERE fingerprint IN :names", names=fingerprints)
+    return {row[0]: Page(*row) for row in rows}
+
+
+def save(db: Tables, pages: Iterable[Page]) -> None:
+    # Apart, because the rows of each sort have most of their values in common.
+    tried: list[Any] = []
+    waiting: list[Any] = []
+    for page in pages:
+        (waiting if page.outcome == "queued" else tried).append(_as_row(page))
+    db.upsert("pages", COLUMNS, tried)
+    db.upsert("pages", COLUMNS, waiting)
+
+
+def in_chunks(db: Tables, condition: str, **parameters: Any) -> Iterator[list[Page]]:
+    """The unsettled pages that meet a condition. The caller may change them as it goes."""
+    source = f"""(SELECT * FROM pages WHERE {UNSETTLED} AND {condition} AND fingerprint > :after
+                  ORDER BY fingerprint LIMIT {_AT_ONCE}) AS chunk"""
+    after = ""
+    while rows := db.select(", ".join(COLUMNS), source, after=after, **parameters):
+        after = max(row[0] for row in rows)
+        yield [Page(*row) for row in rows]
+
+
+def apply(
+    db: Tables, batch: Batch, known: dict[str, Page], receipt: Receipt, *, tracking: bool
+) -> Plan:
+    """Records a batch's results and offers, noting verdicts and counts in `receipt`."""
+    plan = Plan()
     for result in batch.results:
         if result.outcome != "again":
             page = known.get(result.fingerprint) or Page(result.fingerprint)
-            known[page.fingerprint] = writes.pages[page.fingerprint] = page
-            _record(page, result, batch)
+            known[page.fingerprint] = plan.pages[page.fingerprint] = page
+            life.note_try(page, result, batch.run, tracking=tracking)
     for candidate in batch.candidates:
-        verdict = "queued" if candidate.unfiltered else _offer(candidate, known, batch.run, writes)
+        verdict = "queued" if candidate.unfiltered else _offer(candidate, known, batch, plan)
         receipt.verdicts.append(verdict)
         if verdict == "queued":
-            writes.admitted.append(candidate)
+            if candidate.unfiltered:
+                plan.admitted.append(candidate)
             receipt.counts["scheduler/enqueued"] += 1
         elif verdict == "skipped":
             receipt.counts["revisit/skipped"] += 1
         elif not candidate.quiet:
             receipt.counts["dupefilter/filtered"] += 1
-    return writes
+    save(db, plan.pages.values())
+    links = [(result.fingerprint, result.links) for result in batch.results if result.links]
+    db.upsert("links", ("fingerprint", "requests"), links)
+    return plan
 
 
-def _record(page: Page, result: Result, batch: Batch) -> None:
-    carried_over = page.outcome == "queued" and page.taken > 0
-    if not page.seen and not carried_over:
-        page.reached = batch.run.number
-    result.is_rereading = page.outcome == "done" and page.taken == batch.run.number
-    page.url, page.kind, page.taken = result.url, result.kind, batch.run.number
-    page.status, page.attempts, page.target = result.status, result.attempts, result.target
-    page.cause, page.referrer, page.request = result.cause, result.referrer, result.request
-    page.outcome = "done" if result.outcome == "unchanged" else result.outcome
-    if result.leads is not None:
-        page.leads = result.leads
-    if result.outcome in ("failed", "ignored"):
-        page.validators = None
-        return
-    page.fetched = batch.time
-    if result.outcome != "unchanged":
-        page.fields_hash, page.validators = result.fields_hash, result.validators
-        page.items = len(result.items)
-        if not result.target:
-            page.filled = orjson.dumps(result.filled).decode()
-
-
-def _offer(candidate: Candidate, known: dict[str, Page], run: Run, writes: Plan) -> Verdict:
+def _offer(candidate: Candidate, known: dict[str, Page], batch: Batch, plan: Plan) -> Verdict:
+    number = batch.run.number
     page = known.get(candidate.fingerprint)
     if page is None:
         page = known[candidate.fingerprint] = Page(candidate.fingerprint)
-    verdict = _judge(candidate, page, run)
-    if verdict != "duplicate" or page.reached != run.number:
-        writes.pages[page.fingerprint] = page
-    page.reached = run.number
-    if verdict == "queued" or not page.url:
-        page.url, page.kind = candidate.url, candidate.kind
+    decision = life.judge(candidate, page, batch.run, batch.time)
+    if decision == "duplicate" and page.reached == number and page.url:
+        return "duplicate"
+    plan.pages[page.fingerprint], page.reached = page, number
     if page.leads is None:
         page.leads = candidate.leads
-    if verdict == "queued":
-        page.outcome, page.taken = "queued", run.number
+    if decision == "duplicate" or decision == "skipped":
+        if not page.url:
+            page.url, page.kind = candidate.url, candidate.kind
+        if decision == "skipped":
+            page.recheck = False
+            page.carried = candidate.carried if page.carried is None else page.carried
+        return decision
+    page.url, page.kind, page.carried = candidate.url, candidate.kind, candidate.carried
+    page.taken = number
+    if (change := life.note_queued(page, decision)) and not candidate.is_start:
+        # A copy, because the batch is applied again if its commit fails.
+        candidate = candidate.with_priority(max(candidate.priority + change, _LOWEST_PRIORITY))
+    plan.admitted.append(candidate)
     if not page.seen:
         page.seen = True
-        writes.newly_seen.append(page.fingerprint)
-    return verdict
+        plan.newly_seen.append(page.fingerprint)
+    return "queued"
 
 
-def _judge(candidate: Candidate, page: Page, run: Run) -> Verdict:
-    if not page.seen:
-        return "queued"
-    if page.outcome == "queued" or page.taken == run.number:
-        return "duplicate"
-    skipped_already = page.reached == run.number
-    if skipped_already and not candidate.insists:
-        return "duplicate"
-    if run.fresh or _is_due(candidate, page):
-        return "queued"
-    return "duplicate" if skipped_already else "skipped"
+def queue_owed(
+    db: Tables, run: Run, time: float, enqueue: Callable[[list[Candidate]], None]
+) -> int:
+    """Queues the pages that this run owes a try, and returns how many."""
+    condition = f"{_MAY_BE_OWED} AND taken < :run AND tries <= {len(life.WAITS)}"
+    return _queue(db, condition, lambda page: life.is_owed(page, time), enqueue, run=run.number)
 
 
-def _is_due(candidate: Candidate, page: Page) -> bool:
-    leads = page.leads if candidate.leads is None else candidate.leads
-    return (
-        page.outcome != "done"
-        or page.fields_hash not in (None, candidate.fields_hash)
-        or page.fetched < candidate.stale_before
-        or (candidate.revisit_leaders and bool(leads))
-    )
+def queue_failed(db: Tables, enqueue: Callable[[list[Candidate]], None]) -> int:
+    """Queues every page that is listed as failed, retired or not, and returns how many."""
+    return _queue(db, LISTED, lambda page: True, enqueue)
+
+
+def _queue(
+    db: Tables,
+    condition: str,
+    is_wanted: Callable[[Page], bool],
+    enqueue: Callable[[list[Candidate]], None],
+    **parameters: Any,
+) -> int:
+    count = 0
+    for chunk in in_chunks(db, f"{condition} AND request IS NOT NULL", **parameters):
+        wanted = [page for page in chunk if is_wanted(page)]
+        enqueue([_another_try(page) for page in wanted])
+        db.write(
+            "UPDATE pages SET outcome = 'queued', recheck = true WHERE fingerprint IN :names",
+            names=[page.fingerprint for page in wanted],
+        )
+        count += len(wanted)
+    return count
+
+
+def _another_try(page: Page) -> Candidate:
+    data = orjson.loads(page.request or "")
+    meta = {key: value for key, value in data.get("meta", {}).items() if key not in TRY_COUNTERS}
+    if "revisit" in data:  # it came from a list of URLs, which may no longer name its site
+        data.pop("is_start", None)
+    if data.get("is_start"):
+        meta["owed"] = True  # so that the run does not stand or fall by it
+    request = orjson.dumps(data | {"meta": meta}).decode()
+    # A due time that has passed, so that the commit tells the scheduler of its host.
+    return Candidate(page.fingerprint, page.url, host_of(data["url"]), page.kind, request, due=1)
+
+
+def note_edit(db: Tables, edit: Edit, run: Run) -> None:
+    """Sets aside what was decided under the job's earlier definition."""
+    if edit.sources:
+        db.write(
+            f"""UPDATE pages SET outcome = 'dropped', cause = NULL, request = NULL
+                WHERE {UNSETTLED} AND request LIKE :start""",
+            start='%"is_start":true%',
+        )
+    if edit.rules:
+        # Its pages count as those of an earlier pass, so links to them are judged afresh.
+        db.write(
+            """UPDATE pages SET reached = :before, recheck = recheck OR taken > :before,
+                   taken = CASE WHEN taken > :before THEN :before ELSE taken END
+               WHERE outcome != 'queued' AND (reached > :before OR taken > :before)""",
+            before=run.oldest - 1,
+        )
+        db.write("UPDATE items SET run = run - 1 WHERE run = :run", run=run.number)

@@ -1,17 +1,13 @@
 """The per-host queues in state.db."""
 
+from functools import partial
 from typing import Any
 
+from crawld.store import pages
 from crawld.store.facts import Batch, Candidate, Queued, Receipt
 from crawld.store.schema import Connection, as_json
 
 _COLUMNS = ("host", "priority", "due", "fingerprint", "request")
-FAILED = "outcome IN ('failed', 'flawed') AND request IS NOT NULL"
-# A missing page gets one try after the last link to it has gone, and is then left in peace.
-OWED_A_TRY = f"""{FAILED} AND taken < :run
-    AND NOT (coalesce(status, 0) IN (404, 410) AND reached < taken)"""
-CLAIM_QUEUED = """UPDATE pages SET reached = :run, taken = :run
-    WHERE outcome = 'queued' AND fingerprint IN (SELECT fingerprint FROM queue)"""
 
 
 def update(db: Connection, batch: Batch, admitted: list[Candidate], receipt: Receipt) -> int:
@@ -19,17 +15,21 @@ def update(db: Connection, batch: Batch, admitted: list[Candidate], receipt: Rec
     finished = [result.queue_id for result in batch.results]
     growth = len(admitted)
     growth -= db.run("DELETE FROM queue WHERE id IN (SELECT value FROM json_each(:rows))", finished)
-    rows = [(one.host, one.priority, one.due, one.fingerprint, one.request) for one in admitted]
-    db.insert("queue", _COLUMNS, rows)
+    add(db, admitted)
     arrivals: list[list[Any]] = [[one.host, one.priority] for one in admitted if not one.due]
     if batch.retry_failed:
-        growth += requeue_failed(db, batch.run.number)
+        growth += pages.queue_owed(db, batch.run, batch.time, partial(add, db))
     arrivals += _release_due(db, batch.now)
     for host, priority in arrivals:
         receipt.ready[host] = max(priority, receipt.ready.get(host, priority))
     _update_hosts(db, batch, list(receipt.ready))
     receipt.next_due = db.value("SELECT min(due) FROM queue WHERE due > 0")
     return growth
+
+
+def add(db: Connection, requests: list[Candidate]) -> None:
+    rows = [(one.host, one.priority, one.due, one.fingerprint, one.request) for one in requests]
+    db.insert("queue", _COLUMNS, rows)
 
 
 def _release_due(db: Connection, now: float) -> list[list[Any]]:
@@ -52,27 +52,15 @@ def _update_hosts(db: Connection, batch: Batch, ready: list[str]) -> None:
     db.upsert("hosts", ("name", "rest_until"), list(batch.rests.items()))
 
 
-def requeue_failed(db: Connection, run: int | None) -> int:
-    """Queues the failed pages that this run owes a try; with no run, all of them."""
-    which = FAILED if run is None else OWED_A_TRY
-    db.execute(
-        f"""INSERT INTO queue ({", ".join(_COLUMNS)})
-            SELECT json_extract(request, '$.host'), 0, 1, fingerprint, request
-            FROM pages WHERE {which}""",
-        {"run": run},
-    )
-    return db.execute(f"UPDATE pages SET outcome = 'queued' WHERE {which}", {"run": run}).rowcount
-
-
 def drop(db: Connection) -> None:
-    db.execute("UPDATE pages SET outcome = 'dropped' WHERE outcome = 'queued'")
+    db.execute(pages.DROP_QUEUED)
     db.execute("DELETE FROM queue")
 
 
 def inherit(db: Connection, run: int, now: float) -> None:
     """Makes what is queued the work of a new run."""
     db.execute("UPDATE queue SET due = 1 WHERE due < 0")
-    db.execute(CLAIM_QUEUED, {"run": run})
+    db.execute(pages.CLAIM_QUEUED, {"run": run})
     db.execute(
         """DELETE FROM hosts WHERE rest_until <= ?
            AND NOT EXISTS (SELECT 1 FROM queue WHERE host = name AND due = 0)""",

@@ -9,9 +9,27 @@ from typing import Any
 import orjson
 
 from crawld.exceptions import StoreError, StoreUnavailable
+from crawld.store.pages import UNSETTLED
 
-VERSION = 1
+VERSION = 2
 
+# Those that format 2 added.
+NEWER_TABLES = f"""
+CREATE INDEX pages_unsettled ON pages (fingerprint) WHERE {UNSETTLED};
+CREATE TABLE latest (
+    id INTEGER PRIMARY KEY, name TEXT NOT NULL, run INTEGER NOT NULL, lines TEXT NOT NULL
+);
+CREATE INDEX latest_by_name ON latest (name);
+CREATE TABLE held (
+    name TEXT PRIMARY KEY,
+    is_item INTEGER NOT NULL DEFAULT false,
+    reading TEXT,
+    runs INTEGER NOT NULL DEFAULT 0,
+    last_run INTEGER NOT NULL DEFAULT 0,
+    began REAL NOT NULL DEFAULT 0,
+    free INTEGER NOT NULL DEFAULT false
+);
+"""
 _TABLES = """
 CREATE TABLE run (latest TEXT NOT NULL);
 
@@ -46,9 +64,18 @@ CREATE TABLE pages (
     validators TEXT,
     items INTEGER NOT NULL DEFAULT 0,
     filled TEXT,
-    target TEXT
+    target TEXT,
+    is_hop INTEGER NOT NULL DEFAULT false,
+    recheck INTEGER NOT NULL DEFAULT false,
+    tries INTEGER NOT NULL DEFAULT 0,
+    since INTEGER NOT NULL DEFAULT 0,
+    carried INTEGER,
+    gave INTEGER NOT NULL DEFAULT 0,
+    had INTEGER NOT NULL DEFAULT 0,
+    digest TEXT,
+    believed TEXT,
+    body INTEGER
 );
-CREATE INDEX pages_failed ON pages (taken) WHERE outcome IN ('failed', 'flawed');
 CREATE TABLE links (fingerprint TEXT PRIMARY KEY, requests TEXT NOT NULL);
 
 CREATE TABLE items (
@@ -56,6 +83,7 @@ CREATE TABLE items (
 );
 CREATE TABLE sightings (
     page TEXT, item TEXT, movable INTEGER NOT NULL, present INTEGER NOT NULL,
+    lost INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (page, item)
 ) WITHOUT ROWID;
 CREATE INDEX sightings_of_item ON sightings (item);
@@ -68,7 +96,7 @@ CREATE TABLE tails (id INTEGER PRIMARY KEY, path TEXT NOT NULL, content BLOB NOT
 
 
 class Connection(sqlite3.Connection):
-    """Moves many rows as one JSON value.
+    """`Tables` in SQLite. It moves many rows as one JSON value.
 
     Each step of a statement gives up the interpreter lock, and beside a busy reactor waits
     milliseconds to get it back, so a statement for each row would be a hundred times slower.
@@ -107,14 +135,19 @@ class Connection(sqlite3.Connection):
         conflict = f"ON CONFLICT ({', '.join(columns[:keys])}) DO UPDATE SET {updates}"
         self.insert(table, columns, rows, conflict)
 
-    def select(self, columns: str, source: str, **parameters: Any) -> list[list[Any]]:
-        """Rows in no particular order."""
+    def write(self, sql: str, /, **parameters: Any) -> None:
+        self.execute(*_with_lists(sql, parameters))
+
+    def stream(self, sql: str, /) -> Iterator[Any]:
+        return self.execute(sql)
+
+    def select(self, columns: str, source: str, /, **parameters: Any) -> list[list[Any]]:
         sql = f"SELECT json_group_array(json_array({columns})) FROM {source}"
         rows: list[list[Any]] = orjson.loads(self.value(sql, **parameters))
         return rows
 
-    def value(self, sql: str, **parameters: Any) -> Any:
-        row = self.execute(sql, parameters).fetchone()
+    def value(self, sql: str, /, **parameters: Any) -> Any:
+        row = self.execute(*_with_lists(sql, parameters)).fetchone()
         return row and row[0]
 
     @contextmanager
@@ -130,6 +163,14 @@ class Connection(sqlite3.Connection):
 
 def as_json(value: Any) -> str:
     return orjson.dumps(value).decode()
+
+
+def _with_lists(sql: str, parameters: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    for name, value in parameters.items():
+        if isinstance(value, list):
+            sql = sql.replace(f"IN :{name}", f"IN (SELECT value FROM json_each(:{name}))")
+            parameters[name] = as_json(value)
+    return sql, parameters
 
 
 def connect(path: Path, *, write: bool) -> Connection | None:
@@ -167,7 +208,9 @@ def _prepare(db: Connection, *, create: bool) -> None:
         PRAGMA journal_size_limit = 67108864;
     """)
     if create:
-        db.executescript(f"BEGIN; {_TABLES} PRAGMA user_version = {VERSION}; COMMIT;")
+        db.executescript(
+            f"BEGIN; {_TABLES} {NEWER_TABLES} PRAGMA user_version = {VERSION}; COMMIT;"
+        )
     else:
         # A process that died before its last sync left a commit that can be read, yet would not
         # outlast a power cut. This makes it safe before any of its lines reach a file.

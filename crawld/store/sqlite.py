@@ -12,11 +12,11 @@ import orjson
 
 from crawld.clock import iso_time
 from crawld.exceptions import StoreError, StoreUnavailable
-from crawld.store import census, layout, pages, queue, seen
-from crawld.store.facts import Batch, FailedPage, Queued, Receipt, Run, Tally
+from crawld.store import census, items, layout, migration, pages, passes, queue, review, seen
+from crawld.store.facts import Batch, Beginning, FailedPage, Queued, Receipt, Run, Tally
 from crawld.store.interface import LONGEST_WAIT
 from crawld.store.journal import Journal
-from crawld.store.schema import Connection, as_json, connect, explained
+from crawld.store.schema import NEWER_TABLES, VERSION, Connection, as_json, connect, explained
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
@@ -56,6 +56,7 @@ class SqliteStore:
         self._db, self._journal = db, Journal(db, self.directory)
         forgot = seen.reconcile(db, self._journal, self.directory, time)
         self._journal.recover()
+        self._upgrade()  # after recovery, since it reads the items of the runs
         if run := self.last_run():
             self._queued = run.queued
             if forgot:
@@ -63,16 +64,37 @@ class SqliteStore:
                 self._save(run)
             layout.publish_stats(self.directory, run)
 
+    def _upgrade(self) -> None:
+        db = self._db
+        if db.value("PRAGMA user_version") == VERSION:
+            return
+        with db.transaction():
+            for statement in ("DROP INDEX pages_failed", *NEWER_TABLES.split(";")):
+                db.execute(statement)
+            migration.upgrade(db, self._item_lines())
+            if run := self.last_run():
+                migration.upgrade_run(run, self.shelf_value(*migration.LAST_GOOD_ITEMS))
+                self._save(run)
+            db.execute(f"PRAGMA user_version = {VERSION}")
+
+    def _item_lines(self) -> Iterator[bytes]:
+        for number in layout.run_numbers(self.directory):
+            path = layout.run_directory(self.directory, number) / layout.ITEMS
+            with suppress(FileNotFoundError), path.open("rb") as file:
+                yield from (line.rstrip() for line in file)
+
     @_explained
-    def begin(self, time: float, now: float, *, fresh: bool) -> Run:
-        run = self.last_run()
+    def begin(self, time: float, now: float, how: Beginning = "usual") -> Run:
+        run, fresh = self.last_run(), how == "fresh"
         if run and run.ended is None and fresh:
             stats = run.stats | {"finish_reason": "cancelled", "finish_time": iso_time(time)}
             layout.publish_stats(self.directory, replace(run, status="cancelled", stats=stats))
         if run is None or run.ended is not None or fresh:
             # Counting directories too: state.db may have been moved away, and they are kept.
             number = max([run.number if run else 0, *layout.run_numbers(self.directory)]) + 1
-            run = Run(number, time, fresh=fresh, queued=0 if fresh else self._queued)
+            hosts_left = [host for (host,) in self._db.execute(passes.HOSTS_LEFT)]
+            run = passes.next_run(run, number, time, how, hosts_left)
+            run.queued = 0 if fresh else self._queued
             with self._db.transaction():
                 if fresh:
                     queue.drop(self._db)
@@ -112,23 +134,24 @@ class SqliteStore:
         return receipt
 
     def _apply(self, batch: Batch, receipt: Receipt, appends: dict[str, bytes]) -> Run:
-        db = self._db
-        plan = pages.plan(batch, self._pages(pages.fingerprints_in(batch)), receipt)
-        # Apart, because the rows of each kind have most of their values in common.
-        tried = [page for page in plan.pages.values() if page.outcome != "queued"]
-        waiting = [page for page in plan.pages.values() if page.outcome == "queued"]
-        for alike in (tried, waiting):
-            db.upsert("pages", pages.COLUMNS, list(map(pages.as_row, alike)))
-        links = [(result.fingerprint, result.links) for result in batch.results if result.links]
-        db.upsert("links", ("fingerprint", "requests"), links)
-        queued = self._queued + queue.update(db, batch, plan.admitted, receipt)
+        db, tracking, queued = self._db, self._track_changes, self._queued
+        if batch.edit:
+            if batch.edit.drops_queue:
+                queue.drop(db)
+                queued = 0
+            pages.note_edit(db, batch.edit, batch.run)
+        known = pages.load(db, pages.fingerprints_in(batch))
+        plan = pages.apply(db, batch, known, receipt, tracking=tracking)
+        queued += queue.update(db, batch, plan.admitted, receipt)
         if batch.run.status == "cancelled":
             queue.drop(db)
             queued = 0
-        census.record(db, batch, receipt, tracking=self._track_changes)
+        items.record(db, batch, receipt, tracking=tracking)
+        if batch.review:
+            review.apply(db, batch, batch.review, receipt, tracking=tracking)
         self._shelve(batch)
 
-        if lines := [line for line in (*receipt.lines, *receipt.gone) if line]:
+        if lines := [line for line in (*receipt.lines, *receipt.late) if line]:
             receipt.counts["item_scraped_count"] += len(lines)
             appends[self._path_in(batch.run, layout.ITEMS)] = b"\n".join(lines) + b"\n"
         if plan.newly_seen:
@@ -138,11 +161,6 @@ class SqliteStore:
         run = replace(batch.run, queued=queued, stats=stats | added)
         self._save(run)
         return run
-
-    def _pages(self, fingerprints: list[str]) -> dict[str, pages.Page]:
-        source = "pages WHERE fingerprint IN (SELECT value FROM json_each(:rows))"
-        rows = self._db.select(", ".join(pages.COLUMNS), source, rows=as_json(fingerprints))
-        return {row[0]: pages.Page(*row) for row in rows}
 
     def _shelve(self, batch: Batch) -> None:
         kept = [(*key, value) for key, value in batch.shelves.items() if value is not None]
@@ -185,8 +203,8 @@ class SqliteStore:
         return value
 
     @_explained
-    def tally(self, run: int) -> Tally:
-        return census.tally(self._db, run)
+    def tally(self, run: Run, recent_after: int) -> Tally:
+        return census.tally(self._db, run, recent_after)
 
     @_explained
     def last_run(self) -> Run | None:
@@ -202,9 +220,7 @@ class SqliteStore:
     def failures(self) -> Iterator[FailedPage]:
         with explained(self.path):
             if self._is_readable():
-                sql = """SELECT url, kind, cause, status, attempts, referrer, taken FROM pages
-                         WHERE outcome IN ('failed', 'flawed') ORDER BY taken DESC"""
-                yield from map(FailedPage._make, self._db.execute(sql))
+                yield from map(FailedPage._make, self._db.execute(pages.FAILURES))
 
     @_explained
     def read(self, run: int, name: str, offset: int, size: int) -> bytes:

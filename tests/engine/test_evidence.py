@@ -77,7 +77,8 @@ def test_a_sitemap_that_cannot_be_read_leads_nowhere_and_shows_nothing(sim, shop
     sim.pages["/part"] = f"<urlset><url><loc>{HOME}b000</loc></url></urlset>"
     assert changes(sim, job) == [("new", "b000", "10")]
     sim.pages["/part"] = page("Back soon")
-    assert changes(sim, job) == []
+    run = sim.crawl(job)
+    assert (run.status, sim.lines(run)) == ("failed", [])
 
 
 @pytest.mark.parametrize("job", [CHANGES, 'revisit = "7d"' + CHANGES], ids=["304", "skipped"])
@@ -106,7 +107,7 @@ def test_a_redirect_that_ends_well_or_always_led_away_holds_nothing_back(sim, sh
     shop.list_page = lambda n, real=shop.list_page: real(n) + '<a class="next" href="/away">'
     sim.crawl(KEYLESS)
     shop.unlisted["b007"] = shop.prices.pop("b007")
-    shop.faults = {"b000": redirect("/")}
+    shop.faults = {"b000": redirect("/", 301)}
     assert changes(sim, KEYLESS) == [("gone", "b000", 10), ("gone", "b007", 10)]
 
 
@@ -240,7 +241,7 @@ def test_a_304_does_not_stand_in_for_a_page_once_the_spider_is_edited(
 
 
 def test_more_items_may_be_gone_than_one_commit_gives(sim, shop, monkeypatch):
-    monkeypatch.setattr("crawld.store.census.GONE_PER_COMMIT", 3)
+    monkeypatch.setattr("crawld.store.review.FREED_PER_COMMIT", 3)
     sim.crawl(CHANGES)
-    stock, shop.prices = shop.prices, {}
-    assert changes(sim) == [("gone", name, 10) for name in stock]
+    stock, shop.prices = shop.prices, {"b000": 10}
+    assert changes(sim) == [("gone", name, 10) for name in list(stock)[1:]]

@@ -69,7 +69,7 @@ def test_a_request_s_revisit_may_be_written_as_in_a_job_file(sim):
         def leaf(self, response):
             pass
 
-    sim.pages = {"*": ""}
+    sim.pages = {"*": page("any")}
     fetched = []
     for _ in range(3):
         sim.crawl(spider=Weekly)
@@ -261,6 +261,6 @@ def test_a_hook_on_the_start_requests_gets_only_requests(sim):
         def start_requests(self):
             yield from (None, sleep(self.crawler.reactor, 1), Request(HOME), Flaw("line 4 is bad"))
 
-    sim.pages = {"*": ""}
+    sim.pages = {"*": page("any")}
     run = sim.crawl('middlewares = ["tags:Tag"]', spider=Marked)
     assert (run.status, sim.paths, run.stats["sources/unusable"]) == ("finished", ["/?tagged"], 1)

@@ -27,7 +27,7 @@ class Scheduling(RuleBasedStateMachine):
         self.store = SqliteStore(Path(self.directory.name))
         self.store.open(0)
         self.store._db.execute("PRAGMA synchronous = OFF")
-        self.run = self.store.begin(0, 0, fresh=False)
+        self.run = self.store.begin(0, 0)
         self.now, self.count = 10.0, 0
         self.waiting = []  # (host, -priority, number, due)
         self.restart()

@@ -146,7 +146,7 @@ def test_a_limit_ends_the_run_exactly_and_the_next_inherits_the_queue(sim, limit
 
 
 def test_the_error_limit_counts_failed_pages(sim):
-    sim.pages = {"/": fan(10)["/"]}
+    sim.pages = {"/": fan(10)["/"]} | {f"/p{n}": page(n) for n in range(3)}
     run = sim.crawl("[http]\ndelay = 1\n[limits]\nerrors = 3")
     assert (run.reason, run.stats["request_failed_count"]) == ("closespider_errorcount", 3)
 

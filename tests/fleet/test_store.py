@@ -30,7 +30,7 @@ class Member:
         self.store = PostgresStore(self.address, directory / "job")
         self.store.node = self.node
         self.store.open(0)
-        self.run = self.store.begin(1, 1, fresh=False)
+        self.run = self.store.begin(1, 1)
 
     def renew(self, *wanted, pace=ANY_PACE, **returned):
         return self.node.renew(["job"], dict.fromkeys(wanted, pace), returned)

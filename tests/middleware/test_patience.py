@@ -114,7 +114,7 @@ def test_a_hanging_host_is_given_up_on_and_slows_no_other(crawl, serve):
     rest = f'start = [{hung}, "{site.url}/{{1..3}}"]\n[[middlewares]]\nuse = "hurry:Hurry"'
     done = crawl(None, rest, NO_ROBOTS + "delay = 5")
     assert len(done.titles) == 3
-    assert sum(hanging.url in url for _, url in done.sent) == 10
+    assert sum(hanging.url in url for _, url in done.sent) == 11  # the last, robots.txt
     assert len(done.failed) == 60
     assert "has stopped answering: timed out" in done.failed[f"{hanging.url}/59"]
     assert done.seconds < 120

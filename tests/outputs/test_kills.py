@@ -71,5 +71,5 @@ def test_a_shutdown_does_not_wait_for_a_receiver_that_hangs(project, serve):
     process = project.start("run", project.job(f'start = "{site.url}/"{webhook(receiver.url)}'))
     wait_until(lambda: receiver.hits)
     process.terminate()
-    assert process.wait(25) == 0  # the post itself would time out after 30 s
+    assert process.wait(25) == 143  # the post itself would time out after 30 s
     assert "still to be delivered" in process.stdout.read()

@@ -34,7 +34,7 @@ def test_a_batch_is_posted_again_with_its_key_and_body_even_in_a_later_run(proje
     hook = webhook(f"{receiver.url}/in/t0ken", 'headers.X-Key = { env = "HOOK_KEY" }')
     site.pages["*"] = page("甲")
     first = project.run(f'start = "{site.url}/"\n[http]\ndelay = 0\nheaders.X-Site = "1"{hook}')
-    assert first.code == 0
+    assert first.code == 1
     assert list(first.stats["outputs/problems"].values()) == ["answered HTTP 500"]
     assert "answered HTTP 500" in first.output
     assert "t0ken" not in first.output + first.log + json.dumps(first.stats)

@@ -145,7 +145,8 @@ def test_robots_txt_leads_through_an_index_to_pages_and_lastmod_brings_one_back(
 
     changed = datetime.now().astimezone().isoformat()
     site.pages["/b"] = Reply(urlset(("/2", changed), ("/3", "2001-01-01")))
-    assert crawl(project, site, job).values("title") == ["/2", "/3"]
+    site.pages["/2"] = page("/2, revised")
+    assert crawl(project, site, job).values("title") == ["/2, revised", "/3"]
 
 
 def test_indexes_nest_only_so_deep(project, serve):

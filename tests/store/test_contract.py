@@ -1,6 +1,7 @@
 """What both stores promise the engine and the history commands."""
 
 import re
+from collections import Counter
 from contextlib import closing
 from dataclasses import replace
 from math import inf
@@ -9,7 +10,7 @@ import orjson
 import pytest
 
 from crawld.exceptions import JobLocked
-from crawld.store.facts import NEXT_RUN, Batch, Candidate, Item, Result
+from crawld.store.facts import NEXT_RUN, Batch, Candidate, Fill, Item, Result, Review
 from crawld.store.maintenance import SqliteMaintenance
 from crawld.store.postgres.address import Address
 from crawld.store.postgres.leases import Lessee
@@ -36,7 +37,7 @@ class Job:
         self.close()
         self.store = self.make(changes)
         self.store.open(self.now)
-        self.run = self.store.begin(self.now, self.now, fresh=fresh)
+        self.run = self.store.begin(self.now, self.now, "fresh" if fresh else "usual")
         self.commit()
         return self.run
 
@@ -57,6 +58,11 @@ class Job:
     def visit(self, name, outcome="done", **details):
         self.offer(name, stale_before=inf)
         return self.commit(results=[result_of(self.ready()[name], outcome, **details)])
+
+    def review(self, *, whole):
+        """The changes that the end of a run brings."""
+        steps = (Review(step, whole=whole) for step in ("pages", "readings", "gone"))
+        return sorted(one for step in steps for one in changes_in(self.commit(review=step)))
 
     def end(self, status="finished"):
         self.run = replace(self.run, status=status, ended=self.now)
@@ -104,7 +110,7 @@ def item(identity, value=1, movable=True):
 
 
 def changes_in(receipt):
-    items = [orjson.loads(line) for line in (*receipt.lines, *receipt.gone) if line]
+    items = [orjson.loads(line) for line in (*receipt.lines, *receipt.late) if line]
     return sorted((one["id"], one["_change"]) for one in items)
 
 
@@ -182,13 +188,13 @@ def test_cancelling_drops_the_queue(job):
 
 
 def test_a_failed_page_is_listed_and_tried_in_the_next_run(job):
-    again = orjson.dumps({"url": "a", "meta": {"host": "x", "nul": "\0"}, "host": "one"}).decode()
+    again = orjson.dumps({"url": "http://one/", "meta": {"retry_times": 3, "nul": "\0"}}).decode()
     job.visit("a", "failed", status=500, cause="HTTP 500", attempts=4, referrer="r", request=again)
     assert list(job.store.failures()) == [("a", "page", "HTTP 500", 500, 4, "r", 1)]
     assert job.commit(retry_failed=True).queued == 0
     job.next_run()
     receipt = job.commit(retry_failed=True)
-    assert (receipt.queued, receipt.ready, list(job.ready())) == (1, {"one": 0}, ["a"])
+    assert (receipt.queued, receipt.ready, list(job.ready())) == (1, {"one": 0}, ["http://one/"])
 
 
 def test_items_are_read_back_as_whole_lines(job):
@@ -220,12 +226,12 @@ def test_a_redirect_is_evidence_only_if_it_ends_well(job):
         job.visit(name, items=[Item(item(name).line, name, "digest")], leads=False)
     job.next_run(changes=True)
     job.visit("missing", "failed", status=410)
-    assert changes_in(job.commit(sweep="missing")) == [("missing", "gone")]
+    assert job.review(whole=False) == [("missing", "gone")]
     for name, target in [("moved", "hop"), ("hop", "home"), ("banned", "captcha")]:
         job.visit(name, target=fingerprint(target))
     job.visit("home", status=200)
     job.visit("captcha", "ignored")
-    assert changes_in(job.commit(sweep="all")) == [("moved", "gone")]
+    assert job.review(whole=True) == [("moved", "gone")]
 
 
 def test_items_are_new_changed_or_gone(job):
@@ -237,12 +243,12 @@ def test_items_are_new_changed_or_gone(job):
     job.next_run(changes=True)
     assert changes_in(job.visit("a", items=[item("x"), item("y", 2)])) == [("y", "changed")]
     job.visit("missing", "failed", status=404)
-    assert changes_in(job.commit(sweep="missing")) == []  # the rows of a list move about
+    assert job.review(whole=False) == []  # the rows of a list move about
     job.visit("broken", "failed", status=500)
-    assert changes_in(job.commit(sweep="all")) == []  # m and z may be on the broken page
+    assert job.review(whole=True) == []  # m and z may be on the broken page
     job.next_run(changes=True)
     job.visit("a", items=[item("x"), item("y", 2)])
-    assert changes_in(job.commit(sweep="all")) == [("b", "gone"), ("m", "gone"), ("z", "gone")]
+    assert job.review(whole=True) == [("b", "gone"), ("m", "gone"), ("z", "gone")]
     assert sorted(orjson.loads(line)["id"] for line in job.store.current_items()) == ["x", "y"]
 
 
@@ -252,8 +258,9 @@ def test_the_tally_counts_the_items_of_skipped_pages(job):
     job.next_run()
     assert job.offer("a") == ["skipped"]
     job.visit("b", items=[Item(b"{}")], filled={"价格": 1})
-    tally = job.store.tally(2)
-    assert (tally.items, tally.filled) == ({"page": 4}, {"page": {"价格": 3}})
+    tally = job.store.tally(job.run, 1)
+    assert tally.site == {"page": Fill(4, Counter({"价格": 3}))}
+    assert tally.recent == {"page": Fill(1, Counter({"价格": 1}))}
 
 
 def test_shelves_keep_values_across_runs(job):

@@ -18,7 +18,7 @@ class Job:
 
     def open(self):
         self.store.open(1)
-        self.run = self.store.begin(1, 1, fresh=False)
+        self.run = self.store.begin(1, 1)
 
     def add(self, *names):
         return self.store.commit(Batch(self.run, 1, 1, items=[Item(n.encode()) for n in names]))
@@ -71,10 +71,10 @@ def test_a_file_that_something_else_has_shortened_is_reported_not_refilled(
 def test_a_newer_format_is_refused_untouched(job):
     job.store.close()
     with sqlite3.connect(job.database) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 3")
     db.close()
     before = {path: path.read_bytes() for path in job.directory.rglob("*") if path.is_file()}
-    with pytest.raises(StoreError, match="has format 2, and this crawld reads up to 1"):
+    with pytest.raises(StoreError, match="has format 3, and this crawld reads up to 2"):
         job.open()
     job.store.close()
     assert {p: p.read_bytes() for p in job.directory.rglob("*") if p.is_file()} == before

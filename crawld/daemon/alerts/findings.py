@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from crawld.extensions.memory import resident_bytes
+from crawld.problems import Problem
 
 if TYPE_CHECKING:
     from crawld.daemon.job import ManagedJob
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 # For each kind of trouble: its level, and the titles of its beginning and its end.
 KINDS = {
     "run": ("failure", "{} failed", "{} has recovered"),
+    "health": ("warning", "{} has a warning", "{} has no warning any more"),
     "start": ("failure", "{} cannot run", "{} can run again"),
     "file": ("failure", "{}.toml is invalid", "{}.toml is valid again"),
     "output": ("failure", "{} cannot deliver its items", "{} delivers its items again"),
@@ -33,6 +35,8 @@ KINDS = {
 STEADY_SECONDS = 2
 # A receiver may be restarting, and a run that has just opened has not yet tried it.
 OUTPUT_SECONDS = 300
+# A host that rests for a few minutes is everyday business.
+WARNING_SECONDS = 600
 _CALM_INTERVALS = 6
 _CALM_SHARE = 0.9
 _FOR_MEMORY = re.compile(r"memory[ .]limit")
@@ -65,11 +69,24 @@ def of_job(job: ManagedJob) -> Iterator[Finding]:
     late = [f"{label}: {problem}" for label, problem in job.late_outputs.problems.items()]
     text = "\n".join(["They are kept until it can.", *late]) if late else "No output is failing."
     yield Finding(f"output/{job.name}", bool(late), text, OUTPUT_SECONDS)
+    problems = [problem for problem in job.problems() if problem.code != "output_behind"]
     if (run := job.run) and run.ended and run.status in ("finished", "failed"):
         pages, items = (run.stats.get(key, 0) for key in ("page_count", "item_scraped_count"))
         text = f"Run {run.number} {run.status}" + (f": {run.error}" if run.error else ".")
         counts = f"Pages: {pages}. Items: {items}."
-        yield Finding(f"run/{job.name}", run.status == "failed", f"{text}\n{counts}")
+        others = [line for line in _lines(problems) if line.partition(": ")[2] not in text]
+        yield Finding(f"run/{job.name}", run.status == "failed", "\n".join([text, *others, counts]))
+    # A failure has an alert of its own, which names the warnings too.
+    if not any(problem.is_failing for problem in problems):
+        has_ended = bool(job.run and job.run.ended)
+        text = "\n".join(_lines(problems)) or "Its health is ok."
+        yield Finding(
+            f"health/{job.name}", bool(problems), text, 0 if has_ended else WARNING_SECONDS
+        )
+
+
+def _lines(problems: list[Problem]) -> list[str]:
+    return [f"{problem.code}: {problem.message}" for problem in problems]
 
 
 def _steady(key: str, trouble: str | None, all_clear: str) -> Finding:

@@ -12,6 +12,7 @@ from crawld.clock import wall_time
 from crawld.daemon import signals
 from crawld.daemon.states import State
 from crawld.daemon.web.views import STATUS_PREFIX, figures_of, under
+from crawld.problems import Health
 
 if TYPE_CHECKING:
     from crawld.daemon.job import ManagedJob
@@ -100,6 +101,10 @@ class Meter:
         name = {"name": job.name.encode(errors="replace").decode()}
         for state in _STATES:
             yield Sample("job_state", name | {"state": state}, status["state"] == state)
+        for health in get_args(Health):
+            yield Sample("job_health", name | {"health": health}, status["health"] == health)
+        for code in sorted({problem["code"] for problem in status["problems"]}):
+            yield Sample("job_problem", name | {"code": code}, 1)
         yield Sample("job_invalid", name, status["invalid"])
         yield Sample("queued_requests", name, status["queued"])
         yield Sample("failing_outputs", name, len(status["outputs"]))

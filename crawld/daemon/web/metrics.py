@@ -11,6 +11,8 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 HELP = {
     "job_state": "1 for the state that the job is in.",
+    "job_health": "1 for the job's health: ok, warning or failing.",
+    "job_problem": "1 for each problem that the job has, by its code.",
     "job_invalid": "1 if the job's file is invalid, even while its last good one runs.",
     "queued_requests": "Requests in the job's queue.",
     "failing_outputs": "Outputs of the job that cannot be written.",
@@ -24,7 +26,7 @@ HELP = {
     "runs_total": "Runs that ended, by outcome.",
     "last_run_end_timestamp_seconds": "When a run of the job last ended.",
     "last_run_failed": "1 if that run failed.",
-    "next_run_timestamp_seconds": "The next tick of the job's schedule.",
+    "next_run_timestamp_seconds": "The next tick of the job's schedule, or its next retry.",
     "settings_invalid": "1 if the settings in force are not those in crawld.toml.",
     "alerts_unsent": "Alerts that wait for a receiver that has failed.",
 }

@@ -15,6 +15,7 @@ import orjson
 from crawld.clock import iso_time
 from crawld.daemon.web.items import clipped, fill_rates, shown_item, shown_url
 from crawld.daemon.web.views import figures, sample
+from crawld.problems import report_of
 from crawld.store import layout
 from crawld.store.facts import FailedPage, Run
 from crawld.store.sqlite import SqliteStore
@@ -126,6 +127,7 @@ def _shown_run(run: Run) -> dict[str, Any]:
     return {
         "number": run.number,
         "status": run.status,
+        "health": report_of(run.stats, run.error)["health"],
         "note": clipped(str(note)) if note and note != run.status else None,
         "started": iso_time(run.started),
         "seconds": stats.get("elapsed_time_seconds", 0),

@@ -7,7 +7,7 @@ from crawld.engine.fleet.context import FleetContext
 from crawld.engine.lifecycle import Lifecycle
 from crawld.engine.starts import Source
 from crawld.engine.states import Ending
-from crawld.store.facts import Run
+from crawld.store.facts import Beginning, Run
 from crawld.store.sharing import Closing
 
 NO_STATE = (
@@ -34,34 +34,34 @@ class FleetLifecycle(Lifecycle):
         if ending >= Ending.ENDED and not self._ending_is_final:
             self._call_for_end()
 
-    async def run(self, sources: list[Source], *, fresh: bool, restore: Callable[[], None]) -> Run:
+    async def run(self, sources: list[Source], how: Beginning, restore: Callable[[], None]) -> Run:
         context = self._context
         try:
-            run = await super().run(sources, fresh=fresh, restore=restore)
+            run = await super().run(sources, how, restore)
         except _NothingToJoin:
             return context.run
         return run if context.news.run.ended is None else context.news.run
 
-    async def _begin(self, time: float, now: float, fresh: bool) -> Run:
+    async def _begin(self, time: float, now: float, how: Beginning) -> Run:
         context = self._context
         context.node = await context.fleet.join(context.job.name)
         context.store.node = context.node.lessee
-        run = context.run = await context.worker.call(context.store.join, time, now)
+        run = context.run = await context.worker.call(context.store.join, time, now, how)
         if run.ended is not None:
             raise _NothingToJoin
         context.worker.be_patient()
         return run
 
     def _call_for_end(self) -> None:
-        closing = Closing(self._ending == Ending.CANCELLED, self._reason, self.error)
+        closing = Closing(self._ending == Ending.CANCELLED, self._reason, self.verdict.error)
         self._context.report.closing = closing
         self._committer.soon(0)
 
     def _heed_news(self) -> None:
         if self._ending_is_final:
             return
-        if self._context.spider.state and not self.error:
-            self.error = NO_STATE
+        if self._context.spider.state and not self.verdict.error:
+            self.verdict.error = NO_STATE
             self.end(Ending.ENDED, "failed")
         if closing := self._context.news.closing:
             super().end(_ending_of(closing), closing.reason)
@@ -76,15 +76,15 @@ class FleetLifecycle(Lifecycle):
         await self._committer.flush()
         while (news := context.news).run.ended is None and not (news.leads and news.all_drained):
             if self._must_leave:  # whoever stays, or comes back first, ends the run
-                self._reason, self.error = "shutdown", None
+                self._reason, self.verdict.error = "shutdown", None
                 return Ending.SHUTDOWN
             await self._next_news()
         assert news.closing is not None
         self._ending, self._reason = _ending_of(news.closing), news.closing.reason
-        self.error = news.closing.error
+        self.verdict.error = news.closing.error
         if news.run.ended is None:
             return await super()._conclude()
-        self._reason, self.error = news.run.reason or self._reason, news.run.error
+        self._reason, self.verdict.error = news.run.reason or self._reason, news.run.error
         return Ending.CANCELLED if news.run.status == "cancelled" else Ending.ENDED
 
     async def _next_news(self) -> None:

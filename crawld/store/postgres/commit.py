@@ -1,19 +1,22 @@
-"""One commit, in two round trips: lock and read, then write and hear the news."""
+"""One commit, mostly in two round trips: lock and read, then write and hear the news."""
 
 import hashlib
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import orjson
 
 from crawld.exceptions import StoreUnavailable
-from crawld.store import pages, sharing
+from crawld.store import items, pages, review, sharing
 from crawld.store.facts import Batch, Receipt, Run
-from crawld.store.postgres import census, queue, runs
+from crawld.store.life import Page
+from crawld.store.postgres import queue, runs
 from crawld.store.postgres.connection import Connection, Rows, among, as_json
 from crawld.store.postgres.leases import Lessee
 from crawld.store.postgres.schema import NOW
+from crawld.store.postgres.tables import PostgresTables
 from crawld.store.sharing import LeaseLost, News, Report
 
 _FINISH_STATS = ("finish_time", "finish_reason")
@@ -25,7 +28,6 @@ class _Reading:
 
     hosts: Rows  # of its results
     pages: Rows
-    items: Rows
 
 
 class Member:
@@ -36,6 +38,7 @@ class Member:
     ) -> None:
         self.seat = seat
         self._db = db
+        self._tables = PostgresTables(db)
         self._node = node
         self._job = job
         self._tracking = tracking
@@ -109,7 +112,7 @@ class Member:
         )
 
     def _read(self, batch: Batch) -> _Reading:
-        db, reading = self._db, _Reading([], [], census.look_up(self._db, batch))
+        db, reading = self._db, _Reading([], [])
         if batch.results:
             reading.hosts = queue.hosts_of_results(db, batch, self.seat)
         if fingerprints := pages.fingerprints_in(batch):
@@ -134,20 +137,22 @@ class Member:
             receipt.lines += [None] * len(batch.items)
             return
         self._record_pages(batch, reading, run, stamp)
-        census.record(self._db, batch, reading.items, receipt, tracking=self._tracking)
-        if lines := [line for line in (*receipt.lines, *receipt.gone) if line]:
+        items.record(self._tables, batch, receipt, tracking=self._tracking)
+        if batch.review:
+            review.apply(self._tables, batch, batch.review, receipt, tracking=self._tracking)
+        if lines := [line for line in (*receipt.lines, *receipt.late) if line]:
             receipt.counts["item_scraped_count"] += len(lines)
             runs.append(self._db, run.number, b"\n".join(lines) + b"\n")
         self._merge(batch.run, run, report)
 
     def _record_pages(self, batch: Batch, reading: _Reading, run: Run, stamp: int) -> None:
-        db = self._db
-        plan = pages.plan(batch, {row[0]: pages.Page(*row) for row in reading.pages}, self._receipt)
-        db.upsert("pages", pages.COLUMNS, [pages.as_row(page) for page in plan.pages.values()])
-        links = [(result.fingerprint, result.links) for result in batch.results if result.links]
-        db.upsert("links", ("fingerprint", "requests"), links)
+        db, tables = self._db, self._tables
+        known = {row[0]: Page(*row) for row in reading.pages}
+        plan = pages.apply(tables, batch, known, self._receipt, tracking=self._tracking)
+        if batch.edit:
+            pages.note_edit(tables, batch.edit, batch.run)
         if batch.retry_failed:
-            run.queued += queue.requeue_failed(db, run.number)
+            run.queued += pages.queue_owed(tables, batch.run, batch.time, partial(queue.add, db))
         queue.update(db, batch, plan.admitted, reading.hosts, stamp, self._node.skew)
         run.queued += len(plan.admitted) - len(batch.results)
         if batch.run.status == "cancelled":
@@ -165,6 +170,7 @@ class Member:
         """Makes in the fleet's record the changes that this node has made in its own."""
         known = self._known
         run.status, run.ended, run.reason, run.error = own.status, own.ended, own.reason, own.error
+        run.cut = run.cut or own.cut
         if own.crawl_hash != known.crawl_hash:
             run.crawl_hash = own.crawl_hash
         sharing.carry_over(run.notes, known.notes, deepcopy(own.notes))

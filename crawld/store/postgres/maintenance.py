@@ -3,12 +3,14 @@
 import re
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 
 from crawld.exceptions import JobLocked
-from crawld.store import layout
+from crawld.store import census, changes, layout, pages
+from crawld.store.facts import Run
 from crawld.store.maintenance import url_matches
 from crawld.store.postgres import queue, runs
 from crawld.store.postgres.connection import ROWS_AT_ONCE, among, as_json
@@ -38,9 +40,19 @@ class PostgresMaintenance(PostgresStore):
         rows = self._db.stream("SELECT line FROM items ORDER BY identity")
         return (line.encode() for (line,) in rows)
 
+    def latest_items(self) -> Iterator[tuple[bytes, bool]]:
+        return census.latest_items(self._tables)
+
+    def accept(self, amend: Callable[[Run], None]) -> int:
+        with self._at_rest():
+            run = self.last_run() or Run(0, 0)
+            amend(run)
+            runs.save(self._db, run)
+            return changes.accept(self._tables)
+
     def retry(self) -> int:
         with self._at_rest():
-            count = queue.requeue_failed(self._db, None)
+            count = pages.queue_failed(self._tables, partial(queue.add, self._db))
             if count and (run := self.last_run()):
                 run.queued += count
                 runs.save(self._db, run)

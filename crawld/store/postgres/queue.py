@@ -7,9 +7,9 @@ its requests, and a request stays in the queue until the commit of its page.
 from dataclasses import dataclass
 from typing import Any
 
+from crawld.store import pages
 from crawld.store.facts import Batch, Candidate, Queued
-from crawld.store.postgres.connection import Connection, Rows, among, as_json, parsed
-from crawld.store.queue import CLAIM_QUEUED, FAILED, OWED_A_TRY
+from crawld.store.postgres.connection import Connection, Rows, among, as_json
 
 MAX_HOSTS_OF_A_MEMBER = 5000
 # How far above its share a member may be before it hands hosts over.
@@ -40,14 +40,7 @@ def hosts_of_results(db: Connection, batch: Batch, seat: Seat) -> Rows:
     )
 
 
-def update(
-    db: Connection,
-    batch: Batch,
-    admitted: list[Candidate],
-    visited: Rows,
-    stamp: int,
-    skew: float,
-) -> None:
+def add(db: Connection, requests: list[Candidate], stamp: int = 0, skew: float = 0) -> None:
     rows: list[dict[str, Any]] = [
         {
             "stamp": stamp,
@@ -57,10 +50,21 @@ def update(
             "fingerprint": one.fingerprint,
             "request": one.request,
         }
-        for one in admitted
+        for one in requests
     ]
     db.insert("queue", _COLUMNS, rows)
-    arrivals = dict.fromkeys(row["host"] for row in rows if not row["due"])
+
+
+def update(
+    db: Connection,
+    batch: Batch,
+    admitted: list[Candidate],
+    visited: Rows,
+    stamp: int,
+    skew: float,
+) -> None:
+    add(db, admitted, stamp, skew)
+    arrivals = dict.fromkeys(one.host[:MAX_HOST_LENGTH] for one in admitted if not one.due)
     db.insert(
         "hosts", ("name", "stamp"), [{"name": n, "stamp": stamp} for n in arrivals], _NOTE_ARRIVALS
     )
@@ -88,32 +92,15 @@ def _best(host: str) -> str:
                 ORDER BY priority DESC LIMIT 1)"""
 
 
-def requeue_failed(db: Connection, run: int | None) -> int:
-    """Queues the failed pages that this run owes a try; with no run, all of them."""
-    host = f"left({parsed('request')} ->> 'host', {MAX_HOST_LENGTH})"
-    count: int = db.value(
-        f"""WITH failed AS (
-                UPDATE pages SET outcome = 'queued' WHERE {FAILED if run is None else OWED_A_TRY}
-                RETURNING fingerprint, request
-            ), queued AS (
-                INSERT INTO queue ({", ".join(_COLUMNS)})
-                SELECT 0, 1, 0, {host}, fingerprint, request FROM failed
-            )
-            SELECT count(*) FROM failed""",
-        run=run,
-    )
-    return count
-
-
 def inherit(db: Connection, run: int, now: float) -> None:
     """Makes what is queued the work of a new run."""
     db.later("UPDATE queue SET due = 1 WHERE due < 0")
-    db.later(CLAIM_QUEUED, run=run)
+    db.later(pages.CLAIM_QUEUED, run=run)
     db.later("DELETE FROM rests WHERE until <= :now", now=now)
 
 
 def drop(db: Connection) -> None:
-    db.later("UPDATE pages SET outcome = 'dropped' WHERE outcome = 'queued'")
+    db.later(pages.DROP_QUEUED)
     db.later("DELETE FROM queue")
     db.later("DELETE FROM hosts")
 

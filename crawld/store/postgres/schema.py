@@ -6,12 +6,13 @@ import hashlib
 import re
 from typing import TYPE_CHECKING
 
-from crawld.exceptions import StoreError
+from crawld.exceptions import StoreError, StoreUnavailable
+from crawld.store.pages import UNSETTLED
 
 if TYPE_CHECKING:
     from crawld.store.postgres.connection import Connection
 
-VERSION = 1
+VERSION = 2
 
 # Keys of advisory locks: "crawld" in ASCII, and a number.
 _CREATION_LOCK = 0x637261776C6401
@@ -107,9 +108,18 @@ CREATE TABLE pages (
     validators text,
     items integer NOT NULL DEFAULT 0,
     filled text,
-    target text COLLATE "C"
+    target text COLLATE "C",
+    is_hop boolean NOT NULL DEFAULT false,
+    recheck boolean NOT NULL DEFAULT false,
+    tries integer NOT NULL DEFAULT 0,
+    since integer NOT NULL DEFAULT 0,
+    carried bigint,
+    gave integer NOT NULL DEFAULT 0,
+    had integer NOT NULL DEFAULT 0,
+    digest text,
+    believed text,
+    body bigint
 );
-CREATE INDEX ON pages (taken) WHERE outcome IN ('failed', 'flawed');
 CREATE TABLE links (fingerprint text COLLATE "C" PRIMARY KEY, requests text NOT NULL);
 
 CREATE TABLE items (
@@ -120,7 +130,7 @@ CREATE TABLE items (
 );
 CREATE TABLE sightings (
     page text COLLATE "C", item text COLLATE "C", movable boolean NOT NULL,
-    present boolean NOT NULL, PRIMARY KEY (page, item)
+    present boolean NOT NULL, lost integer NOT NULL DEFAULT 0, PRIMARY KEY (page, item)
 );
 CREATE INDEX ON sightings (item);
 
@@ -129,6 +139,26 @@ CREATE TABLE shelves (
 );
 CREATE INDEX ON shelves (stamp);
 CREATE TABLE cursors (name text PRIMARY KEY, node text, content bytea)
+"""
+# Those that format 2 added.
+NEWER_TABLES = f"""
+CREATE INDEX pages_unsettled ON pages (fingerprint) WHERE {UNSETTLED};
+CREATE TABLE latest (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    name text COLLATE "C" NOT NULL,
+    run integer NOT NULL,
+    lines text NOT NULL
+);
+CREATE INDEX ON latest USING hash (name);
+CREATE TABLE held (
+    name text COLLATE "C" PRIMARY KEY,
+    is_item boolean NOT NULL DEFAULT false,
+    reading text,
+    runs integer NOT NULL DEFAULT 0,
+    last_run integer NOT NULL DEFAULT 0,
+    began float8 NOT NULL DEFAULT 0,
+    free boolean NOT NULL DEFAULT false
+)
 """
 
 
@@ -148,13 +178,42 @@ def prepare(db: Connection, job: str | None) -> None:
             f"the fleet's database has format {version}, and this crawld reads up to {VERSION}: "
             "upgrade it"
         )
+    if version < VERSION:
+        _upgrade(db)
     if job is not None:
         enter(db, job)
 
 
+def _upgrade(db: Connection) -> None:
+    """All jobs at once, and only when no daemon that knows just the older format is left."""
+    from crawld.store.postgres.migration import upgrade_job
+
+    with db.transaction():
+        db.later("SET LOCAL idle_in_transaction_session_timeout = 0")
+        db.later(f"SELECT pg_advisory_xact_lock({_CREATION_LOCK})")
+        if db.value("SELECT max(version) FROM crawld.format") == VERSION:
+            return
+        alive = f"""SELECT name FROM crawld.nodes WHERE expires > {NOW}
+                    UNION SELECT name FROM crawld.attendance WHERE expires > {NOW} ORDER BY 1"""
+        if older := [name for (name,) in db.execute(alive)]:
+            raise StoreUnavailable(
+                "the fleet's database must be upgraded, and an older crawld is still using it: "
+                f"stop or upgrade {', '.join(older)}"
+            )
+        jobs = (
+            "SELECT schemaname FROM pg_tables WHERE tablename = 'head' AND schemaname ~ '^crawld_'"
+        )
+        for (name,) in db.execute(jobs):
+            db.later(f"SET LOCAL search_path = {name}")
+            for statement in ("DROP INDEX pages_taken_idx", *NEWER_TABLES.split(";")):
+                db.later(statement)
+            upgrade_job(db)
+        db.later(f"UPDATE crawld.format SET version = {VERSION}")
+
+
 def enter(db: Connection, job: str) -> None:
     db.later(f"SET search_path = {schema_of(job)}")
-    _create(db, schema_of(job), "head", _JOB)
+    _create(db, schema_of(job), "head", f"{_JOB};{NEWER_TABLES}")
 
 
 def _create(db: Connection, schema: str, witness: str, tables: str) -> None:

@@ -7,13 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from crawld.exceptions import StoreError
-from crawld.store import layout
-from crawld.store.facts import Batch, FailedPage, Queued, Receipt, Run, Tally
-from crawld.store.postgres import census, orders, queue, runs
+from crawld.store import census, layout, pages, passes
+from crawld.store.facts import Batch, Beginning, FailedPage, Queued, Receipt, Run, Tally
+from crawld.store.postgres import orders, queue, runs
 from crawld.store.postgres.address import Address
 from crawld.store.postgres.commit import Member, shelf_digest
 from crawld.store.postgres.connection import Connection
 from crawld.store.postgres.leases import Lessee
+from crawld.store.postgres.tables import PostgresTables
 from crawld.store.schema import explained
 from crawld.store.sharing import LeaseLost, News, Report
 
@@ -28,6 +29,7 @@ class PostgresStore:
         self.directory = directory
         self._job = directory.name
         self._db = Connection(address, self._job)
+        self._tables = PostgresTables(self._db)
         self._track_changes = track_changes
         self._lock: int | None = None
         self._file_trouble: str | None = None
@@ -38,22 +40,22 @@ class PostgresStore:
             layout.make_directory(self.directory)
             self._lock = layout.lock(self.directory)
 
-    def begin(self, time: float, now: float, *, fresh: bool) -> Run:
-        return self._join(time, now, fresh, lambda last: True)
+    def begin(self, time: float, now: float, how: Beginning = "usual") -> Run:
+        return self._join(time, now, how, lambda last: True)
 
-    def join(self, time: float, now: float) -> Run:
+    def join(self, time: float, now: float, how: Beginning = "usual") -> Run:
         """The unfinished run, or a new one if the fleet owes one; else a run that has ended."""
-        return self._join(time, now, False, lambda last: orders.owes_run(self._db, last))
+        return self._join(time, now, how, lambda last: orders.owes_run(self._db, last))
 
-    def _join(self, time: float, now: float, fresh: bool, is_owed: Callable[[int], bool]) -> Run:
+    def _join(self, time: float, now: float, how: Beginning, is_owed: Callable[[int], bool]) -> Run:
         db = self._db
         with db.transaction():
             stamps = runs.lock(db)
             run = runs.latest(db)
-            if run is None or run.ended is not None or fresh:
+            if run is None or run.ended is not None or how == "fresh":
                 if not is_owed(run.number if run else 0):
                     return run or Run(0, time, "cancelled", time)
-                run = self._new_run(run, time, now, fresh=fresh)
+                run = self._new_run(run, time, now, how)
             values = {"node": self.node.id, "job": self._job, "run": run.number}
             db.later("DELETE FROM crawld.members WHERE node = :node AND job = :job", **values)
             member = db.value(
@@ -77,15 +79,17 @@ class PostgresStore:
         """Whether this node made a run of that number before the job was a fleet's."""
         return (layout.run_directory(self.directory, number) / layout.ITEMS).exists()
 
-    def _new_run(self, last: Run | None, time: float, now: float, *, fresh: bool) -> Run:
+    def _new_run(self, last: Run | None, time: float, now: float, how: Beginning) -> Run:
         db = self._db
         if last and last.ended is None:
             runs.cancel(db, last, time)
-        if fresh:
+        if how == "fresh":
             queue.drop(db)
         # Counting directories too: the job may have run on this node before it was a fleet's.
         number = max([last.number if last else 0, *layout.run_numbers(self.directory)]) + 1
-        run = Run(number, time, fresh=fresh, queued=db.value("SELECT count(*) FROM queue"))
+        hosts_left = [host for (host,) in db.execute(passes.HOSTS_LEFT)]
+        run = passes.next_run(last, number, time, how, hosts_left)
+        run.queued = db.value("SELECT count(*) FROM queue")
         queue.inherit(db, number, now + self.node.skew)
         db.later("DELETE FROM shelves WHERE value IS NULL")
         runs.save(db, run)
@@ -137,8 +141,8 @@ class PostgresStore:
         value: str | None = self._db.value(sql, digest=shelf_digest(shelf, key))
         return value
 
-    def tally(self, run: int) -> Tally:
-        return census.tally(self._db, run)
+    def tally(self, run: Run, recent_after: int) -> Tally:
+        return census.tally(self._tables, run, recent_after)
 
     def last_run(self) -> Run | None:
         return runs.latest(self._db)
@@ -152,9 +156,7 @@ class PostgresStore:
                 below = run.number
 
     def failures(self) -> Iterator[FailedPage]:
-        sql = """SELECT url, kind, cause, status, attempts, referrer, taken FROM pages
-                 WHERE outcome IN ('failed', 'flawed') ORDER BY taken DESC"""
-        return map(FailedPage._make, self._db.stream(sql))
+        return map(FailedPage._make, self._db.stream(pages.FAILURES))
 
     def read(self, run: int, name: str, offset: int, size: int) -> bytes:
         if name == layout.ITEMS:

@@ -110,7 +110,7 @@ function history(runs, now) {
     el(
       "tr",
       el("td", count(run.number)),
-      el("td", badge(run.status)),
+      el("td", badge(run.status), run.health === "warning" && badge(run.health)),
       el("td.when", relative(run.started, now)),
       el("td.number", span(run.seconds)),
       [run.pages, run.items, run.failed].map(number),

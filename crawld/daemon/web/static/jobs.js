@@ -8,16 +8,17 @@ const hasOpenRun = (job) => Boolean(job.run) && !job.ended;
 const shareDone = (job) => job.pages / (job.pages + job.queued || 1);
 
 export function stateOf(job) {
-  return [badge(job.state), job.invalid && job.state !== "invalid" && badge("invalid")];
+  const isPlain = job.health === "ok" || (job.health === "failing" && job.state === "failed");
+  return [badge(job.state), job.invalid && job.state !== "invalid" && badge("invalid"), !isPlain && badge(job.health)];
 }
 
 export function notesOf(job) {
-  const outputs = Object.entries(job.outputs);
+  const problems = job.problems.filter(({ message }) => !job.error?.includes(message));
   const dissenters = (job.nodes ?? []).filter((node) => !node.agrees);
   return [
     job.error && el("p.note.bad", job.error),
     job.reason && el("p.note.warn", job.reason),
-    ...outputs.map(([label, problem]) => el("p.note.bad", `Output ${label}: ${problem}`)),
+    ...problems.map(({ code, message }) => el(`p.note.${toneOf(job.health)}`, el("b", code), `: ${message}`)),
     ...dissenters.map((node) => el("p.note.warn", `The job file on ${node.name} differs`)),
     job.slowed_by.length && el("p.note.calm", `Slowed by the limits of ${job.slowed_by.join(", ")}`),
   ].filter(Boolean);

@@ -8,7 +8,9 @@ const TONES = {
   waiting: "warn",
   paused: "warn",
   stopped: "warn",
+  warning: "warn",
   failed: "bad",
+  failing: "bad",
   invalid: "bad",
 };
 

@@ -1,0 +1,51 @@
+"""Health: whether a job's results can be trusted, and the problems that say why not."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+Health: TypeAlias = Literal["ok", "warning", "failing"]
+# Those that `[health] ignore` may name.
+Code: TypeAlias = Literal[
+    "no_items",
+    "empty_field",
+    "fewer_items",
+    "failed_pages",
+    "changes_held",
+    "host_resting",
+    "stalled",
+    "endless",
+    "output_behind",
+]
+CHECKS = ("min_items", "max_drop", "min_fill", "max_error_rate")
+RUN_FAILED = "run_failed"  # for any other cause
+
+
+class Problem(NamedTuple):
+    """Its message names the cause, gives the figures and says what to do."""
+
+    code: str
+    message: str
+    is_failing: bool = False
+
+
+def as_report(problems: Iterable[Problem]) -> dict[str, Any]:
+    """`health` and `problems`, as stats.json and the commands give them. The worst come first."""
+    listed = sorted(problems, key=lambda problem: not problem.is_failing)
+    health: Health = "ok" if not listed else "failing" if listed[0].is_failing else "warning"
+    shown = [{"code": problem.code, "message": problem.message} for problem in listed]
+    return {"health": health, "problems": shown}
+
+
+def report_of(stats: Mapping[str, Any], error: str | None) -> dict[str, Any]:
+    """A run's report. One that has none in its stats is judged by its error alone."""
+    if "health" in stats:
+        return {"health": stats["health"], "problems": stats.get("problems", [])}
+    return as_report([Problem(RUN_FAILED, error, True)] if error else [])
+
+
+def outputs_behind(troubles: Mapping[str, str]) -> list[Problem]:
+    advice = "Its items are kept, and it catches up once that is mended"
+    return [
+        Problem("output_behind", f"output {label} is behind: {trouble}. {advice}")
+        for label, trouble in troubles.items()
+    ]

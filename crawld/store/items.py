@@ -1,0 +1,157 @@
+"""Which items get a line in items.jsonl, and what is kept of them.
+
+With `emit = "changes"`, the tables `items` and `sightings` hold each item and the pages that have
+it. Otherwise `latest` holds each page's last items, so that they outlive the files of their run.
+"""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import orjson
+
+from crawld.store.content import THIN
+from crawld.store.facts import Batch, Item, Receipt, Result
+from crawld.store.tables import Tables
+
+# A row of `latest` is named after its page, or else begins with one of these.
+PAGELESS, KEYED = "item ", "key "
+
+
+def record(db: Tables, batch: Batch, receipt: Receipt, *, tracking: bool) -> None:
+    """Fills `receipt.lines`. The items of a result that waits are stored for the review."""
+    waiting = [result for result in batch.results if result.waits]
+    passed = [result for result in batch.results if not result.waits]
+    given = iter(pass_on(db, passed, batch.items, batch.run.number, receipt, tracking=tracking))
+    for result in batch.results:
+        receipt.lines += [None if result.waits else next(given) for _ in result.items]
+    receipt.lines += given
+    if superseded := [result.fingerprint for result in passed if result.supersedes]:
+        db.write("DELETE FROM held WHERE reading IS NOT NULL AND name IN :names", names=superseded)
+    db.upsert("held", ("name", "reading"), [(one.fingerprint, _pack(one.items)) for one in waiting])
+
+
+def _pack(items: list[Item]) -> str:
+    rows = [(item.line.decode(), item.identity, item.digest, item.movable) for item in items]
+    return orjson.dumps(rows).decode()
+
+
+def unpack(reading: str, run: int) -> list[Item]:
+    """The items that waited, as items of this run."""
+    return [
+        Item(orjson.dumps(orjson.loads(line) | {"_run": run}), *rest)
+        for line, *rest in orjson.loads(reading)
+    ]
+
+
+def pass_on(
+    db: Tables,
+    results: Sequence[Result],
+    pageless: Sequence[Item],
+    run: int,
+    receipt: Receipt,
+    *,
+    tracking: bool,
+) -> list[bytes | None]:
+    """For each item, those of results first: its line, or None if it gets none."""
+    keep = _note_changes if tracking else _keep_latest
+    return keep(db, results, pageless, run, receipt.counts)
+
+
+def _keep_latest(
+    db: Tables, results: Sequence[Result], pageless: Sequence[Item], run: int, counts: Counter[str]
+) -> list[bytes | None]:
+    results = [result for result in results if result.items]
+    known: dict[str, dict[bytes, bytes]] = {}
+    if rechecked := [result.fingerprint for result in results if result.only_changes]:
+        for name, text in db.select("name, lines", "latest WHERE name IN :names", names=rechecked):
+            earlier = known.setdefault(name, {})
+            earlier.update((_content(line), line) for line in text.encode().split(b"\n"))
+    given: list[bytes | None] = []
+    rows: list[tuple[str, int, str]] = []
+    singles = {}
+    for result in results:
+        lines = [item.line for item in result.items]
+        if same := result.only_changes and known.get(result.fingerprint):
+            given += [None if _content(line) in same else line for line in lines]
+            counts["revisit/same_items"] += sum(_content(line) in same for line in lines)
+            lines = [same.get(_content(line), line) for line in lines]
+        else:
+            given += lines
+        rows.append((result.fingerprint, run, b"\n".join(lines).decode()))
+        is_thin = result.content and result.content.gave & THIN  # and may be a captcha's
+        for item, line in zip(result.items, lines, strict=True):
+            if item.identity and not is_thin:  # it stays current when it slides off its page
+                singles[KEYED + item.identity] = line
+    for item in pageless:
+        given.append(item.line)
+        singles[PAGELESS + content_hash(item.line)] = item.line
+    replaced = [result.fingerprint for result in results if not result.is_rereading]
+    if replaced or singles:
+        db.write("DELETE FROM latest WHERE name IN :names", names=[*replaced, *singles])
+    rows += [(name, run, line.decode()) for name, line in singles.items()]
+    db.insert("latest", ("name", "run", "lines"), rows)
+    return given
+
+
+def keep_tracked(db: Tables) -> None:
+    """For a job that once had `emit = "changes"`: pages that it now skips keep those items."""
+    db.write(
+        """INSERT INTO latest (name, run, lines)
+           SELECT page, run, line FROM items JOIN sightings ON item = identity
+           WHERE present AND page != '' AND NOT EXISTS (SELECT 1 FROM latest WHERE name = page)"""
+    )
+
+
+def _content(line: bytes) -> bytes:
+    """A line without its last two keys, `_run` and `_fetched`."""
+    return line.rpartition(b',"_run":')[0] or line
+
+
+def content_hash(line: bytes) -> str:
+    return hashlib.blake2b(_content(line), digest_size=16).hexdigest()
+
+
+def _note_changes(
+    db: Tables, results: Sequence[Result], pageless: Sequence[Item], run: int, counts: Counter[str]
+) -> list[bytes | None]:
+    """Of items with one identity, the first in a run speaks for all."""
+    if whole := [result.fingerprint for result in results if _was_read_whole(result)]:
+        db.write("DELETE FROM latest WHERE name IN :names", names=whole)  # from `emit = "all"`
+        db.write("UPDATE sightings SET present = false WHERE page IN :names", names=whole)
+    if not (found := list(_with_pages(results, pageless))):
+        return []
+    names = sorted({item.identity for _, item in found})
+    rows = db.select("identity, digest, run", "items WHERE identity IN :names", names=names)
+    known = {identity: (digest, last_run) for identity, digest, last_run in rows}
+    given: list[bytes | None] = []
+    updates = []
+    for _, item in found:
+        digest, last_run = known.get(item.identity, (None, 0))
+        if last_run != run:
+            known[item.identity] = (item.digest, run)
+            updates.append((item.identity, item.digest, run, item.line.decode()))
+        if last_run == run or digest == item.digest:
+            change, line = "unchanged", None
+        else:
+            change = "new" if digest is None else "changed"
+            line = item.line[:-1] + f',"_change":"{change}"}}'.encode()
+        given.append(line)
+        counts[f"changes/{change}"] += 1
+    db.upsert("items", ("identity", "digest", "run", "line"), updates)
+    sightings = [(page, item.identity, item.movable, True) for page, item in found]
+    db.upsert("sightings", ("page", "item", "movable", "present"), sightings, keys=2)
+    return given
+
+
+def _with_pages(results: Sequence[Result], pageless: Sequence[Item]) -> Iterator[tuple[str, Item]]:
+    for result in results:
+        for item in result.items:
+            yield result.fingerprint, item
+    for item in pageless:
+        yield "", item  # a page that no run reaches, and that is never evidence
+
+
+def _was_read_whole(result: Result) -> bool:
+    """Whether the items that this page gave are all that it has."""
+    return result.outcome == "done" and (result.status or 0) < 400 and not result.is_rereading

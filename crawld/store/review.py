@@ -1,0 +1,141 @@
+"""The review at the end of a run, which settles what no page could show by itself.
+
+Whatever waits for it is a row of `held`: a page's reading, a suspect list page, or an item that
+looks gone. A step marks rows as `free`, and commits then pass those on, a few thousand at a time.
+"""
+
+import orjson
+
+from crawld.clock import iso_time
+from crawld.store import changes, items, life, pages
+from crawld.store.conditions import TAKEN, gave
+from crawld.store.content import THIN
+from crawld.store.facts import Batch, Receipt, Result, Review
+from crawld.store.life import Page
+from crawld.store.tables import Tables
+
+FREED_PER_COMMIT = 2000
+_MOST_HOPS = 25
+_SHARED_TARGETS = 10_000
+
+
+def apply(db: Tables, batch: Batch, review: Review, receipt: Receipt, *, tracking: bool) -> None:
+    if review.step == "pages":
+        _doubt_lookalikes(db, batch)
+        _settle_redirects(db, batch, review, receipt)
+        if not tracking:
+            db.write(f"UPDATE held SET free = true WHERE {changes.SETTLED_READING}")
+            items.keep_tracked(db)
+    elif review.step == "readings":
+        changes.weigh_readings(db, batch, review, receipt)
+    elif review.step == "gone":
+        changes.weigh_gone(db, batch, review, receipt)
+    _pass_on_freed(db, batch, receipt, tracking)
+
+
+def _doubt_lookalikes(db: Tables, batch: Batch) -> None:
+    """A captcha may fill a field, such as the title, but does so alike on every page."""
+    db.write(
+        f"""UPDATE pages SET outcome = 'doubtful'
+            WHERE outcome = 'done' AND target IS NULL AND {TAKEN} AND {gave(THIN)}
+            AND digest IN (
+                SELECT digest FROM pages WHERE {gave(THIN)}
+                GROUP BY digest HAVING count(*) >= {changes.LOOKALIKES})""",
+        first=batch.run.oldest,
+    )
+
+
+def _settle_redirects(db: Tables, batch: Batch, review: Review, receipt: Receipt) -> None:
+    shared = f"""(SELECT target, count(*) AS sharers FROM pages
+        WHERE {pages.UNSETTLED} AND outcome = 'redirected' GROUP BY target HAVING count(*) > 1
+        ORDER BY 2 DESC LIMIT {_SHARED_TARGETS}) AS shared"""
+    sharers = {row[0]: row[1] for row in db.select("target, sharers", shared)}
+    for chunk in pages.in_chunks(db, "outcome = 'redirected' AND NOT is_hop"):
+        chains = _follow(db, chunk)
+        settled = []
+        stand_ins: set[str] = set()
+        passed: set[str] = set()
+        for page in chunk:
+            *hops, end = chain = chains[page.fingerprint] or [page]
+            if end.target or end.outcome == "queued":
+                continue  # it has yet to arrive, and is fetched again if a link leads to it
+            most = max(sharers.get(one.fingerprint, 1) for one in chain)
+            life.note_redirect(
+                page, end, most, batch.run, wants_item=page.kind in review.item_kinds
+            )
+            settled.append(page)
+            on_the_way = [hop.fingerprint for hop in hops if hop.is_hop]
+            (passed if page.outcome == "done" else stand_ins).update(on_the_way)
+            # A target that failed has been counted, and its failure is now this page's.
+            was_counted = end.is_hop and life.RULES[end.outcome].is_listed
+            if page.outcome == "failed" and (not was_counted or end.fingerprint in stand_ins):
+                receipt.counts["request_failed_count"] += 1
+            if life.is_stand_in(end, page):
+                stand_ins.add(end.fingerprint)
+        pages.save(db, settled)
+        _close_hops(db, list(passed - stand_ins), list(stand_ins))
+
+
+def _follow(db: Tables, redirecting: list[Page]) -> dict[str, list[Page]]:
+    """For each page, the pages that its redirects lead through."""
+    chains: dict[str, list[Page]] = {page.fingerprint: [] for page in redirecting}
+    heads = {page.fingerprint: page.target for page in redirecting if page.target}
+    for _ in range(_MOST_HOPS):
+        if not heads:
+            break
+        found = pages.load(db, sorted(set(heads.values())))
+        arrived = {start: found[target] for start, target in heads.items() if target in found}
+        for start, page in arrived.items():
+            chains[start].append(page)
+        heads = {start: page.target for start, page in arrived.items() if page.target}
+    return chains
+
+
+def _close_hops(db: Tables, passed: list[str], stand_ins: list[str]) -> None:
+    db.write(
+        """UPDATE pages SET outcome = 'done', request = NULL, items = 0, filled = '{}'
+           WHERE outcome = 'redirected' AND fingerprint IN :names""",
+        names=passed,
+    )
+    db.write(
+        "UPDATE pages SET outcome = 'dropped', request = NULL WHERE fingerprint IN :names",
+        names=stand_ins,
+    )
+    db.write("DELETE FROM held WHERE name IN :names", names=stand_ins)
+    # A page that gave items under that address keeps them, should it only have failed this time.
+    db.write(
+        """DELETE FROM latest WHERE name IN (
+               SELECT fingerprint FROM pages WHERE fingerprint IN :names AND cause IS NULL)""",
+        names=stand_ins,
+    )
+
+
+def _pass_on_freed(db: Tables, batch: Batch, receipt: Receipt, tracking: bool) -> None:
+    source = f"(SELECT * FROM held WHERE free LIMIT {FREED_PER_COMMIT}) AS freed"
+    if not (rows := db.select("name, is_item, reading", source)):
+        return
+    receipt.has_more = len(rows) == FREED_PER_COMMIT
+    db.write("DELETE FROM held WHERE name IN :names", names=[name for name, _, _ in rows])
+    run = batch.run.number
+
+    believed = pages.load(db, [name for name, is_item, _ in rows if not is_item])
+    for page in believed.values():
+        life.believe(page)
+    pages.save(db, believed.values())
+    readings = [
+        Result(0, name, "", "", "done", items=items.unpack(reading, run))
+        for name, _, reading in rows
+        if reading
+    ]
+    for result in readings:
+        page = believed.get(result.fingerprint) or Page(result.fingerprint)
+        result.outcome = "flawed" if page.outcome == "flawed" else "done"
+    receipt.late += filter(None, items.pass_on(db, readings, [], run, receipt, tracking=tracking))
+
+    gone = [name for name, is_item, _ in rows if is_item]
+    stamp = {"_run": run, "_fetched": iso_time(batch.time), "_change": "gone"}
+    for (line,) in db.select("line", "items WHERE identity IN :names", names=gone):
+        receipt.late.append(orjson.dumps(orjson.loads(line) | stamp))
+        receipt.counts["changes/gone"] += 1
+    db.write("DELETE FROM items WHERE identity IN :names", names=gone)
+    db.write("DELETE FROM sightings WHERE item IN :names", names=gone)
