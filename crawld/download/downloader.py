@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-import ssl
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from operator import call
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pycurl
 from twisted.internet.defer import Deferred, fail
 from twisted.python.failure import Failure
 
 from crawld.clock import Reactor
+from crawld.download.errors import CuredError
 from crawld.download.pump import Ended, Pump
 from crawld.download.resolver import Addresses, Resolver
+from crawld.download.tls import trust_options
 from crawld.download.transfer import CONNECT_TIMEOUT, Transfer
+from crawld.download.workarounds import Options, Workarounds, new_pool
 from crawld.exceptions import DownloadError
 from crawld.request import Request
 from crawld.response import Response
-from crawld.urls import host_of
+from crawld.urls import host_of, origin_of
 
 if TYPE_CHECKING:
     from crawld.config import Job
@@ -28,10 +30,15 @@ if TYPE_CHECKING:
 # Kept alive beyond the most transfers that have run at once; or twice `concurrency`, if more.
 SPARE_CONNECTIONS = 128
 
+_SAFE_METHODS = ("GET", "HEAD")
+
 
 @dataclass(slots=True)
 class _Fetch:
+    """A request in flight."""
+
     transfer: Transfer
+    special: Options  # beyond the job's own
     result: Deferred[Response]
     on_send: Callable[[], object] | None
     lookup: Deferred[Addresses] | None = None  # while it waits for one
@@ -51,7 +58,9 @@ class Downloader:
         self._http = job.http
         self._pump: Pump | None = None  # it holds descriptors, so it waits for the first request
         self._resolver = Resolver(reactor)
-        self._options: dict[int, Any] = {}
+        self._options: Options = {}
+        self._workarounds = Workarounds()
+        self._most_at_once = 0
         self._idle: list[Transfer] = []
         self._active: dict[pycurl.Curl, _Fetch] = {}
         self._just_sent: list[Transfer] = []
@@ -64,14 +73,16 @@ class Downloader:
         if self._closed:
             return fail(DownloadError("the downloader is closed", "closed"))
         pump = self._pump or self._open()
-        transfer = self._idle.pop() if self._idle else self._new_transfer(pump)
+        is_usual = self._workarounds.is_empty and request.method == "GET"
+        special = {} if is_usual else self._special_options(request)
+        transfer = self._take_transfer(pump, special)
         try:
             transfer.prepare(request, request.meta.get("download_maxsize") or self._http.max_size)
             timeout = float(request.meta.get("download_timeout") or self._http.timeout)
         except Exception as error:
-            self._idle.append(transfer)
+            self._release(transfer, special)
             return fail(error)
-        fetch = _Fetch(transfer, Deferred(lambda _: self._abandon(fetch)), on_send)
+        fetch = _Fetch(transfer, special, Deferred(lambda _: self._abandon(fetch)), on_send)
         self._active[transfer.curl] = fetch
         host = host_of(request.url)
         addresses = () if request.attempt.proxy else self._resolver.known(host)
@@ -90,6 +101,7 @@ class Downloader:
             fetch.result.cancel()
         while self._idle:
             self._idle.pop().curl.close()
+        self._workarounds = Workarounds()  # the old one holds pools of connections
         if self._pump is not None:
             self._pump.close()
             self._pump = None
@@ -106,36 +118,46 @@ class Downloader:
             pycurl.NOSIGNAL: True,
             pycurl.PATH_AS_IS: True,
             pycurl.HTTP_CONTENT_DECODING: False,
-            **self._trust(),
+            **trust_options(self._http),
         }
         self._pump = Pump(self._reactor, self._on_step)
         return self._pump
 
-    def _trust(self) -> dict[int, Any]:
-        system = ssl.get_default_verify_paths()
-        bundle = self._http.ca_file or system.cafile
-        # libcurl keeps a parsed bundle between connections only if no directory is named too.
-        file, directory = (str(bundle).encode(), None) if bundle else (None, system.capath)
-        verify = self._http.verify
-        return {
-            pycurl.CAINFO: file,
-            pycurl.CAPATH: directory,
-            pycurl.SSL_VERIFYPEER: verify,
-            pycurl.SSL_VERIFYHOST: 2 * verify,
-            pycurl.PROXY_CAINFO: file,
-            pycurl.PROXY_CAPATH: directory,
-            pycurl.PROXY_SSL_VERIFYPEER: verify,
-            pycurl.PROXY_SSL_VERIFYHOST: 2 * verify,
-        }
+    def _special_options(self, request: Request) -> Options:
+        options = self._workarounds.options_for(origin_of(request.url))
+        meta = request.meta
+        is_retried = not meta.get("dont_retry") and meta.get("max_retry_times", self._http.retries)
+        if not (is_retried or request.method in _SAFE_METHODS):
+            # libcurl sends a request again by itself if a reused connection closes unanswered.
+            options[pycurl.SHARE] = new_pool()
+        return options
 
-    def _new_transfer(self, pump: Pump) -> Transfer:
+    def _take_transfer(self, pump: Pump, special: Options) -> Transfer:
+        if self._idle and not special:
+            return self._idle.pop()
+        self._most_at_once = max(self._most_at_once, len(self._active) + 1)
         spare = max(SPARE_CONNECTIONS, 2 * self._http.concurrency)
-        pump.keep_connections(len(self._active) + 1 + spare)
-        return Transfer(self._options, self._just_sent.append)
+        pump.keep_connections(self._most_at_once + spare)
+        return Transfer(self._options | special, self._just_sent.append)
 
-    def _release(self, transfer: Transfer) -> None:
+    def _release(self, transfer: Transfer, special: Options) -> None:
         transfer.clear()
-        self._idle.append(transfer)
+        if special:  # not every option can be unset, so the handle serves this request alone
+            transfer.curl.close()
+            special.clear()  # it may hold the last reference to a pool of connections
+        else:
+            self._idle.append(transfer)
+
+    def _learn(self, fetch: _Fetch, error: DownloadError, number: int, detail: str) -> Exception:
+        """Adapts to the server that a transfer failed with, and returns the error to report."""
+        transfer, request = fetch.transfer, fetch.transfer.request
+        origin = origin_of(request.url)
+        if error.code == "timeout" and transfer.may_be_http2:
+            self._workarounds.retire_connections(origin, fetch.special)
+        is_cured = self._workarounds.learn(origin, fetch.special, number, detail)
+        if is_cured and (request.method in _SAFE_METHODS or not transfer.was_sent):
+            return CuredError(str(error), error.code, retryable=True)
+        return error
 
     def _start_after_lookup(self, pump: Pump, fetch: _Fetch, host: str, timeout: float) -> None:
         deadline = self._reactor.seconds() + timeout
@@ -162,7 +184,7 @@ class Downloader:
             fetch.lookup.cancel()
         elif self._pump is not None:
             self._pump.remove(curl)
-        self._release(fetch.transfer)
+        self._release(fetch.transfer, fetch.special)
 
     def _on_step(self, ended: Ended) -> None:
         # The books are settled before anyone is told, as they may fetch, cancel or close.
@@ -172,8 +194,10 @@ class Downloader:
         for curl, error_number, detail in ended:
             fetch = self._active.pop(curl)
             outcome = fetch.transfer.outcome(error_number, detail)
+            if error_number and isinstance(outcome, DownloadError):
+                outcome = self._learn(fetch, outcome, error_number, detail)
             deliveries.append(partial(_deliver, fetch.result, outcome))
-            self._release(fetch.transfer)
+            self._release(fetch.transfer, fetch.special)
         for fetch in sent:
             if fetch.on_send is not None and not fetch.result.called:
                 try:

@@ -2,7 +2,7 @@
 
 import pycurl
 
-from crawld.exceptions import DownloadError
+from crawld.exceptions import DownloadError, Postpone
 
 MAX_URL_LENGTH = 16_384
 MAX_HEADER_SIZE = 100_000
@@ -12,6 +12,8 @@ _WEIRD_REPLY = 8
 _HTTP2_STREAM = 92
 _PROXY_HANDSHAKE = 97
 _LINE_TOO_LONG = 100
+
+HTTP2_ERRORS = (pycurl.E_HTTP2, _HTTP2_STREAM)
 
 # libcurl's error number: our code, whether another try may help, and what happened.
 _CAUSES = {
@@ -31,6 +33,10 @@ _CAUSES = {
     pycurl.E_PARTIAL_FILE: ("cut_short", True, "the body was cut short"),
     _WEIRD_REPLY: ("bad_response", False, "the reply is not valid HTTP"),
 }
+
+
+class CuredError(DownloadError, Postpone):
+    """A failure that the next try will avoid, so the engine makes that try at no cost in retries."""
 
 
 def curl_error(number: int, detail: str, *, in_body: bool, at_proxy: bool) -> DownloadError:

@@ -64,8 +64,11 @@ class Reception:
         self.chunks: list[bytes] = []
 
     @property
-    def is_redirect(self) -> bool:
-        return self.has_headers and self.status in _REDIRECTS and "Location" in self.headers
+    def needs_body(self) -> bool:
+        """False if the headers say all that is wanted, so that a broken body does no harm."""
+        if self.status >= 400:
+            return not self._request.meta.get("ignore_error_body")
+        return not (self.status in _REDIRECTS and "Location" in self.headers)
 
     @property
     def ends_by_closing(self) -> bool:

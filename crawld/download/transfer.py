@@ -68,7 +68,7 @@ class Transfer:
         if not (is_plain_get and self._is_plain_get):
             self._set_method(request.method, request.body)
             self._is_plain_get = is_plain_get
-        self._request = request
+        self.request = request
         self._max_size = max_size
         # With a proxy, the peer is the proxy, which the operator chose.
         self._any_peer = attempt.allow_private or bool(attempt.proxy)
@@ -78,14 +78,25 @@ class Transfer:
         """Says where the host is, and how much time is left now that this is known."""
         setopt = self.curl.setopt
         if addresses:
-            setopt(pycurl.RESOLVE, [outgoing.name_entry(self._request.url, addresses)])
+            setopt(pycurl.RESOLVE, [outgoing.name_entry(self.request.url, addresses)])
         if timeout != self._timeout:
             setopt(pycurl.TIMEOUT_MS, max(1, round(timeout * 1000)))
             setopt(pycurl.CONNECTTIMEOUT_MS, max(1, round(min(timeout, CONNECT_TIMEOUT) * 1000)))
             self._timeout = timeout
 
+    @property
+    def was_sent(self) -> bool:
+        return self._reception is not None
+
+    @property
+    def may_be_http2(self) -> bool:
+        """Whether the request went out under TLS, and no reply has shown that it was HTTP/1."""
+        if self._reception is None or not self.request.url.startswith("https:"):
+            return False
+        return not self._reception.protocol.startswith("HTTP/1")
+
     def outcome(self, error_number: int, detail: str) -> Response | Exception:
-        request, reception = self._request, self._reception
+        request, reception = self.request, self._reception
         in_body = reception is not None and reception.has_headers
         hung_up = error_number == pycurl.E_RECV_ERROR and "eof" in detail.lower()
         if hung_up and reception and reception.ends_by_closing:
@@ -94,7 +105,7 @@ class Transfer:
             errno := self.curl.getinfo(pycurl.OS_ERRNO)
         ):
             detail = os.strerror(errno).lower()
-        if reception is None or not in_body or (error_number and not reception.is_redirect):
+        if reception is None or not in_body or (error_number and reception.needs_body):
             return self._refusal or curl_error(
                 error_number or pycurl.E_PARTIAL_FILE,
                 detail or ("" if error_number else "the headers did not end"),
@@ -109,7 +120,7 @@ class Transfer:
             request.url,
             reception.status,
             reception.headers,
-            b"" if error_number else b"".join(reception.chunks),  # a redirect needs no body
+            b"" if error_number else b"".join(reception.chunks),
             request,
             ip_address=self._peer,
             protocol=reception.protocol,
@@ -151,7 +162,7 @@ class Transfer:
             self._sending(self)
         self._refusal = None  # of another of the host's addresses
         self._peer = address
-        self._reception = Reception(self._request, self._max_size)
+        self._reception = Reception(self.request, self._max_size)
         return pycurl.PREREQFUNC_OK
 
     def _on_line(self, line: bytes) -> int | None:

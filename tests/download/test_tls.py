@@ -1,11 +1,16 @@
+import shutil
 import ssl
+import subprocess
 
+import pycurl
 import pytest
 
+from crawld.config.fetching import Http
+from crawld.download.tls import trust_options
 from tests.download.wire import OK, downloader, fetch, fetch_all, local
 from tests.support.nginx import make_certificates, nginx
 from tests.support.reactor import react
-from tests.support.system import wait_until
+from tests.support.system import program, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +60,37 @@ def test_an_unknown_authority_is_refused_unless_verify_is_off(secure):
 def test_the_systems_authorities_are_trusted(secure, issued, monkeypatch):
     monkeypatch.setenv("SSL_CERT_FILE", str(issued.authority))
     assert fetch(secure().url).body == b"ok"
+
+
+@pytest.mark.parametrize("has_bundle", [True, False])
+def test_the_directories_in_ssl_cert_dir_are_trusted(
+    secure, issued, tmp_path, monkeypatch, has_bundle
+):
+    directory = tmp_path / "证书"
+    directory.mkdir()
+    shutil.copy(issued.authority, directory)
+    subprocess.run([program("openssl"), "rehash", directory], check=True)
+    other = make_certificates(tmp_path)
+    monkeypatch.setenv("SSL_CERT_FILE", str(other.leaf) if has_bundle else "/nowhere")
+    url = secure().url
+    assert_refused(fetch(url))
+    for named in (directory, f"{tmp_path / 'absent'}:{directory}"):
+        monkeypatch.setenv("SSL_CERT_DIR", str(named))
+        assert fetch(url).body == b"ok"
+    assert_refused(fetch(url, ca_file=str(other.leaf)))
+    if has_bundle:
+        monkeypatch.setenv("SSL_CERT_FILE", str(issued.authority))
+        monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
+        assert fetch(url).body == b"ok"
+
+
+def test_pycurl_finds_the_authorities_if_python_has_no_paths_for_them(secure, monkeypatch):
+    missing = ssl.get_default_verify_paths()._replace(cafile=None, capath=None)
+    monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: missing)
+    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
+    # No loopback server has a certificate from a public authority, so the options are looked at.
+    assert not trust_options(Http()).keys() & {pycurl.CAINFO, pycurl.CAPATH}
+    assert_refused(fetch(secure().url))
 
 
 def test_a_certificate_for_another_name_is_refused(secure, issued):
