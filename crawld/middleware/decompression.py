@@ -3,6 +3,7 @@
 from crawld.download.decoding import decode_body
 from crawld.exceptions import DownloadError
 from crawld.middleware.base import Middleware
+from crawld.middleware.http_errors import is_handled
 from crawld.middleware.locations import is_redirect
 from crawld.request import Request
 from crawld.response import Response
@@ -20,7 +21,9 @@ class Decompression(Middleware):
         try:
             body = decode_body(response.body, b",".join(codings), limit)
         except DownloadError:
-            if not is_redirect(response):
+            # The status is the news, unless the spider has asked to read such a page.
+            is_error = response.status >= 400 and not is_handled(response, self.crawler.spider)
+            if not (is_error or is_redirect(response)):
                 raise
             body = b""
         self.crawler.stats.inc_value("httpcompression/response_count")

@@ -117,6 +117,7 @@ class Robots(Middleware):
             "dont_login": True,
             "dont_check_blocked": True,
             "handle_httpstatus_list": [],
+            "ignore_error_body": True,
             "download_timeout": min(self.crawler.settings.http.timeout, LONGEST_FETCH),
             "download_maxsize": MAX_DOWNLOAD,
         }

@@ -28,8 +28,11 @@ def fetches(site):
         (Reply(RULES, 404), False),
         (Reply(RULES, 403), False),
         (redirect("/robots.txt"), False),
+        (Reply("Not here", 404, {"Content-Encoding": "br"}), False),
+        (Reply("", 410, {"Content-Length": 9_000_000}), False),
+        (Reply("Denied", 401, {"Content-Length": 99, "Connection": "close"}), False),
     ],
-    ids=["plain", "bom", "bytes", "own", "moved", "huge", "404", "403", "loop"],
+    ids=["plain", "bom", "bytes", "own", "moved", "huge", "404", "403", "loop", "br", "big", "cut"],
 )
 def test_robots_txt_is_read_as_the_standard_says(crawl, serve, robots, obeyed):
     site = with_robots(serve, robots, **{"/moved": RULES})
