@@ -5,12 +5,16 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from crawld.clock import wall_time
+from crawld.download.cookie import Cookie
 from crawld.exceptions import NotConfigured
 from crawld.middleware.base import Middleware, NowOrLater
 from crawld.middleware.cookie_jar import (
-    Cookie,
+    MAX_HEADER_SIZE,
+    Jar,
     cookies_for,
     domains_for,
+    host_cookies,
+    namesake,
     parse_cookie,
     with_cookie,
 )
@@ -23,6 +27,8 @@ if TYPE_CHECKING:
 
 
 class Cookies(Middleware):
+    """Each method takes the request whose `cookiejar` says which jar is meant."""
+
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         if crawler.settings.http.cookies is False:
@@ -31,47 +37,76 @@ class Cookies(Middleware):
 
     async def process_request(self, request: Request) -> None:
         if request.meta.get("dont_merge_cookies"):
-            return _send(request, _given(request))
-        host = host_of(request.url)
-        for name, value in _given(request):
-            await self._store(request, Cookie(name, value, host))
+            return _send(request, [(one.name, one.value) for one in given_cookies(request)])
+        if request.cookies:
+            await self._take_from_spider(request)
         jars = []
-        for domain in domains_for(host):
+        for domain in domains_for(host_of(request.url)):
             if jar := await self._shelf.get(_key(request, domain)):
                 jars.append(jar)
         if jars:
-            _send(request, cookies_for(request.url, jars, wall_time(self.crawler.reactor)))
+            room = MAX_HEADER_SIZE - len(request.attempt.headers.get(b"Cookie", b""))
+            page = request.meta.get("embedded_in")
+            _send(request, cookies_for(request.url, jars, self._today(), room, page))
         return None
 
     def process_response(self, request: Request, response: Response) -> NowOrLater[Response]:
         if b"Set-Cookie" not in response.headers or request.meta.get("dont_merge_cookies"):
             return response
-        return self._take_from(request, response)
+        return self._take_from_site(request, response)
 
-    async def _take_from(self, request: Request, response: Response) -> Response:
-        now = wall_time(self.crawler.reactor)
+    async def for_browser(self, request: Request, host: str) -> list[Cookie]:
+        """A host's cookies, less those of which it is not known whether scripts may read them."""
+        jars = [await self._jar(request, domain) for domain in domains_for(host)]
+        return [one for one in host_cookies(host, jars, self._today()) if one.http_only is not None]
+
+    async def take_from_scripts(self, request: Request, cookies: list[Cookie]) -> None:
+        for cookie in cookies:
+            jar = await self._jar(request, cookie.domain)
+            if not ((old := namesake(jar, cookie)) and old.http_only):
+                self._store(request, jar, cookie)
+
+    async def _take_from_spider(self, request: Request) -> None:
+        for cookie in given_cookies(request):
+            jar = await self._jar(request, cookie.domain)
+            if (old := namesake(jar, cookie)) and old.http_only:
+                cookie = cookie._replace(http_only=True)
+            self._store(request, jar, cookie)
+
+    async def _take_from_site(self, request: Request, response: Response) -> Response:
         for header in response.headers.getlist(b"Set-Cookie"):
-            if cookie := parse_cookie(header.decode("latin-1"), request.url, now):
-                await self._store(request, cookie)
+            if cookie := parse_cookie(header.decode("latin-1"), request.url, self._today()):
+                if request.meta.get("logging_in"):
+                    cookie = cookie._replace(is_pinned=True)
+                self._store(request, await self._jar(request, cookie.domain), cookie)
             else:
                 self.crawler.stats.inc_value("cookies/refused")
         return response
 
-    async def _store(self, request: Request, cookie: Cookie) -> None:
-        shelf, key = self._shelf, _key(request, cookie.domain)
-        jar = await shelf.get(key) or []
-        changed = with_cookie(jar, cookie, wall_time(self.crawler.reactor))
+    async def _jar(self, request: Request, domain: str) -> Jar:
+        return await self._shelf.get(_key(request, domain)) or []
+
+    def _store(self, request: Request, jar: Jar, cookie: Cookie) -> None:
+        changed = with_cookie(jar, cookie, self._today())
         if changed != jar:
-            shelf.put(key, changed or None)
+            self._shelf.put(_key(request, cookie.domain), changed or None)
+
+    def _today(self) -> float:
+        return wall_time(self.crawler.reactor)
+
+
+def given_cookies(request: Request) -> list[Cookie]:
+    """Those that the spider gave the request."""
+    host = host_of(request.url)
+    return [
+        Cookie(_latin1(name), _latin1(value), host, http_only=False, is_pinned=True)
+        for name, value in request.cookies.items()
+    ]
 
 
 def _key(request: Request, domain: str) -> str:
     session = request.meta.get("cookiejar")
     return domain if session is None else f"{domain} {session}"
-
-
-def _given(request: Request) -> list[tuple[str, str]]:
-    return [(_latin1(name), _latin1(value)) for name, value in request.cookies.items()]
 
 
 def _latin1(text: object) -> str:

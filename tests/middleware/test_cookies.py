@@ -1,10 +1,19 @@
+import random
+import sqlite3
+import string
+from contextlib import closing
+from datetime import UTC, datetime
+
+import orjson
 import pytest
 
+from crawld.middleware.cookie_dates import cookie_date
 from crawld.middleware.cookie_jar import Cookie, cookies_for, domains_for, parse_cookie, with_cookie
 from crawld.request import Request
 from crawld.urls import host_of
 from tests.middleware.helpers import Titles, header_of
-from tests.support.site import Reply, page
+from tests.support.nginx import nginx
+from tests.support.site import Reply, page, redirect
 
 NOW = 1_767_225_600  # the first second of 2026
 SHOP = "https://shop.example.co.uk"
@@ -40,10 +49,111 @@ def sent(headers, url, source=f"{SHOP}/cart/view", later=0):
         ("Path=/; Expires=soon; Max-Age=x", f"{SHOP}/", True),
         ("Path=/; Max-Age=9; Expires=Thu, 01 Jan 1970 00:00:01 GMT", f"{SHOP}/", True),
         ("Path=/; Max-Age=0", f"{SHOP}/", False),
+        ("Path=/; Max-Age=0; Max-Age=never", f"{SHOP}/", False),
+        ("Path=/; Expires=01-Jan-1970 00:00:01; Expires=", f"{SHOP}/", False),
     ],
 )
 def test_a_cookie_goes_where_its_attributes_say(attributes, url, is_sent):
     assert sent([f"a=1; {attributes}"], url) == ["a=1"] * is_sent
+
+
+@pytest.mark.parametrize(
+    ("text", "moment"),
+    [
+        ("07-Mar-2031 04:05:06", "2031-03-07 04:05:06"),
+        ("Friday, 07-Mar-31 04:05:06 GMT", "2031-03-07 04:05:06"),
+        ("Fri Mar  7 04:05:06 2031", "2031-03-07 04:05:06"),
+        ("Fri Mar 07 2031 04:05:06 GMT+0800 (CST)", "2031-03-07 04:05:06"),
+        ('"4:5:6 2031 MARCH 7th"', "2031-03-07 04:05:06"),
+        ("星期五, 07/Mar/2031 04:05:06.789", "2031-03-07 04:05:06"),
+        ("1 Jan 69 0:0:0", "2069-01-01"),
+        ("1 Jan 70 0:0:0", "1970-01-01"),
+        ("1 Jan 1601 0:0:0", "1601-01-01"),
+        *((f"{day} 00:00:00", None) for day in ("1 Jan 1600", "30 Feb 2031", "2031-03-07")),
+        *((f"{day} 00:00:00", None) for day in ("0 Jan 2031", "1 Jan 20310", "١ Jan 2031")),
+        *((f"7 Mar 2031 {time}", None) for time in ("", "04:05", "24:00:00", "1:60:0", "1:1:111")),
+    ],
+)
+def test_a_date_is_read_as_browsers_read_it(text, moment):
+    expected = moment and datetime.fromisoformat(moment).replace(tzinfo=UTC).timestamp()
+    assert cookie_date(text) == expected
+
+
+def test_a_same_site_cookie_is_not_sent_for_another_sites_page():
+    jar = []
+    for header in ("any=1", "none=1; SameSite=None", "lax=1; samesite=LAX", "s=1; SameSite=Strict"):
+        jar = with_cookie(jar, parse_cookie(header, f"{SHOP}/", NOW), NOW)
+    for host, count in (("www.example.co.uk", 4), ("other.co.uk", 2)):
+        assert len(cookies_for(f"{SHOP}/", [jar], NOW, embedded_in=host)) == count
+
+
+def letters(rng, least, most):
+    return "".join(rng.choices(string.ascii_lowercase, k=rng.randint(least, most)))
+
+
+CHURN = {
+    "counted": lambda n, rng: f"t{n}={'x' * 200}",
+    "tiny": lambda n, rng: f"c{n}={n:08}",
+    "like a session": lambda n, rng: f"auth_nonce.{letters(rng, 9, 9)}={'x' * 99}; HttpOnly",
+    "large": lambda n, rng: f"{letters(rng, 4, 30)}={letters(rng, 1500, 3900)}",
+    "shapeless": lambda n, rng: f"{letters(rng, 4, 30)}={letters(rng, 1, 600)}",
+    "for the domain": lambda n, rng: f"v{n}={'x' * 300}; Domain=example.co.uk; Max-Age=99",
+}
+
+
+@pytest.mark.parametrize("churn", CHURN.values(), ids=CHURN)
+def test_changing_names_push_out_neither_the_session_nor_the_newest(churn):
+    rng = random.Random(0)
+    headers = [churn(number, rng) for number in range(220)]
+    first, midway = "u=0123456789abcdef", "PHPSESSID=0123456789"
+    headers = ["lang=zh", first, *headers[:100], f"{midway}; HttpOnly", *headers[100:]]
+    pairs = sent(headers, f"{SHOP}/cart")
+    assert len(f"Cookie: {'; '.join(pairs)}\r\n") < 8000
+    assert {"lang=zh", first, midway, headers[-1].partition(";")[0]} <= set(pairs)
+
+
+def test_a_login_outlasts_cookies_that_look_just_like_it(crawl, serve, tmp_path):
+    def cookies(*numbers):
+        return {"Set-Cookie": [f"k{number:03}={'x' * 500}" for number in numbers]}
+
+    def article(hit):
+        if "k999=" not in hit.headers["Cookie"]:
+            return redirect("/login")
+        return Reply(page(hit.path), headers=cookies(int(hit.path[1:])))
+
+    def login(hit):
+        if hit.method == "POST":
+            return Reply(page("in"), headers=cookies(999))
+        return Reply("<form method=post><input type=password name=p></form>")
+
+    robots = Reply("", headers=cookies(997, 998))
+    site = serve({"/robots.txt": robots, "/login": login, "*": article})
+    with nginx(tmp_path, directives=f"location / {{ proxy_pass {site.url}; }}") as server:
+        rest = f'login = {{ url = "{server.url}/login", fields.p = "secret" }}'
+        done = crawl(f"{server.url}/{{1..90}}", rest, f'cookies.own = "{"y" * 2000}"')
+    assert (len(done.titles), done.stats["login/count"], done.failed) == (90, 1, {})
+    assert "own=y" in site.hits[-1].headers["Cookie"]
+
+
+def test_an_overfull_jar_of_the_first_format_recovers(crawl, serve, tmp_path):
+    site = serve({"*": page("x")})
+    pairs = [("sid", "1"), *((f"t{number}", "x" * 200) for number in range(150))]
+    jar = [[name, value, "127.0.0.1", "/", None, True, False] for name, value in pairs]
+    with nginx(tmp_path, directives=f"location / {{ proxy_pass {site.url}; }}") as server:
+        crawl(server.url)
+        with closing(sqlite3.connect(tmp_path / "job/state.db")) as db, db:
+            row = ("cookies", "127.0.0.1", orjson.dumps(jar).decode())
+            db.execute("INSERT INTO shelves (shelf, key, value) VALUES (?, ?, ?)", row)
+        assert crawl(server.url).titles == ["x"]
+    assert site.hits[-1].headers["Cookie"].startswith("sid=1; ")
+
+
+def test_a_fresh_run_begins_with_no_cookies(project, serve):
+    site = serve({"/": Reply(page("home"), headers={"Set-Cookie": "id=1"})})
+    project.run(f'start = "{site.url}/"')
+    project.run(None, "--fresh")
+    project.run()
+    assert header_of(site, "/", "Cookie") == [None, None, "id=1"]
 
 
 def test_an_address_has_no_parent_domain():
@@ -58,10 +168,12 @@ def test_cookies_are_replaced_deleted_expired_and_ordered():
 
 
 def test_a_jar_is_bounded_in_count_and_size():
-    assert sent([f"c{n}=1" for n in range(200)], f"{SHOP}/cart") == [
-        f"c{n}=1" for n in range(20, 200)
-    ]
-    assert len(sent([f"c{n}={'x' * 4000}" for n in range(20)], f"{SHOP}/cart")) == 8
+    many = sent([f"c{n}=1" for n in range(200)], f"{SHOP}/cart")
+    assert (len(many), many[-1]) == (180, "c199=1")
+    jar = []
+    for number in range(20):
+        jar = with_cookie(jar, Cookie(f"c{number}", "x" * 4000, "h"), NOW)
+    assert len(jar) == 8
     assert parse_cookie(f"a={'x' * 4096}", f"{SHOP}/", NOW) is None
     assert with_cookie([], Cookie("a", "1", "h", expires=NOW), NOW) == []
 
