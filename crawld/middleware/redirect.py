@@ -46,6 +46,8 @@ class Redirect(Middleware):
             raise DownloadError(str(error), "redirect") from None
         if url is None or self._is_left_to_login(request, url):
             return response
+        if by_header and "#" not in url:  # the fragment is inherited (RFC 9110, 10.2.2)
+            url += "".join(request.url.partition("#")[1:])
         if is_web(url):
             return self._hop(request, url, response.status if by_header else "meta refresh")
         if by_header:

@@ -153,3 +153,18 @@ def test_the_encoding_of_the_job_overrules_the_page(crawl, serve):
     body = gzip.compress(page("新闻").encode("gbk"))
     site = serve({"/": Reply(body, headers={"Content-Encoding": "gzip"})})
     assert crawl(site.url, http='encoding = "gbk"').titles == ["新闻"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "fragment"),
+    [
+        (redirect("/hop", 301), "#/books?page=2"),
+        (redirect("/hop#own"), "#own"),
+        (redirect("/hop#"), "#"),
+        (Reply(headers={"Refresh": "0; url=/hop"}), ""),
+    ],
+)
+def test_a_redirect_without_a_fragment_inherits_one(crawl, serve, reply, fragment):
+    site = serve({"/old": reply, "/hop": redirect("/new", 308), "/new": page("new")})
+    (item,) = crawl(f"{site.url}/old#/books?page=2").items
+    assert item["_url"] == f"{site.url}/new{fragment}"
