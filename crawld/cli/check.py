@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -81,8 +80,8 @@ def _check_job(path: Path, settings: DaemonSettings | None) -> None:
     from crawld.config.document import Document, Problem
     from crawld.config.references import check_references
     from crawld.crawler import Crawler
+    from crawld.download.chromium import find_chromium
     from crawld.engine.runtime import Runtime
-    from crawld.middleware.render import PROGRAMS
     from crawld.store.fleet import address_for
 
     job = load_job(path, settings.defaults if settings else None)
@@ -91,7 +90,7 @@ def _check_job(path: Path, settings: DaemonSettings | None) -> None:
     document = Document.read(path)
     check_references(job, document)
     rendered = [kind for kind, page in job.pages.items() if page.render]
-    if rendered and not job.http.browser and not any(map(shutil.which, PROGRAMS)):
+    if rendered and not job.http.browser and not find_chromium():
         cause = "needs Chromium: install it (apt install chromium), or name it in [http] browser"
         raise ConfigError(document.place(Problem(("pages", rendered[0], "render"), cause))[1])
     try:

@@ -8,6 +8,7 @@ import logging
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -17,13 +18,13 @@ from playwright.async_api import Error as BrowserError
 from twisted.internet.defer import Deferred, DeferredSemaphore
 
 from crawld.clock import Reactor
-from crawld.download.tab import Check, Tab
+from crawld.download.chromium import is_snap
+from crawld.download.tab import Rendering, Tab
+from crawld.download.tab_cookies import JarAccess
 from crawld.exceptions import DownloadError
-from crawld.request import Request
 from crawld.response import Response
 
 Result = TypeVar("Result")
-Download = Callable[[Request], Awaitable[Response]]
 
 MAX_TABS = 4
 ANSWER_TIMEOUT = 30.0
@@ -57,19 +58,23 @@ class Browser:
         self._loop.set_exception_handler(lambda _, report: log.debug("Playwright: %s", report))
         threading.Thread(target=self._serve, name="browser", daemon=True).start()
 
-    async def render(
-        self, page: Response, download: Download, timeout: float, check: Check | None = None
-    ) -> Response:
-        """The page after its scripts have run. `download` answers all that they ask for."""
+    async def render(self, rendering: Rendering) -> Response:
+        """The page after its scripts have run. All of its callables are called on the reactor."""
 
-        def new_tab() -> Tab:
-            relayed = check and partial(self._on_reactor, check)
-            return Tab(page, partial(self._on_reactor, download), timeout, relayed)
+        def relayed(call: Callable[..., Awaitable[Result]]) -> Callable[..., Awaitable[Result]]:
+            return partial(self._on_reactor, call)
 
+        check, jar = rendering.check, rendering.jar
+        for_tab = replace(
+            rendering,
+            download=relayed(rendering.download),
+            check=check and relayed(check),
+            jar=jar and JarAccess(relayed(jar.read), relayed(jar.write)),
+        )
         async with self._free_tabs:
             if self._closed:
                 raise DownloadError("the browser is closed", "closed")
-            return await self._off_reactor(self._render(new_tab))
+            return await self._off_reactor(self._render(for_tab))
 
     async def close(self) -> None:
         self._closed = True
@@ -124,13 +129,13 @@ class Browser:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             runner.get_loop().run_forever()
 
-    async def _render(self, new_tab: Callable[[], Tab]) -> Response:
+    async def _render(self, rendering: Rendering) -> Response:
         if task := asyncio.current_task():
             self._renders.add(task)
             task.add_done_callback(self._renders.discard)
         for _ in range(2):  # a crash may be another tab's doing
             try:
-                return await self._load(new_tab())
+                return await self._load(Tab(rendering))
             except Exception as error:
                 # When its driver dies, Playwright may raise a bare Exception.
                 if not isinstance(error, BrowserError) and type(error) is not Exception:
@@ -173,6 +178,11 @@ class Browser:
         except BrowserError as error:
             self._log.error("%s", error.message)  # it holds the browser's own output
             message = f"the browser {self._executable} could not be started; the log says why"
+            if is_snap(self._executable):
+                message += (
+                    ". It is a snap, which cannot run under crawld's systemd units: install "
+                    "Chrome, or a Chromium that is not a snap"
+                )
             raise DownloadError(message, "render") from None
         if self._sandbox:
             self._sandbox = False

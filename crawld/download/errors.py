@@ -36,7 +36,7 @@ _CAUSES = {
 
 
 class CuredError(DownloadError, Postpone):
-    """A failure that the next try will avoid, so the engine makes that try at no cost in retries."""
+    """A failure that the next try will avoid. The engine makes that try at no cost in retries."""
 
 
 def curl_error(number: int, detail: str, *, in_body: bool, at_proxy: bool) -> DownloadError:

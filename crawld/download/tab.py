@@ -7,17 +7,24 @@ import contextlib
 import json
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from playwright.async_api import Error as BrowserError
 
+from crawld.download.cookie import Cookie
+from crawld.download.errors import body_too_large
+from crawld.download.snapshot import INIT_SCRIPT, snapshot
+from crawld.download.tab_cookies import JarAccess, TabCookies, add_cookies
+from crawld.download.tab_redirects import TabRedirects
 from crawld.exceptions import DownloadError, describe
 from crawld.request import Request
 from crawld.response import Response
-from crawld.urls import origin_of
+from crawld.urls import host_of, origin_of
 
 if TYPE_CHECKING:
     from playwright.async_api import BrowserContext, Page, Route
+    from playwright.async_api import Request as BrowserRequest
 
 MAX_REQUESTS = 200
 MAX_SECONDS = 600.0  # even while downloads keep it waiting
@@ -28,6 +35,7 @@ STALLED_SECONDS = 2.0
 Check = Callable[[Response, bool], Awaitable[None]]
 
 _TICK = 0.05
+_HOP = "<script>/* crawld follows a redirect */"
 _INHERITED_META = ("cookiejar", "dont_merge_cookies", "dont_obey_robotstxt", "proxy")
 # Python's names for encodings that a browser knows by another.
 _LABELS = {
@@ -45,25 +53,33 @@ _NOT_FOR_THE_BROWSER = frozenset(
 )
 
 
+@dataclass(frozen=True)
+class Rendering:
+    """A page to render, and all that its tab needs from the crawler."""
+
+    page: Response
+    download: Callable[[Request], Awaitable[Response]]
+    timeout: float
+    max_size: int
+    check: Check | None = None
+    jar: JarAccess | None = None  # without one, the browser keeps the page's cookies by itself
+    extra_cookies: list[Cookie] = field(default_factory=list)  # for scripts, besides the jar's
+
+
 class Tab:
-    def __init__(
-        self,
-        page: Response,
-        download: Callable[[Request], Awaitable[Response]],
-        timeout: float,
-        check: Check | None = None,
-    ) -> None:
+    """Answers all that a page asks for, and reads the page once it is ready."""
+
+    def __init__(self, rendering: Rendering) -> None:
+        page = rendering.page
+        self._rendering = rendering
         self.user_agent = _sent(page.request, "User-Agent") or None
         self._first = page.request
         self._document = page  # the one on show; a script may go on to another
         self._wait_for: str | None = page.meta.get("wait_for")
         self._inherited_meta = {key: page.meta[key] for key in _INHERITED_META if key in page.meta}
-        self._download = download
-        self._timeout = timeout
-        self._check = check
         self._has_begun = False
         self._at_hand = {_without_fragment(page.url): page}
-        self._cookies_in_jar: set[tuple[str, str]] = set()
+        self._cookies: TabCookies | None = None
         self._answering: set[asyncio.Task[None]] = set()
         self._asked = 0
         self._last_busy = time.monotonic()
@@ -72,22 +88,23 @@ class Tab:
     async def load(self, context: BrowserContext) -> Response:
         reading = asyncio.create_task(self._read(context))
         try:
-            html = await self._within_time(reading)
+            return await self._within_time(reading)
         finally:
             for task in (reading, *self._answering):
                 task.cancel()
-        return self._as_response(html)
 
     def _as_response(self, html: str) -> Response:
         shown = self._document
         # In the page's own encoding, on which the queries of its links and forms depend.
         body = html.encode(shown.encoding, "xmlcharrefreplace")
+        if len(body) > self._rendering.max_size:
+            raise body_too_large(self._rendering.max_size)
         return shown.replace(body=body, encoding=shown.encoding, request=self._first)
 
-    async def _within_time(self, reading: asyncio.Task[str]) -> str:
+    async def _within_time(self, reading: asyncio.Task[Response]) -> Response:
         """The timeout stands still during downloads, which wait their turn and have their own."""
         began = before = checked = time.monotonic()
-        left = self._timeout
+        left = self._rendering.timeout
         while not reading.done():
             await asyncio.wait([reading], timeout=_TICK)
             now = time.monotonic()
@@ -104,40 +121,53 @@ class Tab:
                 raise DownloadError(message, "render")
         return reading.result()
 
-    async def _show_to_check(self, reading: asyncio.Task[str], is_final: bool) -> None:
-        if self._check and self._has_begun:
-            with contextlib.suppress(BrowserError, TimeoutError):  # it is moving on, or frozen
-                html = await asyncio.wait_for(self._page.content(), STALLED_SECONDS)
-                if not reading.done():
-                    await self._check(self._as_response(html), is_final)
+    async def _show_to_check(self, reading: asyncio.Task[Response], is_final: bool) -> None:
+        if (check := self._rendering.check) and self._has_begun:
+            with contextlib.suppress(BrowserError, TimeoutError):  # it is dead, or frozen
+                shown = snapshot(self._page, while_parsing=True)
+                html = await asyncio.wait_for(shown, STALLED_SECONDS)
+                if html and not reading.done():
+                    await check(self._as_response(html), is_final)
 
-    async def _read(self, context: BrowserContext) -> str:
+    async def _read(self, context: BrowserContext) -> Response:
         context.set_default_timeout(0)
-        await self._lend_cookies(context, self._document)
+        rendering = self._rendering
+        if rendering.jar:
+            self._cookies = TabCookies(context, rendering.jar)
+            await self._cookies.to_browser(rendering.page.url, rendering.extra_cookies)
+        else:
+            await add_cookies(context, rendering.extra_cookies)
+        await context.add_init_script(INIT_SCRIPT)
         await context.route("**/*", self._on_request)
         self._page = page = await context.new_page()
+        self._redirects = await TabRedirects.of(page)
         await page.goto(self._document.url, wait_until="commit")
         self._has_begun = True
-        if self._wait_for:
-            await page.wait_for_selector(f"css={self._wait_for}", state="attached")
-            await page.wait_for_load_state("domcontentloaded")
-        else:
-            await self._until_quiet(page)
-        return await page.content()
+        shown = await self._until_ready(page)
+        if self._cookies:
+            await self._cookies.to_jar()
+        return shown
+
+    async def _until_ready(self, page: Page) -> Response:
+        """`wait_for` is tried on the very response that the fields will be read from."""
+        last = None
+        while True:
+            if not self._wait_for:
+                await self._until_quiet(page)
+            began, document = time.monotonic(), self._document
+            html = await snapshot(page)
+            if html and html != last and document is self._document and _HOP not in html:
+                shown, last = self._as_response(html), html
+                if not self._wait_for or shown.css(self._wait_for):
+                    return shown
+            # A large page is looked at less often, which leaves the processor to its scripts.
+            await asyncio.sleep(min(max(_TICK, 2 * (time.monotonic() - began)), 1))
 
     async def _until_quiet(self, page: Page) -> None:
         await page.wait_for_load_state()
         self._last_busy = time.monotonic()
         while self._answering or time.monotonic() - self._last_busy < QUIET_SECONDS:
             await asyncio.sleep(_TICK)
-
-    async def _lend_cookies(self, context: BrowserContext, page: Response) -> None:
-        """Lets scripts read the cookies that the page was fetched with."""
-        site = origin_of(page.url)
-        for name, value in _cookie_pairs(_sent(page.request, "Cookie")):
-            self._cookies_in_jar.add((name, value))
-            with contextlib.suppress(BrowserError):  # it is stricter about them than servers are
-                await context.add_cookies([{"name": name, "value": value, "url": site}])
 
     def _on_request(self, route: Route) -> None:
         task = asyncio.create_task(self._answer(route))
@@ -159,20 +189,27 @@ class Tab:
                     await route.abort("aborted")  # any other reason shows an error page
 
     async def _fulfil(self, route: Route, response: Response) -> None:
-        asked = route.request
+        asked, final_url = route.request, _without_fragment(response.url)
+        was_redirected = final_url != _without_fragment(asked.url)
         if asked.is_navigation_request():
-            final_url = _without_fragment(response.url)
-            if final_url != _without_fragment(asked.url):
+            if was_redirected:
                 # Playwright does not route what follows a redirect, so a script makes the hop.
                 self._at_hand[final_url] = response
-                target = json.dumps(response.url).replace("<", r"\u003c")
-                hop = f"<script>location.replace({target})</script>"
-                await route.fulfill(body=hop, content_type="text/html")
+                await route.fulfill(body=_hop_to(response.url), content_type="text/html")
                 return
             if asked.frame == self._page.main_frame:
                 self._document = response
         headers = self._headers_for_browser(response, asked.url)
-        await route.fulfill(status=response.status, headers=headers, body=response.body)
+        if was_redirected and self._should_see_redirect(asked, final_url):
+            await self._redirects.fulfil(route, final_url, response.status, headers, response.body)
+        else:
+            await route.fulfill(status=response.status, headers=headers, body=response.body)
+
+    def _should_see_redirect(self, asked: BrowserRequest, final_url: str) -> bool:
+        if origin_of(asked.frame.url) != origin_of(self._document.url):
+            return False  # its frame may be in a process that `TabRedirects` does not reach
+        is_asset = asked.resource_type in ("script", "stylesheet")
+        return is_asset or origin_of(final_url) == origin_of(asked.url)
 
     async def _response_for(self, route: Route) -> Response | None:
         asked = route.request
@@ -180,7 +217,11 @@ class Tab:
             return response
         self._asked += 1
         headers = await asked.all_headers()
-        cookies = set(_cookie_pairs(headers.get("cookie", "")))
+        meta = self._inherited_meta | {"browser": asked.resource_type}
+        if not (asked.is_navigation_request() and asked.frame == self._page.main_frame):
+            meta["embedded_in"] = host_of(self._document.url)  # for SameSite
+        if self._cookies:
+            await self._cookies.to_jar()
         try:
             if self._asked > MAX_REQUESTS:
                 raise DownloadError(f"the page made more than {MAX_REQUESTS} requests")
@@ -193,13 +234,16 @@ class Tab:
                     if not name.startswith(_THE_CRAWLERS_HEADERS)
                 },
                 body=asked.post_data_buffer,
-                cookies=dict(cookies - self._cookies_in_jar),  # those that scripts have set
-                meta=self._inherited_meta | {"browser": asked.resource_type},
+                cookies=None if self._cookies else _cookie_pairs(headers.get("cookie", "")),
+                meta=meta,
             )
-            response = await self._download(request)
+            response = await self._rendering.download(request)
         except Exception as error:
             self._last_refusal = f"; {asked.url[:200]} was not loaded: {describe(error)}"
             return None
+        if self._cookies:
+            for origin in {origin_of(asked.url), origin_of(response.url)}:
+                await self._cookies.to_browser(origin)
         if response.status >= 400:
             self._last_refusal = f"; {asked.url[:200]} answered HTTP {response.status}"
         return response
@@ -210,16 +254,20 @@ class Tab:
             if (key := name.decode("latin-1").lower()) not in _NOT_FOR_THE_BROWSER:
                 separator = b"\n" if key == "set-cookie" else b", "
                 headers[key] = separator.join(values).decode(errors="replace")
-        if origin_of(response.url) != origin_of(asked_url):
-            headers.pop("set-cookie", None)
-        for line in headers.get("set-cookie", "").splitlines():
-            self._cookies_in_jar.update(_cookie_pairs(line)[:1])
+        if self._cookies or origin_of(response.url) != origin_of(asked_url):
+            headers.pop("set-cookie", None)  # the jar has read it, or it is another site's
         # Without the header, Playwright would let a page read any other site of the job.
         headers.setdefault("access-control-allow-origin", origin_of(response.url))
         if response.is_html:
             label = _LABELS.get(response.encoding, response.encoding)
             headers["content-type"] = f"text/html; charset={label}"
         return headers
+
+
+def _hop_to(url: str) -> str:
+    target = json.dumps(url).replace("<", r"\u003c")
+    inherited = "" if "#" in url else " + location.hash"
+    return f"{_HOP}location.replace({target}{inherited})</script>"
 
 
 def _without_fragment(url: str) -> str:
@@ -230,6 +278,6 @@ def _sent(request: Request, name: str) -> str:
     return request.headers.text(name) or request.attempt.headers.text(name)
 
 
-def _cookie_pairs(header: str) -> list[tuple[str, str]]:
+def _cookie_pairs(header: str) -> dict[str, str]:
     parts = (part.partition("=") for part in header.split(";"))
-    return [(name.strip(), value.strip()) for name, equals, value in parts if equals]
+    return {name.strip(): value.strip() for name, equals, value in parts if equals}

@@ -66,16 +66,17 @@ def allow_servers_without_rfc5746() -> object | None:
 
     try:
         # Looking through pycurl's own module finds the copy of OpenSSL that it is linked with.
-        library = ctypes.CDLL(pycurl._pycurl.__file__)  # type: ignore[attr-defined]
+        library = ctypes.CDLL(pycurl._pycurl.__file__)
         set_options, register = library.SSL_CTX_set_options, library.CRYPTO_get_ex_new_index
     except (AttributeError, OSError):
         return None
     set_options.argtypes = (c_void_p, c_uint64)
     register.argtypes = (c_int, c_long, c_void_p, c_void_p, c_void_p, c_void_p)
 
-    @ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_void_p, c_int, c_long, c_void_p)
     def on_new_context(context: int, *_: object) -> None:
         set_options(context, _SSL_OP_LEGACY_SERVER_CONNECT)
 
-    index = register(_CRYPTO_EX_INDEX_SSL_CTX, 0, None, on_new_context, None, None)
-    return on_new_context if index >= 0 else None
+    signature = ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_void_p, c_int, c_long, c_void_p)
+    callback: object = signature(on_new_context)
+    index = register(_CRYPTO_EX_INDEX_SSL_CTX, 0, None, callback, None, None)
+    return callback if index >= 0 else None

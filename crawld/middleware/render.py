@@ -4,25 +4,31 @@ from __future__ import annotations
 
 import importlib.util
 import shutil
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from crawld import signals
-from crawld.download.errors import body_too_large
+from crawld.download.chromium import PROGRAMS, find_chromium
+from crawld.download.cookie import Cookie
 from crawld.exceptions import DownloadError, describe
 from crawld.lru import LRU
+from crawld.middleware.cookies import Cookies, given_cookies
 from crawld.middleware.logout_signs import LoginWatch
 from crawld.request import Request
 from crawld.response import Response
+from crawld.urls import host_of
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable
 
     from crawld.crawler import Crawler
     from crawld.download.browser import Browser
+    from crawld.download.tab import Rendering
 
-PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 KEPT_ASSETS = 128
 KEPT_ASSET_BYTES = 32 * 1024 * 1024
+LONGEST_PREFERENCE = 8  # a longer cookie in the job file may be a session, so scripts do not get it
 
 
 class Render:
@@ -69,46 +75,71 @@ class Render:
         return bool(wanted and not 300 <= status < 400 and response.body and response.is_html)
 
     async def _render(self, page: Response) -> Request | Response:
-        http = self._crawler.settings.http
         if self._browser is None:
             self._browser = self._open_browser()
-        timeout = page.meta.get("download_timeout") or http.timeout
         pauses, was_paused = self._pauses, self._crawler.engine.state == "paused"
         try:
-            rendered = await self._load(self._browser, page, timeout)
+            rendered = await self._load(self._browser, page)
         except DownloadError:
             if was_paused or self._pauses != pauses:
                 self._crawler.stats.inc_value("render/requeued_count")
                 return page.request.replace()  # its requests were held, so it is not to blame
             raise
-        if len(rendered.body) > (max_size := page.meta.get("download_maxsize") or http.max_size):
-            raise body_too_large(max_size)
         self._crawler.stats.inc_value("render/page_count")
         return rendered
 
-    async def _load(self, browser: Browser, page: Response, timeout: float) -> Response:
-        login = self._crawler.settings.login
+    async def _load(self, browser: Browser, page: Response) -> Response:
+        rendering, login = self._rendering_of(page), self._crawler.settings.login
         if not (page.meta.pop("needs_login", False) and login):
-            return await browser.render(page, self._download, timeout)
+            return await browser.render(rendering)
         watch = LoginWatch(login)
 
         async def download(request: Request) -> Response:
             watch.note(response := await self._download(request))
             return response
 
-        return await browser.render(page, download, timeout, watch.check)
+        return await browser.render(replace(rendering, download=download, check=watch.check))
+
+    def _rendering_of(self, page: Response) -> Rendering:
+        from crawld.download.tab import Rendering
+        from crawld.download.tab_cookies import JarAccess
+
+        http, request, meta = self._crawler.settings.http, page.request, page.meta
+        jar, extra = None, self._preferences(request)
+        if meta.get("dont_merge_cookies"):
+            extra += given_cookies(request)
+        elif http.cookies is not False:
+            cookies = Cookies(self._crawler)  # it keeps nothing but what is on the job's shelf
+            jar = JarAccess(
+                partial(cookies.for_browser, request), partial(cookies.take_from_scripts, request)
+            )
+        timeout = meta.get("download_timeout") or http.timeout
+        max_size = meta.get("download_maxsize") or http.max_size
+        return Rendering(page, self._download, timeout, max_size, jar=jar, extra_cookies=extra)
+
+    def _preferences(self, request: Request) -> list[Cookie]:
+        """The cookies of `[http] cookies` that were sent, and are plainly no credentials."""
+        named = self._crawler.settings.http.cookies
+        sent = request.attempt.headers.get(b"Cookie", b"").split(b"; ")
+        cookies = []
+        for name, secret in named.items() if isinstance(named, dict) else ():
+            is_written_out, value = isinstance(secret.shown, str), secret.reveal()
+            pair = f"{name}={value}".encode()
+            if is_written_out and len(value) <= LONGEST_PREFERENCE and pair in sent:
+                name, _, value = pair.decode("latin-1").partition("=")
+                cookies.append(Cookie(name, value, host_of(request.url), http_only=False))
+        return cookies
 
     def _open_browser(self) -> Browser:
         if importlib.util.find_spec("playwright") is None:
             advice = "pip install '.[browser]' in crawld's source folder"
             raise DownloadError(f"render needs Playwright: {advice}", "render")
         named = self._crawler.settings.http.browser
-        candidates = [str(named)] if named else PROGRAMS
-        executable = next(filter(None, map(shutil.which, candidates)), None)
+        executable = shutil.which(named) if named else find_chromium()
         if executable is None:
             raise DownloadError(
-                f"render needs Chromium, and {candidates[0]!r} was not found; install it, or give "
-                "its path in [http] browser",
+                f"render needs Chromium, and {str(named or PROGRAMS[0])!r} was not found; install "
+                "it, or give its path in [http] browser",
                 "render",
             )
         from crawld.download.browser import Browser

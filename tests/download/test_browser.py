@@ -10,6 +10,7 @@ from twisted.internet.defer import CancelledError, Deferred
 from crawld.clock import sleep
 from crawld.download import tab
 from crawld.download.browser import MAX_TABS, Browser
+from crawld.download.tab import Rendering
 from crawld.exceptions import DownloadError, IgnoreRequest
 from crawld.request import Request
 from crawld.response import Response
@@ -65,7 +66,7 @@ def browse(scenario):
         browser = Browser(reactor, chromium, logging.getLogger("test"))
 
         def render(page, download=refuse, timeout=100):
-            return Deferred.fromCoroutine(browser.render(page, download, timeout))
+            return Deferred.fromCoroutine(browser.render(Rendering(page, download, timeout, 10**6)))
 
         render.processes = lambda: [pid for pid in descendants(os.getpid()) if pid not in others]
         try:
@@ -117,6 +118,105 @@ def test_a_page_is_read_as_its_scripts_leave_it(wire):
         await follows_a_script_and_then_a_redirect(render)
         await cannot_read_another_site_without_its_leave(render)
         await opens_no_connection_itself(render)
+
+    browse(scenario)
+
+
+def test_wait_for_and_fields_see_one_tree_with_shadow_roots_in_it():
+    def later(script, wait_for, body=""):
+        html = f"<!DOCTYPE html><body>{body}<script>setTimeout(() => {{ {script} }}, 150)</script>"
+        return reply(f"{SITE}/", html, wait_for=wait_for)
+
+    async def takes_the_css_of_fields(render):
+        script = "document.querySelector('p').innerHTML = '<a href=/x>有货</a>'"
+        for css in ('p:contains("有货")', "p a::attr(href)", "b, p ::text", ":scope p:has(> a)"):
+            assert (await render(later(script, css, "<p></p>"))).css("a::text").get() == "有货"
+
+    async def shows_shadow_roots_as_they_are_displayed(render):
+        script = """
+            let built = 0;
+            const define = (name, mode, html) => customElements.define(name,
+                class extends HTMLElement {
+                    constructor() { super(); built++; this.attachShadow({mode}).innerHTML = html }
+                });
+            define('x-cost', 'closed', '<b>1 &lt; <slot></slot><slot name=unit> 元</slot></b>');
+            define('x-card', 'open',
+                '<h2><slot name=title></slot>!</h2><x-cost><slot></slot></x-cost>');
+            setInterval(() => document.title = built, 10)"""
+        body = """
+            <x-card id='</a'>5<i slot=title>Tea</i><u slot=absent>kept</u></x-card>
+            <div><template shadowrootmode=open><em>declared</em></template></div>"""
+        page = await render(later(script, "html:has(title) x-card > x-cost > b", body))
+        texts = [
+            "".join(page.css(f"{css} ::text").getall()) for css in ("h2", "b", "u", "div > em")
+        ]
+        assert texts == ["Tea!", "1 < 5 元", "kept", "declared"]
+        assert (page.css("title::text").get(), len(page.css("i"))) == ("2", 1)
+        assert page.css("x-card::attr(id)").get() == "</a"
+        assert page.text.startswith("<!DOCTYPE html><html>")
+
+    async def is_not_upset_by_a_pages_own_globals(render):
+        names = "Set = Map = Element = Symbol = JSON = Promise = performance = function () {}"
+        page = later(f"{names}; document.body.innerHTML = '<p>ok</p>'", "p")
+        page.headers["Content-Security-Policy"] = "script-src 'unsafe-inline'"
+        assert (await render(page)).css("p::text").get() == "ok"
+
+    async def refuses_a_page_that_outgrows_max_size(render):
+        with pytest.raises(DownloadError, match="larger than max_size"):
+            await render(later("document.body.append('x'.repeat(2e6))", "#never"))
+
+    async def scenario(render, reactor):
+        await takes_the_css_of_fields(render)
+        await shows_shadow_roots_as_they_are_displayed(render)
+        await is_not_upset_by_a_pages_own_globals(render)
+        await refuses_a_page_that_outgrows_max_size(render)
+
+    browse(scenario)
+
+
+def test_the_browser_knows_where_a_redirect_has_led():
+    cdn, script = "http://cdn.invalid", "text/javascript"
+    files = {
+        "main.js": ("import {v} from './part.js'; export default [v, import.meta.url]", script),
+        "part.js": ("export const v = import.meta.url", script),
+        "plain.js": ("top.postMessage('ran', '*')", script),
+        "worker.js": ("fetch('/old/data').then(r => r.text(), String).then(postMessage)", script),
+        "main.css": ("@import 'part.css';", "text/css"),
+        "part.css": ("body { z-index: 7 }", "text/css"),
+        "data": ("answer", "text/plain"),
+        "app": (running("result = location.href").body, "text/html"),
+        "frame": ("<script src=/old/plain.js></script>", "text/html"),
+    }
+
+    async def answer(request):
+        url = request.url.replace("/old/", "/v2/").replace(f"{SITE}/away/", f"{cdn}/v2/")
+        directory, _, name = url.rpartition("/")
+        assert directory.endswith("/v2")
+        response = reply(url, *files[name])
+        response.headers["Access-Control-Allow-Origin"] = "*"
+        return response
+
+    cases = {
+        "(await import('/old/main.js')).default": f"{SITE}/v2/part.js,{SITE}/v2/main.js",
+        "(await import('/away/main.js')).default[0]": f"{cdn}/v2/part.js",
+        f"(await import('{cdn}/old/main.js')).default[0]": f"{cdn}/v2/part.js",
+        """document.head.innerHTML = '<link rel=stylesheet href=/old/main.css>';
+            await new Promise(done => document.head.firstChild.onload = done);
+            result = getComputedStyle(document.body).zIndex""": "7",
+        """await fetch('/old/data', {method: 'POST', body: 'x'});
+            result = [result.url, await result.text()]""": f"{SITE}/v2/data,answer",
+        """new Worker('/old/worker.js');
+            result = await new Promise(done => result.onmessage = result.onerror = done);
+            result = result.data""": "answer",
+        f"""document.body.innerHTML = '<iframe src={cdn}/v2/frame></iframe>';
+            result = (await new Promise(done => onmessage = done)).data""": "ran",
+        "location = '/old/app#/books'; await new Promise(() => {})": f"{SITE}/v2/app#/books",
+    }
+
+    async def scenario(render, reactor):
+        for source, expected in cases.items():
+            page = running(f"result = {source}")
+            assert shown(await render(page, answer, timeout=30)) == expected, source
 
     browse(scenario)
 

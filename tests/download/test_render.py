@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.site import Reply
 from tests.support.system import program
 
@@ -48,9 +50,10 @@ def test_the_browser_keeps_to_the_jobs_cookies_scope_robots_and_delay(project, s
     assert run.stats["render/page_count"] == 2
 
 
-def test_a_browser_that_will_not_start_fails_the_page_with_the_cause(project, serve):
+@pytest.mark.parametrize("is_snap", [False, True])
+def test_a_browser_that_will_not_start_fails_the_page_with_the_cause(project, serve, is_snap):
     site = serve({"/": "<p>text"})
-    broken = project.write("broken", "#!/bin/sh\nexit 1\n")
+    broken = project.write("broken", "#!/bin/sh\nexit 1\n" + "exec /snap/bin/chromium" * is_snap)
     broken.chmod(0o755)
     run = project.run(f"""
         start = "{site.url}/"
@@ -62,6 +65,7 @@ def test_a_browser_that_will_not_start_fails_the_page_with_the_cause(project, se
     assert run.items == []
     assert "could not be started" in run.output
     assert str(broken) in run.output
+    assert ("It is a snap" in run.output) == is_snap
 
 
 def test_a_page_that_runs_out_of_time_during_a_pause_is_tried_again(project, serve):
