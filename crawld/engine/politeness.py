@@ -1,7 +1,8 @@
 """When a host may be fetched. One object serves every job, and the strictest limit wins."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import islice
 from math import inf
 from typing import Any
 
@@ -10,6 +11,7 @@ from crawld.clock import Reactor
 # How long a job keeps its place at the head of a host's line without using it.
 PATIENCE_SECONDS = 0.05
 _HOSTS_KEPT = 4096
+_CAUSES_SHOWN = 10
 
 
 @dataclass(slots=True)
@@ -20,6 +22,7 @@ class Limits:
     delay: float
     per_host: int
     concurrency: int
+    paused: bool = False  # while it is, they do not hold for other jobs
 
 
 @dataclass(slots=True, eq=False)
@@ -47,7 +50,7 @@ class Host:
         self.transfers = 0
         self.claims: list[Claim] = []
         self._errands: list[Claim] = []
-        self._floors: dict[str, float] = {}
+        self._floors: dict[tuple[str, str], float] = {}  # by job and source
         self._line: list[Claim] = []
         self._promised = 0
         self._unsent = 0
@@ -63,14 +66,15 @@ class Host:
             if claim in waiting:
                 waiting.remove(claim)
         if all(other.limits is not claim.limits for other in self.claims):
-            self._floors.clear()  # a job that still needs one sets it again before it starts
+            job = claim.limits.job  # if it comes back, it sets its floors again before it starts
+            self._floors = {key: delay for key, delay in self._floors.items() if key[0] != job}
         if self.claims:
             self.reconsider()
 
-    def set_floor(self, source: str, seconds: float) -> None:
-        """Sets a least delay, such as a Crawl-delay. 0 removes it."""
-        if self._floors.get(source, 0) != seconds:
-            self._floors[source] = seconds
+    def set_floor(self, job: str, source: str, seconds: float) -> None:
+        """Sets a least delay, such as a Crawl-delay, while the job uses the host. 0 removes it."""
+        if self._floors.get((job, source), 0) != seconds:
+            self._floors[job, source] = seconds
             self.reconsider()
 
     def rest(self, until: float, reason: str) -> None:
@@ -79,9 +83,9 @@ class Host:
 
     def reconsider(self) -> None:
         """Call it when a claim's limits have changed."""
-        delays = [claim.limits.delay for claim in self.claims]
-        self.delay = max([0.0, *delays, *self._floors.values()])
-        self.per_host = min((claim.limits.per_host for claim in self.claims), default=1)
+        in_force = self._limits_in_force()
+        self.delay = max((delay for _, delay in self._delays(in_force)), default=0.0)
+        self.per_host = min((limits.per_host for limits in in_force), default=1)
         self._wake()
 
     @property
@@ -148,12 +152,18 @@ class Host:
         self.transfers -= 1
         self._changed(now)
 
-    def stricter_jobs(self, limits: Limits) -> set[str]:
-        return {
-            claim.limits.job
-            for claim in self.claims
-            if claim.limits.delay > limits.delay or claim.limits.per_host < limits.per_host
-        }
+    def overrules(self, own: Limits, name: str) -> tuple[float, list[str]] | None:
+        """If a job's "delay" or "per_host" is overruled: the value that holds, and its causes."""
+        in_force = [own, *(claim.limits for claim in self.claims if not claim.limits.paused)]
+        if name == "delay":
+            values = self._delays(in_force)
+            held_to = max(value for _, value in values)
+        else:
+            values = [(limits.job, limits.per_host) for limits in in_force]
+            held_to = min(value for _, value in values)
+        if held_to == getattr(own, name):
+            return None
+        return held_to, sorted({cause for cause, value in values if value == held_to})
 
     def explain(self, now: float) -> str:
         """What the host is waiting for."""
@@ -162,9 +172,25 @@ class Host:
         if self.transfers >= self.per_host:
             return f"{self.transfers} of {self.per_host} transfers in flight"
         if now < self.opens_at:
-            source = next((name for name, s in self._floors.items() if s == self.delay), "delay")
-            return f"{self.opens_at - now:.1f} s of a {self.delay:g} s {source}"
+            delays = self._delays(self._limits_in_force())
+            causes = ", ".join(sorted({cause for cause, delay in delays if delay == self.delay}))
+            return f"{self.opens_at - now:.1f} s of a {self.delay:g} s delay, set by {causes}"
         return "ready"
+
+    def _limits_in_force(self) -> list[Limits]:
+        """If every job is paused, theirs stay, so that the host's delay is not forgotten."""
+        every = [claim.limits for claim in self.claims]
+        return [limits for limits in every if not limits.paused] or every
+
+    def _delays(self, in_force: list[Limits]) -> list[tuple[str, float]]:
+        """Each delay that these jobs ask for, after its cause."""
+        delays = [(limits.job, limits.delay) for limits in in_force]
+        if self._floors:
+            jobs = {limits.job for limits in in_force}
+            delays += [
+                (source, delay) for (job, source), delay in self._floors.items() if job in jobs
+            ]
+        return delays
 
     def _room(self) -> int:
         room = self.per_host - self.transfers
@@ -179,7 +205,33 @@ class Host:
             claim.wake()
 
 
+def slowed_by(hosts: Iterable[Host], limits: Limits) -> list[str]:
+    """The jobs and other causes that keep a job slower than its own limits would."""
+    causes: set[str] = set()
+    for host in () if limits.paused else hosts:
+        # Under a longer delay, fewer transfers at once are seldom what holds the job back.
+        if held := host.overrules(limits, "delay") or host.overrules(limits, "per_host"):
+            causes.update(held[1])
+            if len(causes) >= _CAUSES_SHOWN:
+                break
+    return sorted(causes)
+
+
+def unmet_limits(hosts: Iterable[Host], limits: Limits, names: Iterable[str]) -> list[str]:
+    """Sentences on the hosts where the named limits of a job are overruled by stricter ones."""
+    names = [name for name in names if name in ("delay", "per_host")]
+    sentences = (
+        f"{host.name} is held to {name} = {held[0]:g} by {', '.join(held[1])}"
+        for host in hosts
+        for name in names
+        if (held := host.overrules(limits, name))
+    )
+    return list(islice(sentences, _CAUSES_SHOWN))
+
+
 class Politeness:
+    """The hosts that the jobs of one process are using."""
+
     def __init__(self, reactor: Reactor) -> None:
         self._reactor = reactor
         self._hosts: dict[str, Host] = {}
@@ -191,6 +243,13 @@ class Politeness:
                 self._forget_unused()
             self._hosts[name] = Host(name)
         return self._hosts[name]
+
+    def set_paused(self, limits: Limits, paused: bool) -> None:
+        if limits.paused != paused:
+            limits.paused = paused
+            for host in list(self._hosts.values()):
+                if any(claim.limits is limits for claim in host.claims):
+                    host.reconsider()
 
     def _forget_unused(self) -> None:
         now = self._reactor.seconds()

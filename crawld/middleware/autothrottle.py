@@ -21,10 +21,12 @@ class AutoThrottle(Middleware):
         super().__init__(crawler)
         if not crawler.settings.http.autothrottle:
             raise NotConfigured
+        self._job = crawler.settings.name
+        self._source = f"{self._job} (autothrottle)"
 
     def process_request(self, request: Request) -> None:
         host = self.crawler.engine.host(host_of(request.url))
-        host.set_floor("autothrottle", host.notes.get("autothrottle", 0))
+        host.set_floor(self._job, self._source, host.notes.get("autothrottle", 0))
 
     def process_response(self, request: Request, response: Response) -> Response:
         if (latency := request.meta.get("download_latency")) is not None:
@@ -42,4 +44,4 @@ class AutoThrottle(Middleware):
         before = host.notes.get("autothrottle", 0.0)
         eased = (before + latency) / 2 if may_speed_up else before
         host.notes["autothrottle"] = delay = min(max(latency, eased), MAX_DELAY)
-        host.set_floor("autothrottle", delay)
+        host.set_floor(self._job, self._source, delay)

@@ -68,9 +68,10 @@ class Robots(Middleware):
             raise IgnoreRequest("forbidden by robots.txt")
 
     def _set_delay(self, origin: str, seconds: float) -> None:
-        # Named in full, so that another port's or another agent's delay does not replace it.
-        source = f"Crawl-delay of {origin} for {self._token}"
-        self.crawler.engine.host(host_of(origin)).set_floor(source, seconds)
+        # With the origin, so that the delay of another port does not replace it.
+        source = f"{origin}/robots.txt (Crawl-delay)"
+        host = self.crawler.engine.host(host_of(origin))
+        host.set_floor(self.crawler.settings.name, source, seconds)
 
     async def _learn_and_obey(self, request: Request, origin: str) -> Request | None:
         while not (rules := self._fresh_rules(origin)):

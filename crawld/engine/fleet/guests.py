@@ -13,9 +13,10 @@ class Guests:
         self._until: dict[str, float] = {}
 
     def own_pace(self, name: str) -> Pace:
-        """The strictest limits of this node's jobs on a host."""
+        """The strictest limits of this node's jobs on a host, paused ones apart."""
         guest = self._claims.get(name)
-        own = [claim.limits for claim in self._politeness.host(name).claims if claim is not guest]
+        claims = self._politeness.host(name).claims
+        own = [claim.limits for claim in claims if claim is not guest and not claim.limits.paused]
         if not own:
             return Pace()
         return Pace(max(one.delay for one in own), min(one.per_host for one in own))
