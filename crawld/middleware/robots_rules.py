@@ -37,7 +37,7 @@ def product_token(user_agent: str) -> str:
 def robots_text(body: bytes) -> str:
     if len(body) > MAX_SIZE:  # half a rule would mean something else than the whole
         body = body[: max(body.rfind(b"\n", 0, MAX_SIZE), body.rfind(b"\r", 0, MAX_SIZE), 0)]
-    # Rules are compared as bytes, so those of a file in GBK match the URLs of a site in GBK.
+    # Rules are compared as bytes, so those of a file in GBK match URLs in GBK.
     return quote_from_bytes(body.removeprefix(BOM_UTF8), safe=_ASCII)
 
 
@@ -79,7 +79,7 @@ class Rules:
     def allows(self, url: str) -> bool:
         if not self._forbidden:
             return True
-        target = _respelled(url[url.index("/", len("https://")) :].partition("#")[0])
+        target = _respelled("/" + url.partition("#")[0].split("/", 3)[3])
         plain = _with_plain_query(target) if "%" in target else target
         if not plain.startswith(self._forbidden) or target == "/robots.txt":
             return True

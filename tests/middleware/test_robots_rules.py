@@ -13,7 +13,7 @@ def rules(text, token="crawld"):
 
 
 def allows(text, path):
-    return rules(text).allows(normalize(f"http://site.test{path}"))
+    return rules(text).allows(normalize(f"http://s{path}"))
 
 
 @pytest.mark.parametrize(
