@@ -3,7 +3,7 @@
 import sqlite3
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,15 @@ import orjson
 from crawld.clock import Reactor
 from crawld.config import Job
 from crawld.config.results import Output
+from crawld.exceptions import StoreError
 from crawld.outputs import identity
 from crawld.outputs.cursor import Parcel
 from crawld.outputs.sink import MAX_COLUMNS, OVERFLOW, OWN_FIELDS, Item, OutputError, Promise, Sink
 from crawld.store.layout import make_directory
+from crawld.store.sqlite_version import require_sqlite
 
 VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"crwl")
 _KEY = "_key"
 _BUSY_SECONDS = 2.0
 _LONGEST_NAME = 200
@@ -43,15 +46,15 @@ class SqliteTable(Sink):
         path = self.path(parcel.run)
         make_directory(path.parent)
         try:
+            require_sqlite()
             with closing(sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None)) as db:
-                if not db.execute("PRAGMA page_count").fetchone()[0]:
-                    db.execute("PRAGMA journal_mode = WAL")  # readers then never hold us up
+                _leave_wal_mode(db)
                 db.execute("PRAGMA synchronous = FULL")
                 db.execute("BEGIN IMMEDIATE")
                 if self._is_news(db, parcel):
                     self._store(db, parcel)
                 db.execute("COMMIT")
-        except sqlite3.Error as error:
+        except (sqlite3.Error, StoreError) as error:
             raise OutputError(f"cannot write {path}: {error}") from None
 
     def _is_news(self, db: sqlite3.Connection, parcel: Parcel) -> bool:
@@ -159,6 +162,22 @@ class SqliteTable(Sink):
                     VALUES {", ".join([slots] * len(some))} {conflict}""",
                 [_stored(value) for row in some for value in row],
             )
+
+
+def _leave_wal_mode(db: sqlite3.Connection) -> None:
+    """In WAL mode, a reader must be able to create files beside the database.
+
+    Files that crawld created without its application id are in that mode, and are changed once.
+    Any other keeps the mode that its owner chose.
+    """
+    if db.execute("PRAGMA application_id").fetchone()[0]:
+        return
+    first = db.execute("SELECT name FROM sqlite_master ORDER BY rowid LIMIT 1").fetchone()
+    if first in (None, ("_crawld_parcels",)):
+        with suppress(sqlite3.OperationalError):  # it is open elsewhere: the next parcel will try
+            if first:
+                db.execute("PRAGMA journal_mode = DELETE")
+            db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
 
 
 def _names_for(field: str) -> Iterator[str]:

@@ -1,5 +1,9 @@
 import sqlite3
+import subprocess
+import sys
+import tempfile
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -83,3 +87,46 @@ def test_a_locked_database_and_a_newer_one_are_named(tmp_path, path, monkeypatch
     with pytest.raises(OutputError, match="has format 2"):
         give(out, {"title": "b"})
     assert titles(path) == ["a"]
+
+
+def journal_mode(path):
+    return query(path, "PRAGMA journal_mode")[0]["journal_mode"]
+
+
+def test_a_user_who_may_not_write_can_read_it():
+    # Not under pytest's directory, which only its owner may enter.
+    with tempfile.TemporaryDirectory() as name:
+        directory = Path(name)
+        give(sink(directory, "sqlite"), {"title": "a"})
+        (directory / "out.sqlite").chmod(0o444)
+        directory.chmod(0o555)
+        script = """if True:
+            import os, sqlite3
+            if os.geteuid() == 0:
+                os.setuid(65534)
+            print(*sqlite3.connect("out.sqlite").execute("SELECT title FROM items").fetchone())"""
+        assert subprocess.check_output([sys.executable, "-c", script], cwd=directory) == b"a\n"
+
+
+def test_a_file_that_crawld_put_in_wal_mode_leaves_it_once(tmp_path, path, monkeypatch):
+    monkeypatch.setattr(table, "_BUSY_SECONDS", 0)
+    out = sink(tmp_path, "sqlite")
+    give(out, {"title": "a"})
+    with closing(sqlite3.connect(path)) as reader:
+        reader.executescript("PRAGMA application_id = 0; PRAGMA journal_mode = WAL")
+        reader.execute("SELECT * FROM items").fetchall()
+        give(out, {"title": "b"})
+    assert journal_mode(path) == "wal"
+    give(out, {"title": "c"})
+    assert journal_mode(path) == "delete"
+    query(path, "PRAGMA journal_mode = WAL")
+    give(out, {"title": "d"})
+    assert (journal_mode(path), titles(path)) == ("wal", list("abcd"))
+
+
+def test_a_database_of_the_users_own_keeps_its_mode(tmp_path, path):
+    query(path, "PRAGMA journal_mode = WAL")
+    query(path, "CREATE TABLE own (a)")
+    for title in "ab":
+        give(sink(tmp_path, "sqlite"), {"title": title})
+    assert journal_mode(path) == "wal"
