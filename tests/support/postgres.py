@@ -25,7 +25,8 @@ def _server_program(name):
 class Postgres:
     """`with Postgres() as cluster`. Unless it is `durable`, it does not wait for the disk."""
 
-    def __init__(self, durable=False):
+    def __init__(self, durable=False, standby_of=None):
+        self._primary = standby_of
         self._initdb, self._postgres = map(_server_program, ("initdb", "postgres"))
         self._durable = durable
         self._numbers = itertools.count(1)
@@ -43,8 +44,7 @@ class Postgres:
             for path in (self._root, self._root / "password"):
                 os.chown(path, owner.pw_uid, owner.pw_gid)
         try:
-            options = "-D data -U crawld --pwfile password -A scram-sha-256 -E UTF8 --no-locale -N"
-            assert self._spawn(self._initdb, *options.split()).wait() == 0, self.log
+            assert self._spawn(*self._creation()).wait() == 0, self.log
             self.start()
         except BaseException:
             self.__exit__()
@@ -84,6 +84,13 @@ class Postgres:
     @property
     def log(self):
         return (self._root / "log").read_text()
+
+    def _creation(self):
+        if self._primary:
+            options = "-D data --write-recovery-conf --checkpoint=fast --no-sync -d"
+            return _server_program("pg_basebackup"), *options.split(), self._primary.url()
+        options = "-D data -U crawld --pwfile password -A scram-sha-256 -E UTF8 --no-locale -N"
+        return self._initdb, *options.split()
 
     def _place(self):
         """Memory, if there is room: on a disk, removing its files can take longer than a test."""

@@ -41,7 +41,10 @@ class Address:
     def explain(self, error: Exception) -> str:
         """One line. Of a URL that it could read, libpq quotes only the user and the name."""
         parts = self.parts
-        cause = str(error).strip().partition("\n")[0].rpartition("failed: ")[2]
-        cause = cause.removeprefix("FATAL:").strip()
+        first, *rest = str(error).strip().split("\n")
+        # Where several addresses were tried, psycopg adds a line for each.
+        attempts = [line for line in rest if line.startswith("- host")] or [first]
+        causes = (line.rpartition("failed: ")[2].removeprefix("FATAL:") for line in attempts)
+        cause = "; ".join(dict.fromkeys(map(str.strip, causes)))
         place = ":".join(parts[key] for key in ("host", "port") if key in parts) or "this machine"
         return f"cannot use the fleet's database at {place}: {cause}"

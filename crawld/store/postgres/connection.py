@@ -25,6 +25,8 @@ _TIMEOUTS = {
     "keepalives_interval": "2",
     "tcp_user_timeout": "15000",
 }
+# Of several hosts, libpq would otherwise take the first that answers, though it is a standby.
+_PRIMARY = {"target_session_attrs": "primary"}
 _LONGEST_SETTING = 2**31 - 1  # milliseconds
 _PASSING = (
     psycopg.OperationalError,
@@ -136,7 +138,8 @@ class Connection:
             self._link = None
 
     def _connect(self) -> psycopg.Connection[Any]:
-        options: dict[str, Any] = _TIMEOUTS | self.address.parts | {"client_encoding": "UTF8"}
+        options: dict[str, Any] = _TIMEOUTS | _PRIMARY | self.address.parts
+        options["client_encoding"] = "UTF8"
         with self._explained():
             link = self._link = psycopg.connect(
                 autocommit=True,
