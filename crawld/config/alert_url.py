@@ -20,16 +20,22 @@ _thread = threading.local()
 
 def send(url: Secret, title: str, body: str, level: str) -> str | None:
     """Why it could not be sent, in words that hold nothing of the URL; else None."""
-    with _overheard() as said:
-        try:
-            notifier = _notifier(url)
-            if notifier.notify(body, title, level, body_format="text"):
-                return None
-        except Exception as error:
-            return type(error).__name__
-    text = "\n".join(said)
-    if status := re.search(r"\berror=([1-5]\d\d)\b", text):
-        return f"it answers HTTP {status[1]}"
+    # A redirected POST arrives as a GET without the alert, except after a 307 or 308.
+    for follows_redirects in (False, True):
+        with _overheard() as said:
+            try:
+                notifier = _notifier(url, follows_redirects)
+                if notifier.notify(body, title, level, body_format="text"):
+                    return None
+            except Exception as error:
+                return type(error).__name__
+        text = "\n".join(said)
+        status = re.search(r"\berror=([1-5]\d\d)\b", text)
+        if not status or status[1] not in ("307", "308"):
+            break
+    if status:
+        advice = ", a redirect: give the address that it leads to" * status[1].startswith("3")
+        return f"it answers HTTP {status[1]}{advice}"
     return "the connection failed" if "connection error" in text.lower() else "it was refused"
 
 
@@ -38,7 +44,7 @@ def scheme_of(url: Secret) -> str:
     return match[0] if match else ""
 
 
-def _notifier(url: Secret) -> Any:
+def _notifier(url: Secret, follows_redirects: bool = False) -> Any:
     """Empty if apprise does not understand the URL."""
     import apprise
 
@@ -46,7 +52,7 @@ def _notifier(url: Secret) -> Any:
     # With either of these, apprise sends on a thread that the process must wait for at its exit.
     if "service_timeout" in inspect.signature(apprise.AppriseAsset).parameters:
         options["service_timeout"] = 0
-    asset = apprise.AppriseAsset(**options)
+    asset = apprise.AppriseAsset(http_redirects=follows_redirects, **options)
     notifier = apprise.Apprise(asset=asset)
     service: Any = apprise.Apprise.instantiate(url.reveal().strip(), asset)
     if service is not None:

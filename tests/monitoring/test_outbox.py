@@ -6,9 +6,10 @@ import pytest
 from twisted.internet.defer import Deferred, succeed
 from twisted.internet.task import Clock
 
-from crawld.config import Secret
+from crawld.config import Secret, alert_url
 from crawld.daemon.alerts import outbox
 from crawld.daemon.alerts.book import Alert
+from tests.support.site import redirect
 
 
 class Post:
@@ -71,3 +72,16 @@ def test_a_receiver_that_hangs_is_reported_and_leaves_no_timer(post, caplog):
     assert Deferred.fromCoroutine(post.outbox.flush(1)).called
     post.outbox.close()
     assert (len(post.outbox.unsent), post.clock.getDelayedCalls()) == (1, [])
+
+
+@pytest.mark.parametrize("scheme", ["json", "form", "xml"])
+@pytest.mark.parametrize("status", [301, 302, 303, 307, 308])
+def test_a_redirect_is_a_failure_unless_the_alert_goes_with_it(serve, scheme, status):
+    site = serve({"/hook": redirect("/moved", status), "/moved": ""})
+    url = Secret(f"{scheme}://127.0.0.1:{site.port}/hook")
+    problem = alert_url.send(url, "title", "message", "failure")
+    arrived = [b"message" in hit.body for hit in site.hits if hit.path == "/moved"]
+    if status < 307:
+        assert (arrived, f"HTTP {status}, a redirect" in problem) == ([], True)
+    else:
+        assert (arrived, problem) == ([True], None)
