@@ -2,29 +2,17 @@
 
 from __future__ import annotations
 
-import re
-from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from typing import Any
 
-from frostwork.encoding import codec_name, detect_encoding
-from w3lib.encoding import html_to_unicode, http_content_type_encoding
-
+from crawld.encoding import as_utf8, charset_in, declared_in_xml, decode, detect, guess
 from crawld.headers import Headers, HeaderSource
 from crawld.lazy import lazy
 from crawld.request import Callback, Request
-from crawld.selector import Document, Selector, SelectorList, parse_document, parse_json
+from crawld.selector import Document, DocumentError, Selector, SelectorList, parse_json
 from crawld.selector.html import HtmlDocument
+from crawld.sniffing import Format, format_of, starts_as_html, starts_as_json
 from crawld.urls import is_web, resolve
-
-_HTML_TYPES = ("text/html", "application/xhtml+xml")
-_UNKNOWN_TYPES = ("", "unknown/unknown", "application/unknown", "*/*")
-_HTML_START = re.compile(
-    r"<(!doctype html|!--|(html|head|body|title|meta|script|style|div|table|h1|a|p|b|br)[\s>])",
-    re.IGNORECASE,
-)
-_charset_in = lru_cache(maxsize=16)(http_content_type_encoding)
 
 
 class Response:
@@ -60,16 +48,25 @@ class Response:
 
     @lazy
     def encoding(self) -> str:
-        forced = self._forced_encoding
-        content_type = f"charset={forced}" if forced else self.headers.text("Content-Type")
-        if content_type.endswith("json"):  # a <meta> tag in one of its strings must not count
-            content_type = "charset=utf-8"
-        name = detect_encoding(self.body, _charset_in(content_type), url=self.url)
-        return codec_name(name) or name
+        label = self._forced_encoding or charset_in(self.headers.text("Content-Type"))
+        return detect(self.body, label or self._encoding_unless_html(), self.url)
+
+    def _encoding_unless_html(self) -> str | None:
+        """Only HTML is searched for a <meta> tag. A feed or JSON that has one is quoting it."""
+        body, format = self.body, self._format
+        if format == "html" and not starts_as_json(body):
+            return None
+        if format == "json":
+            return "utf-8"
+        if format == "xml":
+            return declared_in_xml(body) or guess(body, self.url)
+        if format == "xhtml":
+            return declared_in_xml(body)
+        return None if starts_as_html(body) else guess(body, self.url)
 
     @lazy
     def text(self) -> str:
-        return html_to_unicode(f"charset={self.encoding}", self.body)[1]
+        return decode(self.body, self.encoding)
 
     def json(self) -> Any:
         """The body as JSON. Raises ValueError if it is not."""
@@ -81,27 +78,44 @@ class Response:
         return self.headers.text("Content-Type").partition(";")[0].strip().lower()
 
     @lazy
+    def _format(self) -> Format:
+        return format_of(self.media_type, self.body)
+
+    @lazy
     def is_html(self) -> bool:
-        """By its Content-Type; without one, by how it starts."""
-        if self.media_type in _UNKNOWN_TYPES:
-            start = self.body[:512].decode("utf-8-sig", "replace").lstrip()
-            return bool(_HTML_START.match(start))
-        return self.media_type.startswith(_HTML_TYPES)
+        """By its Content-Type, unless it is plainly XML; without one, by how it starts."""
+        return self._format in ("html", "xhtml")
 
     @property
     def is_xml(self) -> bool:
-        if self.is_html:
-            return False
-        return self.media_type.endswith("xml") or b"<?xml" in self.body[:16]
+        return self._format == "xml"
 
     @lazy
     def document(self) -> Document:
-        """The parsed body. Raises ValueError if it is nested past the limit."""
-        kind = "xml" if self.is_xml else "html"
-        # The HTML parser reads UTF-8 itself, broken or not, so most pages never become text.
-        if kind == "html" and self.encoding == "utf-8":
-            return parse_document(self.body.removeprefix(BOM_UTF8))
-        return parse_document(self.text.encode(), kind)
+        """The parsed body. Raises ValueError for XML that breaks off, and past a limit."""
+        utf8 = as_utf8(self.body, self.encoding)
+        if self._format == "xml":
+            return self._xml_document(utf8)
+        if self._format == "xhtml":
+            from crawld.selector.xhtml import parse_xhtml
+
+            return parse_xhtml(utf8)
+        return HtmlDocument(utf8)
+
+    def _xml_document(self, utf8: bytes) -> Document:
+        from crawld.selector.xml import XmlDocument
+
+        try:
+            if not utf8:
+                raise DocumentError("the body is not XML: it is empty")
+            document = XmlDocument(utf8)
+        except DocumentError:
+            if self.status < 300:
+                raise
+            return XmlDocument(b"")  # an error that the job accepts need not be in XML
+        if b"xml:base" in utf8:
+            document.resolve_inner_bases(self.url)
+        return document
 
     @lazy
     def selector(self) -> Selector:
@@ -118,12 +132,15 @@ class Response:
 
     @lazy
     def base_url(self) -> str:
-        """What the page's links are relative to: its <base href>, else its own URL."""
+        """What the page's links are relative to: its <base href> or xml:base, else its URL."""
         if self.is_html and isinstance(document := self.document, HtmlDocument):
             for base in document.elements("base"):
                 if "href" in base.attrs:
-                    url = resolve(self.url, base.attrs.sget("href"), self.encoding)
-                    return url if url and is_web(url) else self.url
+                    url = resolve(self.url, base.attrs.sget("href"))
+                    return url if url and not url.startswith(("data:", "javascript:")) else self.url
+        elif self.is_xml and "xml:base" in self.text:
+            url = resolve(self.url, self.xpath("/*/@xml:base").get(""))
+            return url if url and is_web(url) else self.url
         return self.url
 
     def urljoin(self, url: str) -> str:

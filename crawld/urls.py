@@ -6,6 +6,8 @@ from urllib.parse import quote
 
 import ada_url
 
+from crawld.encoding import encode, encoded_parts
+
 # Each middleware asks again about the pages in flight, so the answers are cached.
 URLS_IN_HAND = 512
 
@@ -23,7 +25,10 @@ _NORMAL = re.compile(
 _FILE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]*#?")
 _USERINFO = re.compile(r"^(https?://)[^/@]*@")
 _QUERY = re.compile(r"([^?#]*\?)([^#]*)(.*)", re.DOTALL)
-_NON_ASCII = re.compile(r"[^\x00-\x7f]+")
+_PATH = re.compile(r"^[^?#]*")
+_BREAKS = re.compile(r"[\t\r\n]")
+_SPACES = "".join(map(chr, range(0x21)))
+_LEFT_IN_QUERY = "!$%&()*+,/:;=?@[\\]^`{|}"
 
 
 def normalize(url: str) -> str:
@@ -43,9 +48,15 @@ def resolve(base: str, link: str, encoding: str = "utf-8") -> str | None:
     if _FILE_NAME.fullmatch(link) and (directory := _plain_directory(base)):
         return directory + link
     try:
-        return ada_url.join_url(base, link if link.isascii() else encode_query(link, encoding))
+        url = ada_url.join_url(base, link if link.isascii() else encode_query(link, encoding))
     except ValueError:
         return None
+    return _with_bars_escaped(url) if "|" in url and is_web(url) else url
+
+
+def _with_bars_escaped(url: str) -> str:
+    """In the path, as Chromium does though the standard does not: Java's servers refuse a "|"."""
+    return _PATH.sub(lambda path: path[0].replace("|", "%7C"), url)
 
 
 @lru_cache(maxsize=2)  # it is asked for each link of a page
@@ -55,20 +66,25 @@ def _plain_directory(url: str) -> str:
 
 def encode_query(link: str, encoding: str) -> str:
     """The path goes out in UTF-8, but the query in the site's own encoding."""
-    if encoding.startswith("utf") or not (parts := _QUERY.match(link)):
+    if link.isascii() or form_encoding(encoding) == "utf-8":
         return link
-    query = _NON_ASCII.sub(lambda text: escape(text[0], encoding), parts[2])
+    if not (parts := _QUERY.match(_BREAKS.sub("", link.strip(_SPACES)))):
+        return link
+    query = "".join(
+        quote(part, _LEFT_IN_QUERY) if isinstance(part, bytes) else f"%26%23{part}%3B"
+        for part in encoded_parts(parts[2], encoding)
+    )
     return f"{parts[1]}{query}{parts[3]}"
 
 
 def escape(text: str, encoding: str = "utf-8") -> str:
     """Text as one percent-encoded part of a URL. What the encoding lacks is sent as &#NNN;."""
-    return quote(text, safe="", encoding=form_encoding(encoding), errors="xmlcharrefreplace")
+    return quote(encode(text, form_encoding(encoding)), safe="")
 
 
 def form_encoding(page_encoding: str) -> str:
     """The encoding of the queries and forms that a page sends."""
-    return "utf-8" if page_encoding.startswith("utf") else page_encoding
+    return "utf-8" if page_encoding.startswith(("utf", "replacement")) else page_encoding
 
 
 def is_web(url: str) -> bool:

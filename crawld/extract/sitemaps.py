@@ -1,174 +1,194 @@
-"""Reads the URLs out of a sitemap, an index, a feed or a robots.txt, a piece at a time.
+"""Reads the URLs out of a sitemap, an index, a feed or a robots.txt, an entry at a time.
 
 What a body is, is judged by its content: servers label these files with any type at all.
 """
 
 from __future__ import annotations
 
-import codecs
+import calendar
 import gzip
-import html
 import io
 import re
 import zlib
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from itertools import chain
-from typing import Any
 
-from lxml import etree
-from w3lib.encoding import html_body_declared_encoding, read_bom
-
+from crawld.encoding import as_utf8, declared_in_xml
 from crawld.selector import DocumentError
-from crawld.selector.xml import refuse_past_limits
+from crawld.selector.xml_tokens import tokens
+from crawld.sniffing import FEED_ROOTS, format_of
+from crawld.urls import resolve
 
 MAX_URLS = 50_000
 MAX_SIZE = 50 * 1024 * 1024
 
-_PIECE = 32 * 1024
+_MAX_LINE = 32 * 1024
+# Other pages have their turn only between entries.
+_MAX_ELEMENTS_BETWEEN = 100_000
 _DAY = 24 * 3600
-_ROOTS = ("urlset", "sitemapindex", "rss", "feed", "RDF")
 _RECORDS = ("url", "sitemap", "item", "entry")
 _TIMES = ("lastmod", "updated", "pubDate", "date", "published")
-_ENTITY = re.compile(r"&(amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9a-fA-F]{1,6});")
+_ANY_LINE = re.compile(rb"[^\r\n]+")
 _LINE = re.compile(r"\s*(?:(sitemap)\s*:\s*([^\s#]+)|(https?://.*\S))", re.IGNORECASE)
+_PERIOD = re.compile(
+    r"""(?P<year>\d{4}) (?: [-/.](?P<month>\d\d?) (?:[-/.](?P<day>\d\d?))? )?
+    \s*(?P<zone>Z|[+-]\d\d:?\d\d)?""",
+    re.VERBOSE | re.ASCII,
+)
+_DATE_AND_TIME = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)[T ]\s*(\d\d?)(:.*)", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """A page, or another sitemap, and when it last changed."""
+
     link: str
     is_sitemap: bool = False
     changed_at: float | None = None
 
 
-def read_sitemap(body: bytes) -> Iterator[Entry]:
+@dataclass(slots=True)
+class _Element:
+    """An element that is being read, with its own text and the values of its children."""
+
+    prefix: str
+    name: str
+    attributes: dict[str, str]
+    base: str  # its xml:base, if any is in force
+    is_record: bool
+    in_record: bool  # it is one, or is inside one
+    text: list[str] = field(default_factory=list)
+    values: dict[str, str] = field(default_factory=dict)
+
+
+def read_sitemap(body: bytes, url: str = "") -> Iterator[Entry]:
     """Raises DocumentError at a fault or a limit, after giving the entries before it."""
-    pieces = _as_utf8(_pieces(body))
-    starts = (piece.removeprefix(codecs.BOM_UTF8).lstrip() for piece in pieces)
-    first = next(filter(None, starts), b"")
-    read = _read_xml if first.startswith(b"<") else _read_lines
+    content, fault = _inflated(body)
+    content = as_utf8(content, declared_in_xml(content) or "utf-8").lstrip()
+    is_xml = content.startswith(b"<") or format_of("", content) == "xml"
     count = 0
-    for count, entry in enumerate(read(chain([first], pieces)), 1):
-        if count > MAX_URLS:
-            raise DocumentError(f"the sitemap lists more than {MAX_URLS:,} URLs")
-        yield entry
-    if not count and read is _read_lines:
+    try:
+        for count, entry in enumerate(_read_xml(content, url) if is_xml else _lines(content), 1):
+            if count > MAX_URLS:
+                raise DocumentError(f"the sitemap lists more than {MAX_URLS:,} URLs")
+            yield entry
+    except DocumentError:
+        if not fault or count > MAX_URLS:
+            raise
+    if fault:
+        raise DocumentError(fault)
+    if not count and not is_xml:
         raise DocumentError("it is not a sitemap or a feed, and has no Sitemap: line")
 
 
-def _pieces(body: bytes) -> Iterator[bytes]:
+def _inflated(body: bytes) -> tuple[bytes, str]:
+    """As much as can be read, and what is wrong if that is not all."""
     stream = io.BytesIO(body)
     reader = gzip.GzipFile(fileobj=stream) if body.startswith(b"\x1f\x8b") else stream
+    content, fault = io.BytesIO(), ""
     try:
-        while piece := reader.read1(_PIECE):
-            if reader.tell() > MAX_SIZE:
-                raise DocumentError(f"the sitemap is larger than {MAX_SIZE >> 20} MB")
-            yield piece
+        while not fault and (piece := reader.read1(2**16)):
+            content.write(piece)
+            if content.tell() > MAX_SIZE:
+                fault = f"the sitemap is larger than {MAX_SIZE >> 20} MB"
     except (OSError, EOFError, zlib.error) as error:
-        raise DocumentError(f"the sitemap's gzip data is damaged: {error}") from None
+        fault = f"the sitemap's gzip data is damaged: {error}"
+    whole = content.getvalue()
+    # Half a line would be another URL.
+    return whole[: max(map(whole.rfind, (b"\n", b"\r", b">"))) + 1] if fault else whole, fault
 
 
-def _as_utf8(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    """The XML parser would stop at the first GBK character in a feed that says "gb2312"."""
-    first = next(pieces, b"")
-    declared = html_body_declared_encoding(first.lstrip()) or "utf-8"
-    # A declaration that can be read as ASCII is not in UTF-16, whatever it says.
-    encoding = read_bom(first)[0] or ("utf-8" if declared.startswith("utf") else declared)
-    for text in codecs.iterdecode(chain([first], pieces), encoding, "replace"):
-        yield text.encode()
+def _lines(content: bytes) -> Iterator[Entry]:
+    for line in _ANY_LINE.finditer(content):
+        if line.end() - line.start() > _MAX_LINE:
+            raise DocumentError(f"it is not a sitemap: a line is longer than {_MAX_LINE >> 10} kB")
+        if match := _LINE.match(line[0].decode(errors="replace")):
+            yield Entry(match[2] or match[3], is_sitemap=bool(match[1]))
 
 
-def _read_lines(pieces: Iterable[bytes]) -> Iterator[Entry]:
-    unfinished = b""
-    for piece in chain(pieces, [b"\n"]):
-        *lines, unfinished = re.split(rb"[\r\n]+", unfinished + piece)
-        if len(unfinished) > _PIECE:
-            raise DocumentError(f"it is not a sitemap: a line is longer than {_PIECE >> 10} kB")
-        for line in lines:
-            if match := _LINE.match(line.decode(errors="replace")):
-                yield Entry(match[2] or match[3], is_sitemap=bool(match[1]))
-
-
-def _read_xml(pieces: Iterable[bytes]) -> Iterator[Entry]:
-    parser: Any = etree.XMLPullParser(
-        ("start", "end"), recover=True, resolve_entities=False, encoding="utf-8"
-    )
-    depth = 0
-    record_depth = None
-    for piece in pieces:
-        # Sitemaps are full of bare ampersands, and the parser would drop what follows each.
-        # So it is shown no entity at all, and _unescape reads them.
-        parser.feed(piece.replace(b"&", b"&amp;"))
-        for event, element in parser.read_events():
-            if event == "start":
-                depth += 1
-                if record_depth is None:
-                    record_depth = _record_depth(element)
-                continue
-            if depth == record_depth:
-                if _name(element) in _RECORDS and (entry := _entry(element)):
-                    yield entry
-                element.clear()
-                while element.getprevious() is not None:
-                    del element.getparent()[0]
-            depth -= 1
-            if not depth:
-                return
-        refuse_past_limits(parser.feed_error_log)
-    if record_depth is None:
+def _read_xml(content: bytes, url: str) -> Iterator[Entry]:
+    path: list[_Element] = []
+    idle = -1  # elements since the last entry
+    for kind, value, attributes in tokens(content):
+        if kind == "text":
+            if len(path) > 1 and path[-2].is_record:
+                path[-1].text.append(value)
+        elif kind == "start":
+            path.append(_opened(value, attributes, path[-1] if path else None, url))
+            if (idle := idle + 1) > _MAX_ELEMENTS_BETWEEN:
+                raise DocumentError(f"it is not a sitemap: {idle - 1:,} elements name no URL")
+        elif (element := path.pop()).is_record:
+            if entry := _entry(element):
+                idle = 0
+                yield entry
+        elif path and path[-1].is_record:
+            _note(element, path[-1])
+    if idle < 0:
         raise DocumentError("it is not a sitemap or a feed: it is not XML")
-    raise DocumentError("the sitemap's XML breaks off before its end")
 
 
-def _record_depth(root: Any) -> int:
-    if _name(root) not in _ROOTS:
-        raise DocumentError(f"it is not a sitemap or a feed: it starts with <{_name(root)}>")
-    return 3 if _name(root) == "rss" else 2
+def _opened(tag: str, attributes: dict[str, str], parent: _Element | None, url: str) -> _Element:
+    prefix, _, name = tag.rpartition(":")
+    if parent is None:
+        if name not in FEED_ROOTS:
+            raise DocumentError(f"it is not a sitemap or a feed: it starts with <{name}>")
+        base, is_record, in_record = "", False, False
+    else:
+        # A record whose end tag is missing holds the next.
+        is_record = name in _RECORDS and (not parent.in_record or parent.name == name)
+        base, in_record = parent.base, is_record or (parent.in_record and name not in FEED_ROOTS)
+    if "xml:base" in attributes:
+        base = resolve(base or url, attributes["xml:base"]) or base
+    return _Element(prefix, name, attributes, base, is_record, in_record)
 
 
-def _entry(record: Any) -> Entry | None:
-    values: dict[str, str] = {}
-    for child in record.iterchildren("*"):
-        name, text = _name(child), child.text or ""
-        if name in ("loc", "link") and _prefix(child) != _prefix(record):
-            continue  # an image or a translation
-        if name == "link" and "href" in child.attrib:
-            text = child.get("href") if child.get("rel", "alternate") == "alternate" else ""
-        elif name == "guid" and (child.get("isPermaLink") == "false" or "://" not in text):
-            continue
-        if text := text.strip():
-            values.setdefault(name, text)
+def _note(child: _Element, record: _Element) -> None:
+    name, text, attributes = child.name, "".join(child.text).strip(), child.attributes
+    if name in ("loc", "link") and child.prefix != record.prefix:
+        return  # an image or a translation
+    if name == "link" and "href" in attributes:
+        is_page = attributes.get("rel", "alternate") == "alternate"
+        text = attributes["href"].strip() if is_page else ""
+    elif name == "guid" and (attributes.get("isPermaLink") == "false" or "://" not in text):
+        return
+    if text and child.base and name in ("loc", "link"):
+        text = resolve(child.base, text) or text
+    if text:
+        record.values.setdefault(name, text)
+
+
+def _entry(record: _Element) -> Entry | None:
+    values = record.values
     link = values.get("loc") or values.get("link") or values.get("guid")
     if not link:
         return None
     changed = next((values[name] for name in _TIMES if name in values), "")
-    return Entry(_unescape(link), _name(record) == "sitemap", _timestamp(changed))
-
-
-def _name(element: Any) -> str:
-    return str(element.tag).rpartition("}")[2].rpartition(":")[2]
-
-
-def _prefix(element: Any) -> str:
-    """Even one that the file forgot to declare."""
-    return str(element.prefix or element.tag.rpartition("}")[2].rpartition(":")[0])
-
-
-def _unescape(text: str) -> str:
-    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    # Generators escape a URL and then put it in CDATA as well.
+    return Entry(link.replace("&amp;", "&"), record.name == "sitemap", _timestamp(changed))
 
 
 def _timestamp(text: str) -> float | None:
+    """A page fetched on the morning of a bare date may have changed that afternoon, so a day, a
+    month or a year stands for its end."""
     if not text:
+        return None
+    try:
+        if period := _PERIOD.fullmatch(text):
+            year, month = int(period["year"]), int(period["month"] or 12)
+            day = int(period["day"] or calendar.monthrange(year, month)[1])
+            text = f"{year:04}-{month:02}-{day:02}T00:00{period['zone'] or 'Z'}"
+            return datetime.fromisoformat(text).timestamp() + _DAY
+        if loose := _DATE_AND_TIME.fullmatch(text.upper()):
+            text = "{}-{:0>2}-{:0>2}T{:0>2}{}".format(*loose.groups())
+    except ValueError:
         return None
     for parse in (datetime.fromisoformat, parsedate_to_datetime):
         try:
-            moment = parse(text)
+            moment = parse(text if ":" in text or text[:4].isdigit() else f"{text} 00:00")
             seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
         except (ValueError, OverflowError):
             continue
-        # A page fetched on the morning of a bare date may have changed that afternoon.
         return seconds if ":" in text else seconds + _DAY
     return None

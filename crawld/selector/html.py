@@ -11,6 +11,7 @@ from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNod
 from crawld.lazy import lazy
 from crawld.selector.css import CONTAINS_MARK, SCOPE_MARK, Branch, Query, parse
 from crawld.selector.document import Match
+from crawld.selector.fragments import with_table
 from crawld.selector.nesting import refuse_deep_nesting
 from crawld.selector.text import visible_text
 
@@ -32,12 +33,18 @@ _matcher = _Matcher()
 
 
 class HtmlDocument:
+    """Queries go to lexbor. XPath goes to a copy of the tree, which is made on first use."""
+
     type = "html"
 
     def __init__(self, utf8: bytes) -> None:
         refuse_deep_nesting(utf8)
-        self._tree = LexborHTMLParser(utf8, options=_WITHOUT_EVENTS)
+        self._tree = LexborHTMLParser(with_table(utf8), options=_WITHOUT_EVENTS)
         self.root: Match = self._tree.root
+
+    def create(self, tag: str) -> LexborNode:
+        """A new element, which has no place in the tree yet."""
+        return self._tree.create_node(tag)
 
     def elements(self, tag: str) -> list[LexborNode]:
         """Every element of a name; quicker than a query."""

@@ -1,39 +1,48 @@
-"""An XML document. Its CSS is translated to XPath."""
+"""An XML document."""
 
-import re
 from collections.abc import Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
-import cssselect
-from cssselect.xpath import XPathExpr
 from lxml import etree
 
-from crawld.selector.document import DocumentError, Match
+from crawld.selector.document import Match
+from crawld.selector.xml_css import translate
+from crawld.selector.xml_repair import parse_xml
+from crawld.selector.xml_text import text_of
 from crawld.selector.xpath import evaluate, prefixes
+from crawld.urls import resolve
 
-_BARE_AMPERSAND = re.compile(
-    rb"(<!\[CDATA\[.*?(?:\]\]>|\Z))|&(?!(?:amp|lt|gt|quot|apos|#\d+|#x[0-9a-fA-F]+);)", re.DOTALL
-)
+_BASE = "{http://www.w3.org/XML/1998/namespace}base"
+_LINK_ATTRIBUTES = ("href", "src", "url", "{http://www.w3.org/1999/xlink}href")
+_LINK_ELEMENTS = ("comments", "icon", "link", "loc", "logo", "uri", "url")
 
 
 class XmlDocument:
+    """Raises DocumentError for XML that breaks off. Other faults are mended."""
+
     type = "xml"
 
     def __init__(self, utf8: bytes) -> None:
-        # Every other "&" is made text. The parser would drop the "&b" of "?a=1&b=2", and declared
-        # entities can name local files, or expand to gigabytes.
-        utf8 = _BARE_AMPERSAND.sub(lambda match: match[1] or b"&amp;", utf8)
-        parser = etree.XMLParser(encoding="utf-8", recover=True, resolve_entities=False)
-        try:
-            root = etree.fromstring(utf8.lstrip(), parser)
-        except etree.XMLSyntaxError:
-            root = None
-        refuse_past_limits(parser.error_log)
-        self.root: Match = etree.Element("empty") if root is None else root
+        self.root: Match = parse_xml(utf8) if utf8 else etree.Element("empty")
+
+    def resolve_inner_bases(self, url: str) -> None:
+        """Makes links absolute under an xml:base below the root, since a value, once it has been
+        taken from its element, is resolved against the root's."""
+        bases = {self.root: _base_of(self.root, url)}
+        for element in self.root.iterdescendants("*"):
+            base = bases[element] = _base_of(element, bases[element.getparent()])
+            if base == bases[self.root]:
+                continue
+            for name in _LINK_ATTRIBUTES:
+                if name in element.attrib:
+                    element.set(name, resolve(base, element.get(name)) or element.get(name))
+            if self.tag(element) in _LINK_ELEMENTS and (element.text or "").strip():
+                element.text = resolve(base, element.text) or element.text
 
     def css(self, node: Match, query: str) -> list[Match]:
-        return self.xpath(node, _translate(query))
+        path = translate(query)
+        return self.xpath(node, path, variables={"scope": node} if "$scope" in path else None)
 
     def css_first(self, node: Match, query: str) -> Match | None:
         return next(iter(self.css(node, query)), None)
@@ -52,9 +61,7 @@ class XmlDocument:
         return evaluate(node, query, known | dict(namespaces or {}), variables)
 
     def text(self, node: Match) -> str:
-        if not isinstance(node.tag, str):
-            return str(node.text or "").strip()
-        return " ".join(" ".join(node.itertext()).split())
+        return text_of(node)
 
     def markup(self, node: Match) -> str:
         return etree.tostring(node, encoding="unicode", with_tail=False)
@@ -83,38 +90,6 @@ class XmlDocument:
         return {prefix: uri for _, (prefix, uri) in walk if prefix}
 
 
-def refuse_past_limits(error_log: Any) -> None:
-    """When it recovers, libxml2 meets one of its limits by dropping the rest without a word."""
-    for error in error_log:
-        if error.type_name == "ERR_RESOURCE_LIMIT" or "Excessive depth" in error.message:
-            raise DocumentError("the XML is nested more than 256 deep, or has a text over 10 MB")
-
-
-class _Translator(cssselect.GenericTranslator):
-    def xpath_element(self, selector: Any) -> XPathExpr:
-        if selector.namespace or not selector.element:
-            return super().xpath_element(selector)
-        # As in a browser, a bare name finds elements of the default namespace too.
-        named = XPathExpr(element="*")
-        return named.add_condition(f"name() = {self.xpath_literal(selector.element)}")
-
-
-@lru_cache(maxsize=1024)
-def _translate(query: str) -> str:
-    anchored = f":scope {query}" if query.lstrip().startswith((">", "+", "~")) else query
-    try:
-        return " | ".join(_path(selector) for selector in cssselect.parse(anchored))
-    except cssselect.SelectorError as error:
-        raise ValueError(f"{query!r} is not a CSS selector for XML: {error}") from None
-
-
-def _path(selector: Any) -> str:
-    path = _Translator().selector_to_xpath(selector)
-    pseudo = selector.pseudo_element
-    if pseudo is None:
-        return path
-    if pseudo == "text":
-        return f"{path.removesuffix('/*')}/text()" if path.endswith("::*/*") else f"{path}/text()"
-    if getattr(pseudo, "name", "") == "attr":
-        return f"{path}/@{''.join(token.value for token in pseudo.arguments)}"
-    raise cssselect.ExpressionError("only ::text and ::attr() are known")
+def _base_of(element: Any, outer: str) -> str:
+    written = element.get(_BASE)
+    return (written and resolve(outer, written)) or outer

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from w3lib.encoding import html_to_unicode
 
-from crawld import Request
+from crawld import FormRequest, Request
 from crawld.extract import links
 from crawld.extract.links import every_link, web_links
 from crawld.extract.robots_tags import says_nofollow
-from crawld.urls import is_web, resolve
+from crawld.urls import escape, is_web, resolve
 from tests.extract.pages import URL, respond
 
 
@@ -198,3 +198,77 @@ def test_a_broken_link_costs_a_python_spider_no_other():
 )
 def test_nofollow_counts_when_it_is_addressed_to_us(markup, header, expected):
     assert says_nofollow(respond(markup, headers={"X-Robots-Tag": header}), "crawld") is expected
+
+
+@pytest.mark.parametrize("end", ["<meta", "<META", "<meta ", "<meta charset=", "<!--", "<?xml"])
+def test_a_page_may_end_in_the_middle_of_a_tag(end):
+    assert respond(f"<h1>中文</h1>{end}").css("h1::text").get() == "中文"
+
+
+QUOTED = "<meta charset='koi8-r'>清茶 café"
+
+
+@pytest.mark.parametrize(
+    ("content_type", "body"),
+    [
+        ("Application/JSON; version=2", f'{{"a": "{QUOTED}"}}'),
+        ("application/vnd.api+json;ext=x", f'["{QUOTED}"]'),
+        ("text/html", f' [{{"a": "{QUOTED}"}}]'),
+        ("text/javascript", f'show("{QUOTED}")'),
+        ("text/csv", f"a,{QUOTED}"),
+        ("text/xml", f"<a><![CDATA[{QUOTED}]]></a>"),
+        ("text/xml", f'<a><![CDATA[<?xml version="1.0" encoding="koi8-r"?>{QUOTED}]]></a>'),
+        ("text/html", f'<?xml version="1.0"?><rss><![CDATA[{QUOTED}]]></rss>'),
+    ],
+)
+def test_a_declaration_that_is_only_quoted_does_not_count(content_type, body):
+    assert respond(body, content_type).text == body
+
+
+@pytest.mark.parametrize("before", ["", "\r\n \n", "<br /><b>Notice</b>: late<br />"])
+@pytest.mark.parametrize(("label", "text"), [("KOI8-R", "чай"), ("big5", "茶"), ("latin2", "ő")])
+def test_xml_is_read_as_it_declares(before, label, text):
+    body = f"{before}<?xml version='1.0' encoding='{label}'?><tea>{text}</tea>".encode(label)
+    assert respond(body, "text/xml").css("tea::text").get() == text
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "escaped"),
+    [
+        ("€ 元", "gbk", "%80%20%D4%AA"),
+        ("②～é", "euc_jp", "%AD%A2%A1%C1%26%23233%3B"),
+        ("a\ud83d", "cp1252", "a%26%2365533%3B"),
+        ("é", "replacement", "%C3%A9"),
+        ("é", "cp437", "%82"),
+    ],
+)
+def test_a_value_is_escaped_with_the_encoder_of_a_browser(text, encoding, escaped):
+    assert escape(text, encoding) == escaped
+
+
+def test_form_data_is_encoded_as_a_browser_would():
+    request = FormRequest(URL, formdata={"价": ["5 €", 6, b"\xff", "한"]}, encoding="gbk")
+    assert request.body == b"%BC%DB=5+%80&%BC%DB=6&%BC%DB=%FF&%BC%DB=%26%2354620%3B"
+
+
+ROWS = "<tr><td>一<td>1</tr><TR class=b><td>二<td>2</td></TR>"
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        ROWS,
+        ROWS.removesuffix("</td></TR>"),
+        f"\n<!-- <table> --><tbody>{ROWS}</tbody>",
+        f"<input name=page><script>'<table>'</script>{ROWS}<a>more</a>",
+        f"<div>{ROWS}</div>",
+    ],
+)
+def test_rows_that_come_without_a_table_are_given_one(markup):
+    rows = respond(markup).css("table > tbody > tr")
+    assert [row.css("td::text").getall() for row in rows] == [["一", "1"], ["二", "2"]]
+
+
+@pytest.mark.parametrize("markup", [f"<!DOCTYPE html>{ROWS}", f"<template>{ROWS}</template>"])
+def test_a_whole_page_and_a_template_are_given_no_table(markup):
+    assert respond(markup).css("table") == []

@@ -27,6 +27,15 @@ SAME_URLS = {
     "gbk": PLAIN.replace("UTF-8", "GBK").encode("gbk"),
     "comment after": f"{PLAIN}<!-- cached -->junk".encode(),
     "control character": PLAIN.replace("<url></url>", "<url>\x0b</url>").encode(),
+    "nested": f"<urlset><urlset><url><loc>{A}</loc></url></urlset>"
+    f"<url><loc>{B}</loc></url></urlset>".encode(),
+    "grouped": f"<urlset><shop><url><loc>{A}</loc></url></shop>"
+    f"<url><loc>{B}</loc></url></urlset>".encode(),
+    "joined": f"<urlset><url><loc>{A}</loc></url></urlset><?xml version='1.0'?>"
+    f"<urlset><url><loc>{B}</loc></url></urlset>".encode(),
+    "stray end tags": PLAIN.replace("</url>", "</p></div></url></b>").encode(),
+    "after a warning": f"<br />\n<b>Warning</b>: late<br />\n{PLAIN}".encode(),
+    "escaped in cdata": PLAIN.replace(ESCAPED, f"<![CDATA[{ESCAPED}]]>").encode(),
     "prefixed": f'<s:urlset xmlns:s="urn:s"><s:url><s:loc>{A}</s:loc></s:url>'
     f"<s:url><s:loc>{B}</s:loc></s:url></s:urlset>".encode(),
     "text": f"\ufeff{A}\r\n\r\n {B} ".encode(),
@@ -64,6 +73,19 @@ def test_an_index_and_robots_txt_lead_to_sitemaps(body):
         ("2026-01-05T17:30:00+08:00", datetime(2026, 1, 5, 9, 30, tzinfo=UTC)),
         ("Mon, 05 Jan 2026 09:30:00 GMT", datetime(2026, 1, 5, 9, 30, tzinfo=UTC)),
         ("2026-01-05", datetime(2026, 1, 6, tzinfo=UTC)),
+        ("2026-03-09+05:30", datetime(2026, 3, 9, 18, 30, tzinfo=UTC)),
+        ("2026-03-09-0400", datetime(2026, 3, 10, 4, tzinfo=UTC)),
+        ("2026-03-09Z", datetime(2026, 3, 10, tzinfo=UTC)),
+        ("2026/3/9", datetime(2026, 3, 10, tzinfo=UTC)),
+        ("20260309", datetime(2026, 3, 10, tzinfo=UTC)),
+        ("Mon, 09 Mar 2026", datetime(2026, 3, 10, tzinfo=UTC)),
+        ("2028-02", datetime(2028, 3, 1, tzinfo=UTC)),
+        ("2026-12-05:00", datetime(2027, 1, 1, 5, tzinfo=UTC)),
+        ("2026", datetime(2027, 1, 1, tzinfo=UTC)),
+        ("2026/3/9 8:05:00", datetime(2026, 3, 9, 8, 5, tzinfo=UTC)),
+        ("2026-03-09t08:05:00.5z", datetime(2026, 3, 9, 8, 5, 0, 500_000, tzinfo=UTC)),
+        ("2026-13", None),
+        ("0000-00-00", None),
         ("yesterday", None),
     ],
 )
@@ -71,6 +93,18 @@ def test_lastmod(text, moment):
     body = f"<urlset><url><loc>/</loc><lastmod>{text}</lastmod></url></urlset>"
     (entry,) = read_sitemap(body.encode())
     assert entry.changed_at == (moment and moment.timestamp())
+
+
+def test_the_links_of_a_feed_follow_its_xml_base():
+    body = b"""<feed xml:base="../news/"><entry><link href="a"/></entry>
+        <entry xml:base="old/"><link href="b"/></entry></feed>"""
+    links = [entry.link for entry in read_sitemap(body, "http://s.test/feeds/all")]
+    assert links == ["http://s.test/news/a", "http://s.test/news/old/b"]
+
+
+def test_an_entry_whose_end_tag_is_missing_loses_none():
+    body = b"<urlset><url><loc>/a</loc><url><loc>/b</loc></url></urlset>"
+    assert {entry.link for entry in read_sitemap(body)} == {"/a", "/b"}
 
 
 def read_until_refused(body, cause):
