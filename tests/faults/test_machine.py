@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.project import read_lines
-from tests.support.site import page
+from tests.support.site import Reply, page
 from tests.support.system import missing, program, wait_until
 from tests.test_run import titles, tree
 
@@ -52,6 +52,28 @@ def test_a_full_disk_holds_the_run_until_there_is_room(project, serve, filler):
     assert sorted(item["title"] for item in items) == titles(60)
     assert len(site.paths) == 60
     assert "Traceback" not in output.read_text()
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_a_page_waits_until_its_file_fits_on_the_disk(project, serve, filler, is_stopped):
+    filler.write_bytes(bytes(12 * 2**20))  # there is room for the state, but not for the file
+    site = serve({"/": "<img src=/large.png>", "/large.png": Reply(bytes(6 * 2**20))})
+    job = f'start = "{site.url}/"\npages.p.fields.image = {{ css = "img", type = "file" }}'
+    output = project.root / "output"
+    with output.open("w") as stream:
+        process = project.start("run", project.job(job), stdout=stream)
+    wait_until(lambda: "No space left on device; holding the crawl" in output.read_text())
+    if is_stopped:
+        process.terminate()
+        process.wait(60)
+    filler.unlink()
+    if is_stopped:
+        process = project.start("run", project.job(job))
+    assert process.wait(60) == 0
+    [item] = read_lines(project.directory() / "latest/items.jsonl")
+    assert (project.directory() / item["image"]).stat().st_size == 6 * 2**20
+    assert site.paths.count("/large.png") == 1 + is_stopped
+    assert "was not stored" not in output.read_text()
 
 
 @pytest.mark.parametrize("has_run", [False, True])

@@ -63,6 +63,53 @@ def test_a_file_that_cannot_be_written_fails_its_page(project, serve):
     assert "a.png was not stored: NotADirectoryError" in run.log
 
 
+SIGN_IN = "<!-- gate --><HTML><form><input name=u><input type=Password name=p></form>"
+ARTICLE = f"<!doctype html><input type=password><p>{'word ' * 300}"
+TABLE = "<html><table><tr><td>1</table>"
+
+
+def typed(body, content_type, **headers):
+    return Reply(body, headers={"Content-Type": content_type, **headers})
+
+
+def test_what_a_site_sends_in_place_of_a_file_is_not_stored(project, serve):
+    refused = {
+        "/a.zip": SIGN_IN,
+        "/b.JPG?w=9": "\ufeff\n<h1>Not found</h1>",
+        "/c.pdf": typed(ARTICLE, "application/pdf"),
+        "/d.csv": ARTICLE,
+        "/e.docx": redirect("/article"),
+        "/f.xls": SIGN_IN,
+        "/g.mp3": typed('{"error": "expired"}', "application/json"),
+        "/h.png": "",
+        "/get.php": SIGN_IN,
+        "/download": redirect("/article"),
+        "/thumb": typed(TABLE, "image/jpeg"),
+    }
+    stored = {
+        "/i.pdf": "%PDF-1.7 <html>",
+        "/j.html": SIGN_IN,
+        "/k.xls": typed(TABLE, "application/vnd.ms-excel"),
+        "/l.svg": typed("<!-- drawn --><svg><a/></svg>", "image/svg+xml"),
+        "/m.txt": typed(TABLE, "text/plain"),
+        "/n.json": '{"a": 1}',
+        "/export": typed(TABLE, "text/html", **{"Content-Disposition": "a; filename=o.doc"}),
+        "/article": ARTICLE,
+    }
+    rows = "".join(f'<a href="{path}">{path}</a>' for path in refused | stored)
+    job = """
+        start = "SITE/"
+        [pages.list]
+        each = "a"
+        fields = { path = "a", file = { css = "a", type = "file" } }
+        """
+    site = serve({"/": rows, **refused, **stored})
+    run = crawl(project, site, job)
+    assert [item["path"] for item in run.items if item["file"]] == list(stored)
+    assert run.stats["files/failed"] == len(refused)
+    assert f"{site.url}/a.zip was not stored: the site sent a web page in its place" in run.log
+
+
 def test_a_file_may_be_carried(project, serve):
     site = serve({"/": "<a href=/a><img src=/a.png></a>", "/a": page("A"), "/a.png": "png"})
     job = """
