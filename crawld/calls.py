@@ -10,6 +10,15 @@ from crawld.exceptions import CrawldError, describe
 USER_ERRORS = (Exception, SystemExit)
 
 
+def is_panic(raised: BaseException) -> bool:
+    """A library written in Rust raises this, and it is no Exception. Each has its own class."""
+    return type(raised).__name__ == "PanicException"
+
+
+def is_survivable(raised: BaseException) -> bool:
+    return isinstance(raised, USER_ERRORS) or is_panic(raised)
+
+
 def as_error(raised: BaseException) -> Exception:
     return raised if isinstance(raised, Exception) else CrawldError(describe(raised))
 

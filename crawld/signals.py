@@ -9,7 +9,7 @@ from typing import Any
 
 from twisted.internet.defer import Deferred, DeferredList
 
-from crawld.calls import USER_ERRORS, accepted_names, is_built_in, is_pending, settle
+from crawld.calls import accepted_names, is_built_in, is_pending, is_survivable, settle
 
 engine_started = "engine_started"
 engine_stopped = "engine_stopped"
@@ -75,8 +75,8 @@ class SignalManager:
         for handler, names in self._handlers[signal].items():
             try:
                 result = self._call(handler, names, arguments)
-            except USER_ERRORS:
-                self._report(handler, signal)
+            except BaseException as error:
+                self._report(error, handler, signal)
                 continue
             if result is not None and is_pending(result):
                 running = Deferred.fromCoroutine(self._finish(result, handler, signal))
@@ -98,8 +98,8 @@ class SignalManager:
                 await settle(self._call(handler, names, arguments))
             except expected as objection:
                 raised.append(objection)
-            except USER_ERRORS:
-                self._report(handler, signal)
+            except BaseException as error:
+                self._report(error, handler, signal)
             _awaited_by.set(outer)
         return raised
 
@@ -128,9 +128,11 @@ class SignalManager:
     async def _finish(self, result: Any, handler: Handler, signal: Hashable) -> None:
         try:
             await result
-        except USER_ERRORS:
-            self._report(handler, signal)
+        except BaseException as error:
+            self._report(error, handler, signal)
 
-    def _report(self, handler: Handler, signal: Hashable) -> None:
+    def _report(self, error: BaseException, handler: Handler, signal: Hashable) -> None:
+        if not is_survivable(error):
+            raise error
         name = getattr(handler, "__qualname__", handler)
         self._log.exception("%s raised while handling %s", name, signal)
