@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import zlib
+from collections import Counter
 from contextlib import suppress
 from email.utils import formatdate
 from html import escape
@@ -122,11 +123,23 @@ SITEMAP = [f"<{slash}{tag}>" for tag in TAGS for slash in ("", "/")]
 SITEMAP += ["<urlset><url><loc>", URL, "&#0;", "<![CDATA[", "<!--", "<?xml ", "0001-01-01", "\n"]
 
 
-@examples
-@given(byte_soup(*SITEMAP), st.sampled_from([b"", b"<urlset><url>", b"\x1f\x8b"]))
-def test_any_sitemap_gives_links_or_a_document_error(body, start):
-    with suppress(DocumentError):
-        assert all(entry.link for entry in read_sitemap(start + body))
+def test_any_sitemap_gives_links_or_a_document_error():
+    starts = [b"", b"\x1f\x8b", b"<urlset><url>", f"<urlset><url><loc>{URL}".encode()]
+    ends = [b"", b"</loc></url></urlset>"]
+    outcomes = Counter()
+
+    @examples
+    @given(st.sampled_from(starts), byte_soup(*SITEMAP), st.sampled_from(ends))
+    def check(start, middle, end):
+        try:
+            for entry in read_sitemap(start + middle + end):
+                assert entry.link and entry.link == entry.link.strip()
+                outcomes["entry"] += 1
+        except DocumentError:
+            outcomes["refusal"] += 1
+
+    check()
+    assert min(outcomes["entry"], outcomes["refusal"]) >= 3
 
 
 @examples
@@ -155,13 +168,28 @@ DATES += ["+9999", "1 Jan 2030 00:00:00 ", ".", "1", "²", ",", " "]
 COOKIE = ["a=b", ";", "=", "; Domain=", "site.test", "test", "other.test", "; Path=/", "; Max-Age="]
 
 
-@examples
-@given(soup(*COOKIE, "; Expires=", *DATES))
-def test_no_cookie_reaches_another_site_or_outlives_the_limit(header):
-    if cookie := cookie_jar.parse_cookie(header, URL, NOW):
-        assert cookie.domain in ("www.site.test", "site.test")
-        assert cookie.expires is None or cookie.expires <= NOW + cookie_jar.MAX_AGE
-        assert not set(cookie.name + cookie.value) & set("\r\n\0;")
+lifetimes = st.one_of(
+    st.just(""),
+    st.integers(-10, 10**12).map("; Max-Age={}".format),
+    st.integers(0, 10**11).map(lambda time: f"; Expires={formatdate(time, usegmt=True)}"),
+)
+
+
+def test_no_cookie_reaches_another_site_or_outlives_the_limit():
+    expiries = []
+
+    @examples
+    @given(st.sampled_from(["", "a=b"]), soup(*COOKIE, "; Expires=", *DATES), lifetimes)
+    def check(start, middle, lifetime):
+        if cookie := cookie_jar.parse_cookie(start + middle + lifetime, URL, NOW):
+            assert cookie.domain in ("www.site.test", "site.test")
+            assert not set(cookie.name + cookie.value) & set("\r\n\0;")
+            if cookie.expires is not None:
+                assert cookie.expires <= NOW + cookie_jar.MAX_AGE
+                expiries.append(cookie.expires)
+
+    check()
+    assert min(expiries) < max(expiries) == NOW + cookie_jar.MAX_AGE
 
 
 @examples
