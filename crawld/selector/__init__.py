@@ -2,7 +2,7 @@
 
 from crawld.selector.document import Document, DocumentError, Match
 from crawld.selector.html import check_css
-from crawld.selector.json_text import find_json, parse_json
+from crawld.selector.json_text import embedded_json, find_json, parse_json
 from crawld.selector.selection import Selector, SelectorList, parse_document
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "SelectorList",
     "check_css",
     "check_xpath",
+    "embedded_json",
     "find_json",
     "parse_document",
     "parse_json",
