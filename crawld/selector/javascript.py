@@ -21,7 +21,7 @@ _INDEX = rf"\[\s*(?:{_LINE_STRING}|[\w$.]+)\s*\]"
 # The text between the values. It may be prose, in which an apostrophe opens no string.
 _OUTSIDE = re.compile(
     rf"""
-      (?://\s*)?<!\[CDATA\[ | (?<!:){_COMMENT} | {_REGEX}
+      (?://\s*)?<!\[CDATA\[ | (?<!:){_COMMENT} | {_REGEX} | \{{\s*"use\ strict"
     | (?<=[\w$\])])(?<!return){_INDEX} | {_INDEX}(?=\s*=)
     | (?<![\w}}\])\\])(?P<string>{_LINE_STRING})
     | (?P<value>

@@ -38,6 +38,7 @@ from tests.support.site import Reply
         "data = JSON.parse( '\\x7b\\u0022n\\x22: 5}')",
         'data = JSON.parse(`{"n": 5}`)',
         'old = JSON.parse("[]"); data = {"n": 5}',
+        '(function () { "use strict"; data = {"n": 5} })()',
         "{&quot;n&quot;: 5}",
         "{&#34;n&#34;: 5}",
     ],
@@ -118,11 +119,13 @@ def test_a_filter_passes_over_values_of_another_type():
 
 def test_fields_read_scripts_and_mixed_lists(project, serve):
     script = '<script type="application/ld+json">{"name": "Pots &amp; pans",}</script>'
+    script += '<!-- {"stock": 4} -->'
     site = serve({"/page": script, "/api": api({"@type": "a &amp; b", "all": [2, "x", 8]})})
     job = """
         start = [{ url = "SITE/page", kind = "page" }, { url = "SITE/api", kind = "api" }]
         [pages.page.fields]
         name = { css = "script", json = "name" }
+        stock = { xpath = "//comment()", json = "stock" }
         [pages.api.fields]
         type = { json = '"@type"' }
         large = { json = "all[?@ > `5`]" }
@@ -130,7 +133,7 @@ def test_fields_read_scripts_and_mixed_lists(project, serve):
         """
     assert fields(crawl(project, site, job)) == [
         {"type": "a &amp; b", "large": [8], "most": None},
-        {"name": "Pots & pans"},
+        {"name": "Pots & pans", "stock": 4},
     ]
 
 
