@@ -23,7 +23,11 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _LETTER = "A-Za-z_\xc0-\xd6\xd8-\xf6\xf8-\u02ff\u0370-\u037d\u037f-\u1fff\u3001-\ud7ff"
 _PART = f"[{_LETTER}][{_LETTER}0-9.-]*"
 _NAME = re.compile(f"(?:({_PART}):)?{_PART}")
-_URI = re.compile(r"[\w.:/#?=+~@-]+", re.ASCII)
+# The parser refuses a namespace that is no URI.
+_URI = re.compile(
+    r"[A-Za-z][A-Za-z0-9+.-]*:(//[\w.-]+(:\d{1,5})?(?![^/?#])|(?!//))[\w.:/?=+~-]*(#[\w./-]*)?",
+    re.ASCII,
+)
 
 
 def parse_xml(utf8: bytes) -> Any:

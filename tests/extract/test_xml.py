@@ -44,6 +44,7 @@ TITLES = ["Tea & rice", "盐 < 糖"]
         '<geo:point geo:x="1"/><a:b:c/><xmlns:a/><x:/>',
         '<note xmlns:a="" xmlns="a b" xmlns:xml="x" xml:id="1 2"/>',
         "<!-- a -- b & c --><?php echo 1 ?><?xml version='1.0'?><!DOCTYPE html>",
+        '<note xmlns=":" xmlns:a="http://a:b/" xmlns:b="urn:b#1#2"/>',
         "<标题。>中</标题。>",
     ],
     ids=lambda fault: ascii(fault[:20]),
@@ -118,6 +119,12 @@ def test_an_error_reply_need_not_be_xml():
 )
 def test_the_text_of_an_element(written, text, fault):
     assert respond(f"<r><v>{written}</v>{fault}</r>", XML).css("v")[0].text == text
+
+
+def test_a_declared_namespace_outlasts_the_mending():
+    uri = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
+    page = respond(f'<r xmlns:a="{uri}"><a:v>1</a:v></stray></r>', XML)
+    assert page.xpath("//b:v/text()", namespaces={"b": uri}).get() == "1"
 
 
 def test_a_prefix_works_though_it_is_never_declared():
