@@ -3,44 +3,81 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, unquote_to_bytes
+from weakref import WeakKeyDictionary
 
-from w3lib.encoding import resolve_encoding
+from frostwork.encoding import codec_name, resolve_label
+from selectolax.lexbor import LexborNode
 
 from crawld.headers import Headers
-from crawld.selector.document import DocumentError
-from crawld.selector.selection import Selector
-from crawld.urls import form_encoding, is_web, resolve
+from crawld.selector.controls import (
+    SUBMITTING,
+    attributes_of,
+    chosen_options,
+    current_values,
+    direction_of,
+    is_disabled_option,
+    option_value,
+    type_of,
+)
+from crawld.selector.document import Document, DocumentError, Match
+from crawld.selector.form_owners import Control, FormOwners
+from crawld.selector.input_types import WHITE_SPACE
+from crawld.selector.selection import Selector, parse_document
+from crawld.urls import escape, form_encoding, is_web, resolve
 
 if TYPE_CHECKING:
     from crawld.response import Response
 
 Pairs = list[tuple[str, Any]]
 
-_CONTROLS = "input, select, textarea, button"
-_SUBMITTING = ("submit", "image")
-_NO_VALUE = ("button", "reset", *_SUBMITTING)
-_NAME_ESCAPES = str.maketrans({'"': "%22", "\r": "%0D", "\n": "%0A"})
+_NO_VALUE = ("button", "reset", *SUBMITTING)
+_WITH_DIRECTION = ("text", "search", "tel", "url", "email", "password", "hidden", "textarea")
+_NAME_ESCAPES = {b'"': b"%22", b"\r": b"%0D", b"\n": b"%0A"}
+_SELECTED = "crawld-selected"
+_LINE_BREAK = re.compile(r"\r\n?|\n")
+
+# A list may have a form in each of its rows.
+_owners: WeakKeyDictionary[Document, FormOwners] = WeakKeyDictionary()
 
 
 class Form:
-    """The form that was selected, or the one that holds what was. Raises DocumentError."""
+    """The form that was selected, or the one that has what was. Raises DocumentError."""
 
     def __init__(self, response: Response, selected: Selector) -> None:
         self._response = response
-        self._form = _form_of(response, selected)
-        self._controls = [one for one in _controls(response, self._form) if not _is_disabled(one)]
-        self._buttons = [one for one in self._controls if _type(one) in _SUBMITTING]
-        self._is_chosen = _type(selected) in _SUBMITTING
-        self.button = selected if self._is_chosen else next(iter(self._buttons), None)
+        node, document = selected.root, selected.document
+        if document is None:
+            raise DocumentError(f"what was selected on {response.url} is text, not a form")
+        if document.type == "xml":
+            document, node = _as_html(document, node)
+        if document not in _owners:
+            _owners[document] = FormOwners(document.root)
+        if (form := _form_of(node, _owners[document])) is None:
+            raise DocumentError(f"what was selected on {response.url} is not a form, nor in one")
+        self._attributes = attributes_of(form)
+        self._controls = _successful(_owners[document].controls(form))
+        self._buttons = [one for one in self._controls if type_of(one) in SUBMITTING]
+        self._is_chosen = type_of(node) in SUBMITTING
+        self.button = node if self._is_chosen else next(iter(self._buttons), None)
+
+    @property
+    def closes_dialog(self) -> bool:
+        """A browser sends such a form to no server."""
+        return self._attribute("method").lower() == "dialog"
 
     def press(self, wanted: Mapping[str, Any]) -> None:
         """Chooses the button that has these attributes; "nr" is its place among the buttons."""
         found = [
             button
             for number, button in enumerate(self._buttons)
-            if all({**button.attrib, "nr": str(number)}.get(k) == str(v) for k, v in wanted.items())
+            if all(
+                {**attributes_of(button), "nr": str(number)}.get(name) == str(value)
+                for name, value in wanted.items()
+            )
         ]
         if len(found) != 1:
             raise DocumentError(f"{len(found)} buttons of the form match {dict(wanted)}, not one")
@@ -49,27 +86,34 @@ class Form:
     def request_arguments(
         self, fields: Mapping[str, Any] | Iterable[tuple[str, Any]], **given: Any
     ) -> dict[str, Any]:
-        """Those of a FormRequest. `fields` go over the form's own values; None leaves one out."""
+        """Those of a Request. `fields` go over the form's own values; None leaves one out."""
         method = "POST" if self._attribute("method").upper() == "POST" else "GET"
         arguments: dict[str, Any] = {"method": method, "encoding": self._encoding()} | given
-        arguments["url"] = given.get("url") or self._action()
-        pairs = self._pairs(list(fields.items() if isinstance(fields, Mapping) else fields))
-        is_multipart = self._attribute("enctype").lower() == "multipart/form-data"
-        if not is_multipart or arguments["method"].upper() == "GET":
-            return arguments | {"formdata": pairs}
-        files = {one.attrib.get("name") for one in self._controls if _type(one) == "file"}
-        boundary, body = _multipart(pairs, files, arguments["encoding"])
-        content_type = {"Content-Type": f"multipart/form-data; boundary={boundary}"}
+        url, encoding = given.get("url") or self._action(), arguments["encoding"]
+        fields = list(fields.items() if isinstance(fields, Mapping) else fields)
+        pairs = self._pairs(fields, encoding)
+        if arguments["method"].upper() == "GET":
+            return arguments | {"url": f"{re.split('[?#]', url)[0]}?{_urlencoded(pairs, encoding)}"}
         headers = Headers(arguments.get("headers"))
-        headers.update(content_type)
-        return arguments | {"body": body, "headers": headers}
+        match self._attribute("enctype").lower():
+            case "multipart/form-data":
+                boundary, body = _multipart(pairs, encoding)
+                headers["Content-Type"] = f"multipart/form-data; boundary={boundary}"
+            case "text/plain":
+                lines = ((_encoded(name, encoding), _encoded(v, encoding)) for name, v in pairs)
+                body = b"".join(b"%b=%b\r\n" % line for line in lines)
+                headers.setdefault("Content-Type", "text/plain")
+            case _:
+                body = _urlencoded(pairs, encoding).encode()
+                headers.setdefault("Content-Type", "application/x-www-form-urlencoded")
+        return arguments | {"url": url, "body": body, "headers": headers}
 
     def _attribute(self, name: str) -> str:
-        pressed = self.button.attrib if self.button else {}
-        return pressed.get(f"form{name}", self._form.attrib.get(name, "")).strip()
+        pressed = {} if self.button is None else attributes_of(self.button)
+        return pressed.get(f"form{name}", self._attributes.get(name, ""))
 
     def _action(self) -> str:
-        response, action = self._response, self._attribute("action")
+        response, action = self._response, self._attribute("action").strip(WHITE_SPACE)
         url = resolve(response.base_url, action, response.encoding) if action else response.url
         if url is None or not is_web(url):
             cause = f"the form on {response.url} is sent to {action!r}, not to a web page"
@@ -77,16 +121,24 @@ class Form:
         return url.partition("#")[0]
 
     def _encoding(self) -> str:
-        labels = self._form.attrib.get("accept-charset", "").replace(",", " ").split()
-        named = filter(None, map(resolve_encoding, labels))
+        labels = self._attributes.get("accept-charset", "").replace(",", " ").split()
+        named = filter(None, map(codec_name, labels))
         return form_encoding(next(named, self._response.encoding))
 
-    def _pairs(self, fields: Pairs) -> Pairs:
-        own: Pairs = [pair for control in self._controls for pair in _values(control)]
-        if self.button and (self._is_chosen or not self._is_sent_another_way(fields)):
-            own += _click(self.button)
+    def _pairs(self, fields: Pairs, encoding: str) -> Pairs:
+        is_pressed = self._is_chosen or not self._is_sent_another_way(fields)
+        button = self.button if is_pressed else None
+        own: Pairs = []
+        for control in self._controls:
+            if button is not None and control.mem_id == button.mem_id:
+                own += _click(control)
+                button = None
+            else:
+                own += _entries(control, encoding)
+        if button is not None:  # a disabled one that was asked for
+            own += _click(button)
         names = {name for name, _ in fields}
-        return [pair for pair in own if pair[0] not in names] + [
+        return [(_crlf(name), _crlf(value)) for name, value in own if name not in names] + [
             (name, member)
             for name, value in fields
             for member in (value if isinstance(value, list | tuple) else [value])
@@ -95,79 +147,110 @@ class Form:
 
     def _is_sent_another_way(self, fields: Pairs) -> bool:
         """By another button, or by an ASP.NET link. A server would obey the first button too."""
-        senders = {"__EVENTTARGET", *(button.attrib.get("name") for button in self._buttons)}
+        senders = {"__EVENTTARGET"}
+        for button in self._buttons:
+            senders.update(name for name, _ in _click(button))
         return any(name in senders and value for name, value in fields)
 
 
-def _form_of(response: Response, selected: Selector) -> Selector:
-    owner = selected.attrib.get("form")
-    forms = (
-        (response.xpath("//form[@id = $id]", id=owner) if owner else None)
-        or selected.xpath("ancestor-or-self::form")
-        or selected.css("form")
-    )
-    if not forms:
-        raise DocumentError(f"what was selected on {response.url} is not a form, nor in one")
-    return forms[0]
+class _NoFile(str):
+    """The value of a file input, for which no file is chosen."""
 
 
-def _controls(response: Response, form: Selector) -> list[Selector]:
-    # In <table><form><tr>..., the parser leaves the form empty, yet it owns what follows it.
-    holder = form if form.xpath("node()") else form.xpath("ancestor::table[1] | .")[0]
-    controls = [control for control in holder.css(_CONTROLS) if "form" not in control.attrib]
-    if name := form.attrib.get("id"):
-        controls += response.xpath("//*[@form = $id]", id=name)
-    return controls
+def _as_html(document: Document, selected: Match) -> tuple[Document, LexborNode]:
+    """For XHTML that is served as plain XML."""
+    from lxml import etree
+
+    selected.set(_SELECTED, "")
+    html = parse_document(etree.tostring(document.root, method="html", encoding="utf-8"))
+    del selected.attrib[_SELECTED]
+    return html, html.css_first(html.root, f"[{_SELECTED}]") or html.root
 
 
-def _is_disabled(control: Selector) -> bool:
-    return "disabled" in control.attrib or bool(control.xpath("ancestor::fieldset[@disabled]"))
+def _form_of(selected: LexborNode, owners: FormOwners) -> LexborNode | None:
+    node: LexborNode | None = selected
+    while node is not None:
+        form = node if node.tag == "form" else owners.form_of(node)
+        if form is not None:
+            return form
+        node = node.parent
+    if (form := selected.css_first("form")) is not None:
+        return form
+    # A row of a table lies outside the form that its inputs belong to.
+    inside = map(owners.form_of, selected.css("input, select, textarea, button"))
+    return next((form for form in inside if form is not None), None)
 
 
-def _type(control: Selector) -> str:
-    tag = str(control.xpath("name()").get())
-    usual = {"input": "text", "button": "submit"}
-    return (control.attrib.get("type") or usual[tag]).lower() if tag in usual else tag
+def _successful(controls: list[Control]) -> list[LexborNode]:
+    """Those that are enabled, less the radio buttons that a later one has unchecked."""
+    last: dict[str | None, Control] = {}
+    unchecked = set()
+    for control in sorted(controls, key=lambda control: control.position):
+        attributes = control.node.attributes
+        if "checked" in attributes and type_of(control.node) == "radio":
+            if earlier := last.get(name := attributes.get("name")):
+                unchecked.add(earlier.position)
+            last[name] = control
+    return [one.node for one in controls if not (one.is_disabled or one.position in unchecked)]
 
 
-def _values(control: Selector) -> Iterator[tuple[str, str]]:
-    attributes = control.attrib
-    name, kind = attributes.get("name"), _type(control)
+def _entries(control: LexborNode, encoding: str) -> Iterator[tuple[str, str]]:
+    attributes, kind = attributes_of(control), type_of(control)
+    name = attributes.get("name")
     if not name or kind in _NO_VALUE:
         return
     if kind == "select":
-        options = control.css("option:not([disabled])")
-        chosen = [option for option in options if "selected" in option.attrib]
-        for option in chosen if "multiple" in attributes else chosen[-1:] or options[:1]:
-            yield name, option.attrib.get("value", option.text)
-    elif kind == "textarea":
-        yield name, "".join(control.css("::text").getall()).replace("\n", "\r\n")
-    elif kind not in ("checkbox", "radio"):
-        yield name, "" if kind == "file" else attributes.get("value", "")
-    elif "checked" in attributes:
-        yield name, attributes.get("value", "on")
+        options = chosen_options(control)
+        values = [option_value(option) for option in options if not is_disabled_option(option)]
+    elif kind == "hidden" and name.lower() == "_charset_":
+        yield name, resolve_label(encoding) or encoding
+        return
+    else:
+        values = [_NoFile()] if kind == "file" else current_values(control)
+    for value in values:
+        yield name, value
+        if kind in _WITH_DIRECTION and "dirname" in attributes:
+            yield attributes["dirname"], direction_of(control, value)
 
 
-def _click(button: Selector) -> Pairs:
-    name = button.attrib.get("name")
-    if _type(button) == "image":  # it sends where it was clicked
+def _click(button: LexborNode) -> Pairs:
+    attributes = attributes_of(button)
+    name = attributes.get("name")
+    if type_of(button) == "image":  # it sends where it was clicked
         return [(f"{name}.{axis}" if name else axis, "0") for axis in "xy"]
-    return [(name, button.attrib.get("value", ""))] if name else []
+    if not name:
+        return []
+    if button.tag == "button":
+        return [(name, attributes.get("value", ""))]
+    return [(name, attributes.get("value", "Submit"))]
 
 
-def _multipart(pairs: Pairs, files: set[str | None], encoding: str) -> tuple[str, bytes]:
-    """The boundary, and the body. File inputs are sent with no file chosen."""
+def _crlf(text: str) -> str:
+    return text and _LINE_BREAK.sub("\r\n", text)
 
-    def encoded(value: Any) -> bytes:
-        is_bytes = isinstance(value, bytes)
-        return bytes(value) if is_bytes else str(value).encode(encoding, "xmlcharrefreplace")
 
+def _escaped(value: Any, encoding: str) -> str:
+    return quote(value, safe="") if isinstance(value, bytes) else escape(str(value), encoding)
+
+
+def _encoded(value: Any, encoding: str) -> bytes:
+    return unquote_to_bytes(_escaped(value, encoding))
+
+
+def _urlencoded(pairs: Pairs, encoding: str) -> str:
+    text = "&".join(f"{_escaped(n, encoding)}={_escaped(value, encoding)}" for n, value in pairs)
+    return text.replace("%20", "+").replace("%2A", "*").replace("~", "%7E")
+
+
+def _multipart(pairs: Pairs, encoding: str) -> tuple[str, bytes]:
+    """The boundary, and the body."""
     parts = []
     for name, value in pairs:
-        head = f'Content-Disposition: form-data; name="{name.translate(_NAME_ESCAPES)}"'
-        if name in files:
-            head += '; filename=""\r\nContent-Type: application/octet-stream'
-        parts.append(b"\r\n%b\r\n\r\n%b\r\n" % (encoded(head), encoded(value)))
+        quoted = re.sub(rb'["\r\n]', lambda c: _NAME_ESCAPES[c[0]], _encoded(name, encoding))
+        head = b'Content-Disposition: form-data; name="%b"' % quoted
+        if isinstance(value, _NoFile):
+            head += b'; filename=""\r\nContent-Type: application/octet-stream'
+        parts.append(b"\r\n%b\r\n\r\n%b\r\n" % (head, _encoded(value, encoding)))
     # Made from the content, so that no value can hold it, and equal forms have one fingerprint.
     boundary = hashlib.sha256(b"".join(parts)).hexdigest()[:32]
     return boundary, f"--{boundary}".encode().join([b"", *parts, b"--\r\n"])

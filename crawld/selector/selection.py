@@ -45,6 +45,11 @@ class Selector:
         return selector
 
     @property
+    def document(self) -> Document | None:
+        """The one that an element belongs to."""
+        return self._document
+
+    @property
     def type(self) -> str:
         return self._document.type if self._document else "text"
 

@@ -27,7 +27,7 @@ def test_a_form_is_sent_as_a_browser_sends_it():
     request = submit_form(respond(FORM), "#f", {"user": "李 & co", "empty": None}, priority=3)
     assert (request.method, request.url, request.priority) == ("POST", "http://shop.test/go", 3)
     assert request.body == (
-        b"token=a%26b&on=on&r=2&file=&one=A&many=1&many=3&text=x%0D%0Ay&outside=1&go=Go"
+        b"token=a%26b&on=on&r=2&file=&one=A&many=1&many=3&text=x%0D%0Ay&go=Go&outside=1"
         b"&user=%E6%9D%8E+%26+co"
     )
 
@@ -35,7 +35,7 @@ def test_a_form_is_sent_as_a_browser_sends_it():
 def test_selecting_a_button_presses_it():
     request = submit_form(respond(FORM), "button")
     assert request.url == "http://shop.test/other"
-    assert request.body.endswith(b"&outside=1&other=1")
+    assert request.body.endswith(b"&other=1&outside=1")
 
 
 def test_a_get_form_replaces_the_query_in_the_encoding_of_the_page():
@@ -125,3 +125,52 @@ def test_from_response_guesses_no_form_or_button(arguments):
 def test_the_first_button_is_pressed_only_if_nothing_else_sends_the_form(fields, body):
     buttons = "<input type=submit name=search value=S><input type=submit name=next value=N>"
     assert submit_form(respond(f"<form method=post>{buttons}</form>"), "form", fields).body == body
+
+
+@pytest.mark.parametrize(
+    ("markup", "body"),
+    [
+        ("FORM<select name=c><option disabled selected>Pick<option>Red</select>", ""),
+        ("FORM<select name=c><optgroup disabled><option>A</optgroup><option>B</select>", "c=B"),
+        ("FORM<select name=c size=4><option>A</select>", ""),
+        ("FORM<select name=c><option> New&nbsp;York\n city</select>", "c=New%C2%A0York+city"),
+        ("<section>FORM<input name=a></section><input name=b></form><input name=c>", "a=&b="),
+        ("<table>FORM<tr><td><input name=a></tr></form><form><tr><td><input name=b>", "a="),
+        ("<div>FORM</div><!-- </form> --><script>'</form>'</script><input name=a>", "a="),
+        (
+            "FORM<textarea name=t><input name=a></form></textarea>",
+            "t=%3Cinput+name%3Da%3E%3C%2Fform%3E",
+        ),
+        ("FORM<p><noscript><div><input name=nojs></div></noscript><input name=a>", "a="),
+        ("<noscript>FORM<input name=a></form></noscript>", "a="),
+        ("<meta charset=sjis>FORM<input type=hidden name=_charset_>", "_charset_=Shift_JIS"),
+        ("<input form=f name=a value=1>FORM<input name=a value=2>", "a=1&a=2"),
+        ("FORM<fieldset disabled><legend><input name=a></legend><input name=b>", "a="),
+        ("FORM<input type=radio name=r value=1 checked><input type=radio name=r checked>", "r=on"),
+        ("FORM<input type=submit name=go><input name=a value='~*'>", "go=Submit&a=%7E*"),
+        ("FORM<input type=number name=n value=1,5><input type=range name=r>", "n=&r=50"),
+    ],
+)
+def test_which_controls_are_sent_and_with_what(markup, body):
+    page = respond(markup.replace("FORM", "<form id=f method=post>"))
+    assert submit_form(page, "#f").body.decode() == body
+
+
+def test_a_form_is_found_from_a_control_that_the_parser_put_outside_it():
+    page = respond("<table><form action=/in><tr><td><input type=password name=p></tr></form>")
+    for css in ("input", "tr"):
+        assert submit_form(page, css).url == "http://shop.test/in?p="
+
+
+def test_an_image_button_that_is_given_is_the_only_one_pressed():
+    page = respond("<form method=post><input type=image name=find><input type=image name=on>")
+    assert submit_form(page, "form", {"on.x": 3, "on.y": 4}).body == b"on.x=3&on.y=4"
+
+
+def test_xhtml_that_is_served_as_xml_has_forms_too():
+    page = respond(
+        '<html xmlns="http://www.w3.org/1999/xhtml"><body><form method="post">'
+        '<textarea name="t"/><input name="a" value="中"/></form></body></html>',
+        "application/xml",
+    )
+    assert submit_form(page, "input").body == b"t=&a=%E4%B8%AD"
