@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -12,6 +12,7 @@ from crawld.extract.convert import convert
 from crawld.extract.rows import Row
 from crawld.extract.templates import as_text
 from crawld.extract.values import Loader, RowFinder, ValueReader
+from crawld.selector.text import without_invisible
 from crawld.stats import Stats
 
 _WARNINGS_PER_FIELD = 3
@@ -35,12 +36,18 @@ class Tally:
 
 
 class _Field:
+    """One field, from its source to its shape in the item."""
+
     def __init__(self, label: str, rule: FieldRule, load: Loader, tally: Tally) -> None:
         self._label = label
         self._rule = rule
         self._tally = tally
-        self._reader = ValueReader(rule, load, many=rule.many or rule.join is not None)
+        many = rule.many or rule.join is not None
+        self._reader = self._line_reader = ValueReader(rule, load, many=many)
         self._rows = RowFinder(rule.each) if rule.each else None
+        if rule.each and rule.from_ in ("page", "parent"):  # which says where the lines are
+            own = rule.model_copy(update={"from_": None})
+            self._line_reader = ValueReader(own, load, many=many)
         self._names = ValueReader(rule.name, load, many=False) if rule.name else None
         only_css = rule.css and rule.model_fields_set <= {"css", "required", "default"}
         self._text_query = rule.css[0] if only_css else None
@@ -81,26 +88,22 @@ class _Field:
             return None
 
     def _table(self, finder: RowFinder, row: Row, earlier: Mapping[str, Any]) -> Any:
+        reader, where = self._line_reader, self._rule.from_
+        if where == "parent" and row is row.page:
+            reader = self._reader  # a page has no parent, so that of each line is meant
+        elif where in ("page", "parent"):
+            row = row.page if where == "page" else row.parent
         lines = finder.rows(row)
         if not self._names:
-            return [self._value(line, earlier) for line in lines] or None
-        table: dict[str, Any] = {}
-        for line in lines:
-            for names, values in self._cells(self._names, line, earlier):
-                label = as_text(names[0]).rstrip(":： ") if names else ""
-                if label and table.get(label) is None:
-                    table[label] = self._shaped(values, line)
-        return table or None
+            return [self._shaped(reader.read(line, earlier), line) for line in lines] or None
+        from crawld.extract.labels import LabelledValues
 
-    def _cells(
-        self, names: ValueReader, line: Row, earlier: Mapping[str, Any]
-    ) -> Iterable[tuple[list[Any], list[Any]]]:
-        """Labels with their values. A line may hold several pairs side by side."""
-        reader = self._reader
-        if 1 < len(names.matches_in(line)) == len(reader.matches_in(line)):
-            apart = names.read_apart(line, earlier), reader.read_apart(line, earlier)
-            return zip(*apart, strict=True)
-        return [([name], reader.read(line, earlier)) for name in names.read(line, earlier)]
+        labelled = LabelledValues(self._names, reader, earlier).read(lines)
+        table: dict[str, Any] = {}
+        for label, values in labelled:
+            if table.get(label) is None:
+                table[label] = self._shaped(values if reader.many else values[:1], row)
+        return table or None
 
 
 def _first_text(row: Row, query: str) -> str | None:
@@ -108,7 +111,7 @@ def _first_text(row: Row, query: str) -> str | None:
     document, node = row.place
     if (first := document.css_first(node, query)) is None:
         return None
-    return (first if isinstance(first, str) else document.text(first)).strip()
+    return (without_invisible(first) if isinstance(first, str) else document.text(first)).strip()
 
 
 class Fields:

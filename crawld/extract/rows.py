@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from crawld.extract.element_url import url_of
 from crawld.lazy import lazy
 from crawld.response import Response
 from crawld.selector import Document, DocumentError, Match, find_json, parse_document, parse_json
 from crawld.selector.document import PLAIN
+from crawld.selector.text import CONTROLS
 
 
 class Page:
@@ -86,20 +88,21 @@ class Element:
         return self.document.text(self.node)
 
     @property
+    def tag(self) -> str:
+        return self.document.tag(self.node)
+
+    @property
+    def is_control(self) -> bool:
+        return self.document.type == "html" and self.tag in CONTROLS
+
+    @property
     def markup(self) -> str:
         return self.document.markup(self.node)
 
     @property
     def link(self) -> str | None:
         """Where the element leads, or else the first link or image inside it."""
-        attributes = self.document.attributes(self.node)
-        for name in ("href", "src", "url", "content"):
-            if name in attributes:
-                return attributes[name]
-        for query in ("[href]::attr(href)", "[src]::attr(src)"):
-            if inner := self.document.css_first(self.node, query):
-                return str(inner)
-        return None
+        return url_of(self.document, self.node)
 
 
 class Value:
@@ -123,6 +126,8 @@ class Value:
 
 
 class JsonTree:
+    """The JSON that rows were taken from, in which they find their parents."""
+
     def __init__(self, root: Any) -> None:
         self._root = root
 

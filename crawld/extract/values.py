@@ -7,14 +7,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from crawld.config.pages import FollowRule, Rows, ValueRule
+from crawld.extract.element_url import in_srcset
 from crawld.extract.links import link_encoding
+from crawld.extract.patterns import Pattern, replace_as_read
 from crawld.extract.rows import Element, JsonTree, Row, Value, select
 from crawld.extract.templates import Unfilled, as_text, fill, fill_url
 from crawld.selector import DocumentError, find_json
+from crawld.selector.text import without_invisible
 
 Loader: TypeAlias = Callable[[str], Any]
 
 _LINK_TYPES = ("url", "file")
+_AROUND_URL = "".join(map(chr, range(0x21)))
 
 
 def _searcher(expression: str) -> Callable[[Any], Any]:
@@ -61,16 +65,28 @@ class ValueReader:
 
     def __init__(self, rule: ValueRule, load: Loader, *, many: bool, follows: bool = False) -> None:
         self._rule = rule
-        self._many = many
+        self.looks_elsewhere = rule.from_ is not None
+        self.many = many
         self._follows = follows
         self._leads_on = isinstance(rule, FollowRule)
         self._wants_links = follows or rule.type in _LINK_TYPES
-        self._queries = [("css", q) for q in rule.css] + [("xpath", q) for q in rule.xpath]
+        self.queries = [("css", q) for q in rule.css] + [("xpath", q) for q in rule.xpath]
         self._search = _searcher(rule.json_) if rule.json_ else None
+        self._pattern = Pattern(rule.re, many=many) if rule.re else None
         self._call = load(rule.call) if rule.call else None
         self._has_steps = any((rule.re, rule.json_, rule.replace, rule.template, rule.call))
         # A JSON list stays one value, unless something is to be done with its members.
         self._spreads = many or any((rule.type, rule.replace, rule.template))
+        # What is for people loses its invisible characters. What goes back to a server does not.
+        self._reads_prose = bool(self.queries) and not (
+            self._wants_links or self._leads_on or self._search or rule.type == "html"
+        )
+        self._reads_urls = self._wants_links and bool(self.queries) and not self._has_steps
+        self._srcsets = {
+            query
+            for _, query in self.queries
+            if self._wants_links and not rule.re and re.search(r"(?i)[(@][\w'\"-]*srcset", query)
+        }
 
     def read(self, row: Row, fields: Mapping[str, Any]) -> list[Any]:
         """The values of the first source that gives any; at most one, unless `many`."""
@@ -81,20 +97,26 @@ class ValueReader:
             page.answers[self] = self._read(page, fields)
         return list(page.answers[self])
 
-    def read_apart(self, row: Row, fields: Mapping[str, Any]) -> list[list[Any]]:
-        """For each match of the selector in the row, its values; blank ones keep their places."""
-        return [self._steps(match, row, fields) for match in self.matches_in(row)]
+    def read_match(self, match: Any, row: Row, fields: Mapping[str, Any]) -> list[Any]:
+        """The values of one match of the selector."""
+        if self.many and isinstance(match, Element) and match.tag == "select":
+            chosen = self._chosen(match)
+            return [value for one in chosen for value in self._steps(one, row, fields)]
+        return self._steps(match, row, fields) if self._has_steps else self._as_is(match)
 
-    def matches_in(self, row: Row) -> list[Any]:
-        found = (select(row, *query) for query in self._queries if not self._rule.from_)
-        return next(filter(None, found), [])
+    def _chosen(self, select: Element) -> list[Any]:
+        if not select.is_control or self._rule.type == "html":
+            return [select]
+        from crawld.selector.controls import current_values
+
+        return current_values(select.node)
 
     def _read(self, row: Row, fields: Mapping[str, Any]) -> list[Any]:
         for matches in self._sources(row):
             values = []
             for match in matches:
-                values += self._steps(match, row, fields) if self._has_steps else self._as_is(match)
-                if values and not self._many:
+                values += self.read_match(match, row, fields)
+                if values and not self.many:
                     return values[:1]
             if values:
                 return values
@@ -102,9 +124,10 @@ class ValueReader:
 
     def _sources(self, row: Row) -> Iterator[Iterable[Any]]:
         rule = self._rule
-        if self._queries:
-            for language, query in self._queries:
-                yield self._matches(row, language, query)
+        if self.queries:
+            for language, query in self.queries:
+                matches = self._matches(row, language, query)
+                yield _spread_srcsets(matches) if query in self._srcsets else matches
         elif rule.header:
             headers = row.page.response.headers.getlist(rule.header)
             yield [header.decode(errors="replace") for header in headers]
@@ -120,7 +143,7 @@ class ValueReader:
             yield [row.whole]
 
     def _matches(self, row: Row, language: str, query: str) -> Iterator[Any]:
-        if language == "css" and not self._many:
+        if language == "css" and not self.many:
             # The first match nearly always serves, and finding it alone is much quicker.
             document, node = row.place
             first = document.css_first(node, query)
@@ -134,7 +157,12 @@ class ValueReader:
     def _as_is(self, match: Any) -> list[Any]:
         value = self._plain(match)
         if isinstance(value, str):
-            value = value.strip()
+            if self._reads_prose:
+                value = without_invisible(value).strip()
+            elif self._reads_urls and not value.isspace():
+                value = value.strip(_AROUND_URL)  # to a browser, a no-break space is part of it
+            else:
+                value = value.strip()
         return [] if value is None or value == "" else [value]
 
     def _plain(self, match: Any) -> Any:
@@ -149,23 +177,26 @@ class ValueReader:
         # The text of <link> in a feed is a URL; that of a disabled "Next" button is not.
         text = match.text
         is_url = match.document.type == "xml" or text.startswith(("http://", "https://"))
+        is_url = is_url or (match.is_control and "/" in text)
         return text if is_url or self._has_steps else None
 
     def _steps(self, match: Any, row: Row, fields: Mapping[str, Any]) -> list[Any]:
         rule = self._rule
         values = [self._plain(match)]
-        if rule.re:
-            values = self._captures(rule.re, as_text(values[0]))
+        is_raw = bool(self.queries) and isinstance(match, str) and not self._search
+        if self._pattern:
+            values = self._pattern.captures(as_text(values[0]), is_raw=is_raw)
         if self._search:
             found = [self._search(_data_of(value)) for value in values]
             # A filter that finds nothing in one script must not hide what the next one holds.
-            spreads = self._spreads or (found == [[]] and bool(self._queries))
+            spreads = self._spreads or (found == [[]] and bool(self.queries))
             values = [m for one in found for m in _members(one)] if spreads else found
         # Some APIs end their paging with `"next": false`.
         nothing = False if self._leads_on else None
         values = [value for value in values if value is not None and value is not nothing]
         if rule.replace:
-            values = [as_text(value).replace(*rule.replace) for value in values]
+            replace = replace_as_read if is_raw else str.replace
+            values = [replace(as_text(value), *rule.replace) for value in values]
         return self.finish([kept for value in values for kept in self._as_is(value)], row, fields)
 
     def finish(self, values: list[Any], row: Row, fields: Mapping[str, Any]) -> list[Any]:
@@ -178,17 +209,8 @@ class ValueReader:
                 return []
         if self._call:
             results = [self._call(value) for value in values]
-            values = [m for one in results for m in _members(one)] if self._many else results
+            values = [m for one in results for m in _members(one)] if self.many else results
         return [value for value in values if value is not None]
-
-    def _captures(self, pattern: re.Pattern[str], text: str) -> list[str]:
-        captures = []
-        for match in pattern.finditer(text):
-            if captured := match[1 if pattern.groups else 0]:
-                captures.append(captured)
-                if not self._many:
-                    break
-        return captures
 
     def _fill(self, template: str, value: Any, row: Row, fields: Mapping[str, Any]) -> str:
         if not self._wants_links:
@@ -202,6 +224,13 @@ class _Parsed:
 
     def __init__(self, data: Any) -> None:
         self.data = data
+
+
+def _spread_srcsets(matches: Iterable[Any]) -> Iterator[Any]:
+    for match in matches:
+        # The query may ask for `src` as well, whose URL may hold a space.
+        is_list = isinstance(match, str) and re.search(r"\s[\d.]+[wx]\s*(,|$)|,\s", match)
+        yield from in_srcset(match) if is_list else [match]
 
 
 def _data_of(value: Any) -> Any:

@@ -19,6 +19,8 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _COMBINATORS = ("", ">", "+", "~")
+_STARTS = (*_COMBINATORS, ",", "(")  # what a compound selector can come after
+_FUNCTION = re.compile(r"[\w-]+\(")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +45,7 @@ class Query:
 def parse(query: str) -> Query:
     groups: list[list[str]] = [[]]
     needles: list[str] = []
-    depth = 0
+    depth, is_mended, before = 0, False, ""
     for match in _TOKEN.finditer(query.strip()):
         token = match[0]
         if token in ("[", '"', "'"):
@@ -55,6 +57,10 @@ def parse(query: str) -> Query:
             token = f"::attr({_unquote(match['attribute'])})"
         elif token == ":scope":
             token = f"[{SCOPE_MARK}]"
+        elif token == ":" and before in _STARTS and _FUNCTION.match(match.string, match.end()):
+            # lexbor finds nothing for `:is(ul, ol) a`, and all that it should for `*:is(ul, ol) a`.
+            token, is_mended = "*:", True
+        before = token.strip()
         if depth:
             groups[-1][-1] += token
         elif token.strip() == ",":
@@ -64,11 +70,18 @@ def parse(query: str) -> Query:
         depth += (token == "(") - (token == ")")
     if depth:
         raise ValueError("its parentheses do not pair up")
-    branches = _merged([_branch(tokens) for tokens in groups])
+    branches = _merged([_branch(tokens) for group in groups for tokens in _with_itself(group)])
     names_scope = any(SCOPE_MARK in branch.anywhere for branch in branches)
     first = branches[0]
     special = needles or names_scope or first.text or first.attribute or len(branches) > 1
-    return Query(branches, tuple(needles), names_scope, plain=not special)
+    return Query(branches, tuple(needles), names_scope, plain=not (special or is_mended))
+
+
+def _with_itself(tokens: list[str]) -> list[list[str]]:
+    """`a ::attr(href)` looks at the element itself too, as `a ::text` does."""
+    if len(tokens) > 2 and tokens[-2].isspace() and tokens[-1].startswith("::attr("):
+        return [[*tokens[:-2], tokens[-1]], tokens]
+    return [tokens]
 
 
 def _merged(branches: list[Branch]) -> tuple[Branch, ...]:

@@ -1,0 +1,174 @@
+"""A field with `each` and `name`: which of a line's values belong to which of its labels."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from crawld.extract.rows import Element, Row, select
+from crawld.extract.spans import Spans, WholeRow
+from crawld.extract.templates import as_text
+from crawld.extract.values import ValueReader
+
+# The end of a query that takes text or an attribute from the elements that the rest finds.
+_PARTS = {
+    "css": re.compile(r"([^,]*[^\s,>+~])(\s*::(?:text|attr\([^()]*\)))\s*"),
+    "xpath": re.compile(r"([^|]*[^|/])(//?(?:text\(\)|@[\w:-]+))\s*"),
+}
+_ITSELF = {"css": ":scope", "xpath": "."}
+
+
+@dataclass(frozen=True, slots=True)
+class _Cell:
+    """A label or a value: what the selector matched, and the element that it is in, if known."""
+
+    matches: list[Any]
+    element: Element | None
+    is_label: bool
+
+
+Pair = tuple[_Cell, list[_Cell]]
+
+
+class LabelledValues:
+    """Reads the lines of one table."""
+
+    def __init__(self, names: ValueReader, values: ValueReader, fields: Mapping[str, Any]) -> None:
+        self._names = names
+        self._values = values
+        self._fields = fields
+        self._spans = Spans()
+        self._found: list[tuple[str, list[Any]]] = []
+        self._latest: dict[str, list[Any]] = {}
+
+    def read(self, lines: Iterable[Row]) -> list[tuple[str, list[Any]]]:
+        """Labels with their values. A label may come more than once."""
+        for line in lines:
+            if self._has_cells() and (whole := self._spans.whole(line)):
+                self._read_whole(whole, line)
+            else:
+                self._read_line(line)
+        return self._found
+
+    def _has_cells(self) -> bool:
+        return all(one.queries and not one.looks_elsewhere for one in (self._names, self._values))
+
+    def _read_line(self, line: Row) -> None:
+        labels = _cells(self._names, line, is_label=True) if self._has_cells() else []
+        if len(labels) > 1:
+            for label, cells in self._pairs(line, labels):
+                self._add(self._label(label, line), self._read(cells, line))
+        elif names := self._names.read(line, self._fields):
+            self._add(_as_label(names), self._values.read(line, self._fields))
+
+    def _read_whole(self, whole: WholeRow, line: Row) -> None:
+        row = whole.row
+        for label, cells in self._pairs(row, _cells(self._names, row, is_label=True)):
+            name = self._label(label, row)
+            if whole.is_from_above(label.element) and name in self._latest:
+                own = [cell for cell in cells if not whole.is_from_above(cell.element)]
+                self._latest[name] += self._read(own, row)
+            else:
+                self._add(name, self._read(cells, row))
+        # A heading that spans a group of rows may have taken the place of this row's own label.
+        for label, cells in self._pairs(line, _cells(self._names, line, is_label=True)):
+            name = self._label(label, line)
+            others = [cell for cell in cells if _key(cell.element) != _key(label.element)]
+            if not self._latest.get(name) and (values := self._read(others, line)):
+                self._add(name, values)
+
+    def _pairs(self, line: Row, labels: list[_Cell]) -> list[Pair]:
+        values = _cells(self._values, line, is_label=False)
+        if not labels:
+            return []
+        cells = _in_order(line, labels + values)
+        if len(labels) == len(values):
+            apart = zip(labels, values, strict=True)
+            return _by_place(cells) if cells else [(label, [value]) for label, value in apart]
+        if cells and (len(labels) == 1 or _are_all_labels(labels, values, cells)):
+            return _by_place(cells)
+        return [(next((one for one in labels if self._label(one, line)), labels[0]), values)]
+
+    def _label(self, cell: _Cell, line: Row) -> str:
+        read = self._names.read_match
+        return _as_label([name for one in cell.matches for name in read(one, line, self._fields)])
+
+    def _read(self, cells: list[_Cell], line: Row) -> list[Any]:
+        matches = (match for cell in cells for match in cell.matches)
+        return [v for match in matches for v in self._values.read_match(match, line, self._fields)]
+
+    def _add(self, label: str, values: list[Any]) -> None:
+        if label:
+            self._latest[label] = values
+            self._found.append((label, values))
+
+
+def _as_label(names: list[Any]) -> str:
+    return as_text(names[0]).rstrip(":： ") if names else ""
+
+
+def _cells(reader: ValueReader, line: Row, *, is_label: bool) -> list[_Cell]:
+    """Those of the first of the reader's queries that matches."""
+    for language, query in reader.queries:
+        if not (matches := select(line, language, query)):
+            continue
+        if parts := _PARTS[language].fullmatch(query):
+            holders = [one for one in select(line, language, parts[1]) if isinstance(one, Element)]
+            part = _ITSELF[language] + parts[2]
+            return [_Cell(select(one, language, part), one, is_label) for one in holders]
+        return [_Cell([m], m if isinstance(m, Element) else None, is_label) for m in matches]
+    return []
+
+
+def _key(element: Row | None) -> int | None:
+    return hash(element.node) if isinstance(element, Element) else None
+
+
+def _in_order(line: Row, cells: list[_Cell]) -> list[_Cell]:
+    """As they stand in the line; or none, if the place of one is not known."""
+    document, node = line.place
+    elements = document.css(node, "*")
+    places: dict[int | None, int] = {hash(element): n for n, element in enumerate(elements)}
+    if any(_key(cell.element) not in places for cell in cells):
+        return []
+    return sorted(cells, key=lambda cell: places[_key(cell.element)])
+
+
+def _are_all_labels(labels: list[_Cell], values: list[_Cell], cells: list[_Cell]) -> bool:
+    """Not if the selector is one like `name = "td"`, of which only the first match is meant."""
+    if all(label.element and label.element.tag in ("th", "dt") for label in labels):
+        return True
+    whole = [one for label in labels for one in label.matches if isinstance(one, Element)]
+    inside = {hash(node) for one in whole for node in one.document.css(one.node, "*")}
+    if any(_key(value.element) in inside for value in values):
+        return False
+    return sum(not is_label for is_label, _ in groupby(cell.is_label for cell in cells)) > 1
+
+
+def _by_place(cells: list[_Cell]) -> list[Pair]:
+    """A label has the values that follow it, up to the next label."""
+    runs = [list(run) for _, run in groupby(cells, lambda cell: cell.is_label)]
+    if runs[0][0].is_label:
+        groups = zip(runs[::2], [*runs[1::2], []], strict=False)
+    elif runs[-1][0].is_label:  # the values stand first, as in "3 rooms, 2 baths"
+        groups = zip(runs[1::2], runs[::2], strict=True)
+    else:
+        groups = zip(runs[1::2], runs[2::2], strict=True)
+    return [pair for labels, values in groups for pair in _share(labels, values)]
+
+
+def _share(labels: list[_Cell], values: list[_Cell]) -> Iterator[Pair]:
+    """For labels that follow one another with no value between them."""
+    parents = [_key(cell.element and cell.element.parent) for cell in (*labels, *values[:1])]
+    are_terms = labels[0].element is not None and labels[0].element.tag == "dt"
+    are_headings = len(set(parents[: len(labels)])) == 1 and parents[0] != parents[-1]
+    in_columns = are_headings or (len(labels) == len(values) and not are_terms)
+    for number, label in enumerate(labels):
+        if in_columns and len(values) % len(labels) == 0:
+            yield label, values[number :: len(labels)]
+        else:
+            # Terms side by side have one description. A label in a part of its own has none.
+            yield label, values if parents[number] == parents[len(labels) - 1] else []
