@@ -12,17 +12,18 @@ _MEDIA = ("img", "source", "iframe", "video", "audio", "embed", "amp-img")
 # A script moves these into `src` when the image scrolls into view, whatever `src` holds before.
 _LAZY = ("data-src", "data-original", "data-lazy-src", "data-actualsrc", "data-lazy", "data-echo")
 # These are less sure to be the image, so they only stand in for a missing or dummy `src`.
-_MAYBE_LAZY = "src|lazy|original|^data-(?:url|img|image)$|^(?:zoom)?file$"
+_MAYBE_LAZY = "(?:(?<=.)(?<!error-)src|lazy(?:-?load|-img)?|original|^data-(?:url|img|image)|file)$"
 _DUMMY = (
-    r"(?i)^\s*(?:#?\s*$|data:|about:|javascript:)|(?:^|/)(?:blank|spacer|pixel|transparent|gr[ae]y"
+    r"(?i)^\s*+(?:#?\s*+$|data:|about:|javascript:)|(?:^|/)(?:blank|spacer|pixel|transparent|gr[ae]y"
     r"|none|1x1|loading|lazy(?:load)?|placeholder)\.(?:gif|png|svg|jpe?g|webp)(?:\?|$)"
 )
-_NOWHERE = r"(?i)\s*(?:#?\s*$|javascript:)"
+_NOWHERE = r"(?i)\s*+(?:#?\s*+$|javascript:)"
 _LOOKS_LIKE_URL = r"(?i)^(?!\s*(?:data:|[{\[]))(?:.*/|.*\.\w{3,4}(?:\?|\s*$))"
-_REFRESH = r"""(?i)\s*[\d.]*\s*[;,\s]\s*(?:url\s*=\s*)?(?:"([^"]*)|'([^']*)|(.*))"""
+_REFRESH = r"""(?i)\s*+[\d.]++\s*+[;,]?+\s*+(?:url\s*=\s*)?(?:"([^"]*)|'([^']*)|(.+))"""
 # A URL may hold commas, but does not end with one.
-_CANDIDATE = r"(?a)([^\s,]\S*?)(?:,+(?:\s|$)|(?:\s|$)([^,]*))"
-_SIZE = r"\s*(\d*\.?\d+)[wx]"
+_CANDIDATE = r"(?a)([^\s,](?:,*+[^\s,])*+)([^,]*)"
+_IS_SRCSET = r"\s[\d.]+[wx]\s*(?:,|$)|,\s"
+_SIZE = r"\s*+(\d++(?:\.\d++)?|\.\d++)[wx]"
 # What these name is no target of the element around them: an icon, a style sheet, a script.
 _AUXILIARY = ("use", "script", "base", "track")
 _INNER = "[href], a, img, image, source, object, [src], [data-src], [data-original]"
@@ -30,17 +31,25 @@ _INNER = "[href], a, img, image, source, object, [src], [data-src], [data-origin
 
 def url_of(document: Document, node: Match) -> str | None:
     """Its own, or else that of the first link or image inside it. It may be relative."""
-    attributes = document.attributes(node)
-    if (href := attributes.get("href")) is not None:
-        return href
-    if (own := _own(document.tag(node), attributes)) is not None:
+    if (own := _own(document.tag(node), document.attributes(node))) is not None:
         return own
-    ranked = (_ranked(document, inner) for inner in document.css(node, _INNER))
-    best = min(filter(None, ranked), key=lambda found: found[0], default=None)
-    return best[1] if best else None
+    firsts: dict[int, str] = {}
+    for inner in document.css(node, _INNER):
+        if found := _ranked(document, inner):
+            firsts.setdefault(*found)
+            if 0 in firsts:
+                break
+    return firsts[min(firsts)] if firsts else None
 
 
-def in_srcset(srcset: str) -> list[str]:
+def spread_srcsets(matches: Iterable[Match]) -> Iterator[Match]:
+    """Each `srcset` gives way to its URLs. The query may have asked for a plain `src` as well."""
+    for match in matches:
+        is_srcset = isinstance(match, str) and re.search(_IS_SRCSET, match)
+        yield from _in_srcset(match) if is_srcset else [match]
+
+
+def _in_srcset(srcset: str) -> list[str]:
     """The URLs of a `srcset`, from the largest image to the smallest."""
 
     def size(candidate: tuple[str, str]) -> float:
@@ -65,12 +74,11 @@ def _own(tag: str, attributes: Attributes) -> str | None:
 def _sources(attributes: Attributes) -> Iterator[str]:
     """What an image or a frame shows once the page's scripts have run, likeliest first."""
     yield from _urls_in(attributes, _LAZY)
-    if not re.search(_DUMMY, src := attributes.get("src", "")):
-        yield src
-    for name in sorted(name for name in attributes if name.endswith("srcset")):
-        yield from (url for url in in_srcset(attributes[name]) if not re.search(_DUMMY, url))
-    others = [name for name in attributes if re.search(_MAYBE_LAZY, name)]
-    yield from _urls_in(attributes, [n for n in others if n != "src" and "srcset" not in n])
+    for name in ("data-srcset", "data-lazy-srcset", "src", "srcset"):
+        value = attributes.get(name, "")
+        urls = [value] if name == "src" else _in_srcset(value)
+        yield from (url for url in urls if not re.search(_DUMMY, url))
+    yield from _urls_in(attributes, [name for name in attributes if re.search(_MAYBE_LAZY, name)])
 
 
 def _urls_in(attributes: Attributes, names: Iterable[str]) -> Iterator[str]:

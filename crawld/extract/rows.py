@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from crawld.extract.element_url import url_of
 from crawld.lazy import lazy
 from crawld.response import Response
 from crawld.selector import Document, DocumentError, Match, find_json, parse_document, parse_json
@@ -102,6 +101,10 @@ class Element:
     @property
     def link(self) -> str | None:
         """Where the element leads, or else the first link or image inside it."""
+        if (href := self.document.attributes(self.node).get("href")) is not None:
+            return href
+        from crawld.extract.element_url import url_of
+
         return url_of(self.document, self.node)
 
 

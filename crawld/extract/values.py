@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from crawld.config.pages import FollowRule, Rows, ValueRule
-from crawld.extract.element_url import in_srcset
 from crawld.extract.links import link_encoding
 from crawld.extract.patterns import Pattern, replace_as_read
 from crawld.extract.rows import Element, JsonTree, Row, Value, select
@@ -81,7 +80,10 @@ class ValueReader:
         self._reads_prose = bool(self.queries) and not (
             self._wants_links or self._leads_on or self._search or rule.type == "html"
         )
-        self._reads_urls = self._wants_links and bool(self.queries) and not self._has_steps
+        texts = [query for _, query in self.queries if re.search(r"::text|\w\(\)|string\(", query)]
+        self._reads_urls = (
+            self._wants_links and bool(self.queries) and not (self._has_steps or texts)
+        )
         self._srcsets = {
             query
             for _, query in self.queries
@@ -127,7 +129,11 @@ class ValueReader:
         if self.queries:
             for language, query in self.queries:
                 matches = self._matches(row, language, query)
-                yield _spread_srcsets(matches) if query in self._srcsets else matches
+                if query in self._srcsets:
+                    from crawld.extract.element_url import spread_srcsets
+
+                    matches = spread_srcsets(matches)
+                yield matches
         elif rule.header:
             headers = row.page.response.headers.getlist(rule.header)
             yield [header.decode(errors="replace") for header in headers]
@@ -224,13 +230,6 @@ class _Parsed:
 
     def __init__(self, data: Any) -> None:
         self.data = data
-
-
-def _spread_srcsets(matches: Iterable[Any]) -> Iterator[Any]:
-    for match in matches:
-        # The query may ask for `src` as well, whose URL may hold a space.
-        is_list = isinstance(match, str) and re.search(r"\s[\d.]+[wx]\s*(,|$)|,\s", match)
-        yield from in_srcset(match) if is_list else [match]
 
 
 def _data_of(value: Any) -> Any:
