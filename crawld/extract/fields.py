@@ -102,7 +102,7 @@ class _Field:
         table: dict[str, Any] = {}
         for label, values in labelled:
             if table.get(label) is None:
-                table[label] = self._shaped(values if reader.many else values[:1], row)
+                table[label] = self._shaped(values[: None if reader.many else 1], row)
         return table or None
 
 

@@ -59,8 +59,12 @@ class LabelledValues:
     def _read_line(self, line: Row) -> None:
         labels = _cells(self._names, line, is_label=True) if self._has_cells() else []
         if len(labels) > 1:
+            last: list[_Cell] = []
+            values: list[Any] = []
             for label, cells in self._pairs(line, labels):
-                self._add(self._label(label, line), self._read(cells, line))
+                if cells is not last:  # many terms may share many descriptions
+                    last, values = cells, self._read(cells, line)
+                self._add(self._label(label, line), values)
         elif names := self._names.read(line, self._fields):
             self._add(_as_label(names), self._values.read(line, self._fields))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from urllib.parse import unquote, unquote_plus
@@ -54,6 +55,13 @@ def group_links(
         for call, to in sorted(sent, key=lambda one: places.get(one[0], len(places)))
         if (link := _read(Link(to, sent[call, to]), call, texts.get(call, "")))
     ]
+    # A pager may be above and below its list. An arrow that comes more often belongs to a row.
+    steps = Counter((link.step, link.kind) for call, link in links if link.step and not call[1])
+    links = [
+        (call, link)
+        for call, link in links
+        if call[1] or steps[link.step, link.kind] <= (8 if link.step == "more" else 2)
+    ]
     # Links that send no argument are controls of their own, one for each number and each step.
     numbered = {_name(call, link) for call, link in links if link.number is not None}
     numbered.update(known)
@@ -74,7 +82,8 @@ def _name(call: Call, link: Link) -> str:
 
 def is_pager(links: list[Link], kind: str) -> bool:
     if all(link.number is None for link in links):
-        return any(link.step in ("next", "prev") for link in links)
+        steps = [link for link in links if link.step in ("next", "prev")]
+        return any(link.is_sure or link.kind == kind for link in steps)
     # Numbers may also be years, or rows that lead to another kind of page.
     shown = {link.number for link in links if link.shows_number}
     is_likely = links[0].kind == kind and (2 in shown or {1, 3} <= shown)
@@ -89,7 +98,7 @@ def _read(link: Link, call: Call, text: str) -> Link | None:
         number, is_sure = int(sent[2]), bool(sent[1]) or is_named_pager
         return replace(link, number=number, is_sure=is_sure, shows_number=shown == number)
     if named := _STEP_NAMED.search(argument or target):
-        return replace(link, step=named[1].lower())
+        return replace(link, step=named[1].lower(), is_sure=bool(argument))
     if argument:  # such as Select$0 or Sort$Name
         return None
     if shown is not None:

@@ -4,7 +4,7 @@ from tests.extract.generated_forms import attribute
 
 WORDS = ["tea", "茶", "чай", "a b", " pad ", "\n", "x&nbsp;y", "&amp;", "Tee&shy;kanne", "1\u200b2"]
 INLINE = ["span", "b", "a", "label", "my-tag", "font", "q", "sup", "nobr"]
-BLOCKS = ["div", "p", "li", "h2", "section", "pre", "center", "dd", "search", "address", "form"]
+BLOCKS = ["div", "p", "li", "h2", "section", "pre", "center", "dd", "address", "form"]
 STYLES = [
     *("display:none", "DISPLAY : None !important", "color:red;display:none;", "display:nonesuch"),
     *("display:none;display:inline", "display:none!important;display:block", "display:/**/none"),

@@ -41,7 +41,7 @@ SEND = f"""async urls => {{ {HELPERS}
 
 METHODS = ["post", "post", "POST", "get", "put", " post", ""]
 ACTIONS = ["/go", "go?old=1#part", "", " ", " ../up ", "?q=中", "/路径", "#part"]
-TYPES = ["multipart/form-data", "Multipart/Form-Data", "text/plain", "application/json", ""]
+TYPES = ["multipart/form-data", "Multipart/Form-Data", "application/json", ""]
 CHARSETS = ["utf-8", "gbk", "nonsense big5", "ISO-8859-1,utf-8", "utf-16", "nonsense", "KOI8-R"]
 ENCODINGS = ["utf-8", "utf-8", "gbk", "gb18030", "big5", "shift_jis", "euc-kr", "windows-1251"]
 
@@ -85,12 +85,14 @@ def compare_requests(random, tab, site):
 
 
 def a_page_to_send(random, url):
-    def how(chance, prefix):
-        choices = {"method": METHODS, "action": ACTIONS, "enctype": TYPES}
+    def how(chance, prefix, types):
+        choices = {"method": METHODS, "action": ACTIONS, "enctype": types}
         return "".join(attribute(random, chance, prefix + n, one) for n, one in choices.items())
 
-    own = how(0.8, "") + attribute(random, 0.25, "accept-charset", CHARSETS)
-    page = generated_forms.page(random, own, lambda: how(0.3, "form"))
+    own = how(0.8, "", [*TYPES, "text/plain"]) + attribute(random, 0.25, "accept-charset", CHARSETS)
+    # Chromium mislabels the body if a button turns a text/plain form from GET into POST.
+    chance = 0 if "text/plain" in own else 0.3
+    page = generated_forms.page(random, own, lambda: how(chance, "form", TYPES))
     page = page.replace("<body>", random.choice(["<body>", "<base href=/base/><body>"]))
     encoding = random.choice(ENCODINGS)
     return respond(

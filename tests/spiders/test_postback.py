@@ -162,6 +162,13 @@ def test_postbacks_that_turn_no_pages_are_all_followed(tmp_path):
     assert walk(Server(archive, 1), tmp_path)[0] == [1, 5, 7, 2019, 2021, 2024]
 
 
+def test_an_arrow_in_each_row_is_no_pager(tmp_path):
+    def rows(page, last):
+        return [(f"grid$ctl0{n}$open", "", ">", n) for n in (2, 3, 4)] * (page == 1)
+
+    assert walk(Server(rows, 1), tmp_path)[0] == [1, 2, 3, 4]
+
+
 def test_two_lists_behind_one_form_are_each_read_whole(project, serve):
     server = Server(grid_view, 12)
     site = serve({"/robots.txt": "", "*": lambda hit: server.answer(hit.path, hit.body)})
