@@ -40,10 +40,12 @@ def _date_format(text: str) -> str:
 
 
 def _locale(text: str) -> str:
-    from dateparser.data.languages_info import language_order
+    import babel
 
-    if re.split("[-_]", text)[0].lower() not in language_order:
-        raise ValueError(f'unknown locale {text!r}; write one such as "zh" or "en-GB"')
+    try:
+        babel.Locale.parse(re.split("[-_]", text)[0])
+    except (babel.UnknownLocaleError, ValueError):
+        raise ValueError(f'unknown locale {text!r}; write one such as "zh" or "en-GB"') from None
     return text
 
 

@@ -10,6 +10,7 @@ from crawld.extract.dates import to_date
 from crawld.extract.links import link_encoding
 from crawld.extract.numbers import to_float, to_int
 from crawld.extract.templates import as_text
+from crawld.extract.typed_text import Unclear
 from crawld.response import Response
 from crawld.urls import is_web, resolve
 
@@ -30,6 +31,8 @@ class WantedFile:
 def convert(value: Any, rule: ValueRule, response: Response) -> Any:
     """Raises ValueError, with the cause."""
     match rule.type:
+        case "int" | "float" if isinstance(value, Unclear):
+            raise ValueError("its elements may hold one number or two; select one of them")
         case "int":
             return to_int(value, rule.locale)
         case "float":
