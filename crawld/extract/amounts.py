@@ -1,85 +1,53 @@
-"""Chooses the number that a text is about, and reads it with its sign, fraction and scale."""
+"""Reads the number that a text is about, with its cents, fraction, exponent and scale."""
 
 import re
 import unicodedata
-from dataclasses import dataclass
 from decimal import Decimal
 
-from crawld.extract.currencies import WRITTEN_FIRST, currency_after, currency_before
+from crawld.extract.currencies import currency_after
 from crawld.extract.locales import LETTER, normalize
+from crawld.extract.number_choice import (
+    AND,
+    FRACTIONS,
+    NO_CENTS,
+    RAISED,
+    SUPERSCRIPT,
+    Number,
+    choose,
+    is_range,
+    numbers_in,
+)
 from crawld.extract.numerals import has_lone_mark, value_of, value_with_lone_mark
 from crawld.extract.scales import Scale, refuse_scale_before, scale_after
+from crawld.extract.signs import is_negative
 
-_RAISED = "⁰¹²³⁴-⁹"
-_FRACTIONS = "¼-¾⅐-⅞"
-_NUMERAL = re.compile(
-    rf"""(?: [1-9]\d{{0,2}} (?:\ \d{{3}}(?![\d/:]))+
-      | \d+
-      | (?:^|(?<=[ (+−$¢-¥\u20a0-\u20cf])|(?<=^-)|(?<=\ -)) [.,]\d+ (?![.,]?\d)
-    ) (?:[.,'٫٬]\d+)*
-    | (?=[{_FRACTIONS}]) (?<!\d) (?<!\d\ )""",
-    re.VERBOSE,
-)
+_ODD_GROUP_MARK = re.compile(r"(?<=\d)[`、](?=\d{3}(?!\d))")
 # Cents that markup has set apart: "24, 95 €", "12€50", "24.⁹⁵".
-_LOOSE_CENTS = re.compile(r"(?<=\d)(?: ([.,]) ?|([.,]) )(\d\d)(?= ?[^\w\s.,%]?$| ?€)")
+_LOOSE_CENTS = re.compile(r"^(\W{0,2}\d[\d.,]*) ?([.,]) ?(\d\d)(?= ?[^\w\s.,%]?$| ?€)")
 _EURO_CENTS = re.compile(r"(?<=\d)(?:€| ?€ ?[.,])(\d\d)(?![.,]?\d| ?€)")
 _KOPECKS = re.compile(r"(?<=\d) ?(руб|р|грн|zł)\.? ?(\d\d) ?(?:коп|к|gr)\b")
-_RAISED_CENTS = re.compile(rf"(?<=\d)([.,]) ?([{_RAISED}]{{2}})(?![{_RAISED}])")
-_RAISED_NUMERATOR = re.compile(rf"([{_RAISED}]+)[/⁄]([\d₀-₉]+)")
-_NO_CENTS = re.compile(r"[.,:] ?[-–—=]{1,2}(?!\d)|/-")
+_RAISED_CENTS = re.compile(rf"(?<=\d)([.,]) ?([{RAISED}]{{2}})(?![{RAISED}])")
+_RAISED_NUMERATOR = re.compile(rf"([{RAISED}]+)[/⁄]([\d₀-₉]+)")
 _EXPONENT = re.compile(
-    rf"[eE]([-+−]?\d{{1,3}})(?!\w)| ?[x×·*] ?10(?:\^([-+−]?\d{{1,3}})|(⁻?[{_RAISED}]{{1,3}}))"
+    rf"[eE]([-+−]?\d{{1,3}})(?!\w)| ?[x×·*] ?10(?:\^([-+−]?\d{{1,3}})|(⁻?[{RAISED}]{{1,3}}))"
 )
-_FRACTION = re.compile(rf" ?([{_FRACTIONS}])|[ -](\d\d?)[/⁄](\d\d?)(?![\d/])")
-_SUPERSCRIPT = re.compile(rf"( ?€)? ?([{_RAISED}]+)")
-_RANGE = re.compile(r"(?i) ?(?:[-–—~〜至到]|to|and|bis|tot|till|à|a|e|y|do|до|الى|से|ถึง) ?")
-_AND = "و"  # between the parts of an amount in Arabic and Persian
+_FRACTION = re.compile(rf" ?([{FRACTIONS}])|[ -](\d\d?)[/⁄](\d\d?)(?![\d/])")
 _FUEL = re.compile(
     r"(?i)(?:/ ?|\b(?:a|per|pro|le|el|al|por|je|за) )"
     r"(?:l|ltr?|lit(?:re|er|ro)|л|литр|gal|gallon|kwh|升)\b"
 )
-# A minus sign; not the hyphen of "SKU-12" or "Shoes - 12".
-_MINUS = re.compile(r"(?<![0-9A-Za-zÀ-ӿ%-])(?:[-–]|− ?)$")
 _FRACTION_OR_SCORE = 'its slash may be a fraction or "out of"; choose a part with re'
 
 
-@dataclass(slots=True)
-class _Number:
-    """A numeral in a text, with what stands before and after it."""
-
-    numeral: str
-    before: str
-    after: str
-
-    @property
-    def leading_currency(self) -> str:
-        code, head = currency_before(re.sub(r"[-−–(+]$", "", self.before))
-        # Between two numbers, a currency belongs to the one that it touches.
-        if self.before.endswith(" ") and re.search(r"[\d-] ?$", head):
-            touches_other = not head.endswith(" ") and not head.endswith("-")
-            if touches_other or (code not in WRITTEN_FIRST and head.rstrip()[-1] != "-"):
-                return ""
-        return code
-
-    def trailing_currency(self, rest: str) -> str:
-        code, tail = currency_after(rest)
-        is_next_ones = rest.startswith(" ") and re.match(
-            r"\.? ?\d" if code in WRITTEN_FIRST else r"\.?\d", tail
-        )
-        has_its_own = currency_after(tail.lstrip("0123456789., "))[0]  # as in "30 €25 €"
-        return "" if is_next_ones and (code in WRITTEN_FIRST or not has_its_own) else code
-
-
 def read_amount(text: str, locale: str | None, *, whole: bool) -> Decimal:
-    text = _with_cents_joined(normalize(text))
+    text = _with_cents_joined(_ODD_GROUP_MARK.sub("'", normalize(text)))
     if re.fullmatch(r"P(?:[\d.]+[YMWD])*(?:T(?:[\d.]+[HMS])+)?", text):
         raise ValueError("it is a duration; choose a part with re")
-    found = _NUMERAL.finditer(text)
-    numbers = [_Number(one[0], text[: one.start()], text[one.end() :]) for one in found]
+    numbers = numbers_in(text)
     if not numbers:
         raise ValueError("it is not a number")
     reader = _Reader(locale, whole=whole)
-    index = reader.choose(numbers) if len(numbers) > 1 else 0
+    index = choose(numbers, locale) if len(numbers) > 1 else 0
     return reader.read(numbers[index], numbers[index + 1] if numbers[index + 1 :] else None)
 
 
@@ -104,69 +72,23 @@ class _Reader:
         self._locale = locale
         self._whole = whole
 
-    def choose(self, numbers: list[_Number]) -> int:
-        """The first price, else the first number that is not part of a name such as "A4"."""
-        for index, number in enumerate(numbers):
-            if self._is_price(number):
-                while index and self._begins_before(numbers[index - 1], numbers[index]):
-                    index -= 1
-                return index
-        apart = (i for i, one in enumerate(numbers) if not re.search("[A-Za-z]$", one.before[-1:]))
-        return next(apart, 0)
-
-    def _is_price(self, number: _Number) -> bool:
-        rest = _SUPERSCRIPT.sub(r"\1", _NO_CENTS.sub("", number.after[:30], count=1), count=1)
-        if re.match(" ?%", rest):
-            return False
-        if number.leading_currency or number.trailing_currency(rest):
-            return True
-        try:
-            scale = scale_after(number.numeral, rest, self._locale, "")
-        except ValueError:
-            return False
-        return bool(scale and number.trailing_currency(scale.rest))
-
-    def _begins_before(self, first: _Number, price: _Number) -> bool:
-        """Whether the price is the end of a longer amount, or of a range: "3億5000万円", "5-8 €"."""
-        between = price.before[len(first.before) + len(first.numeral) :]
-        if price.leading_currency:
-            return False
-        if between == " " and len(price.numeral) == 2 and not first.before:
-            raise ValueError("it is not clear whether it is two numbers or one with cents")
-        if len(between) > 20:
-            return False
-        if scale := scale_after(first.numeral, first.after, self._locale, ""):
-            between = scale.rest.removesuffix(price.numeral + price.after)
-            if between.strip() in ("", _AND):
-                return True
-        if not _RANGE.fullmatch(between):
-            return False
-        if between.startswith(" ") and not re.search(
-            r"(?i)(?:^|[:(]|\b(?:from|between|von|van|de|da|od|от|من|entre)) ?$", first.before
-        ):
-            # After a name, the first number may be part of it: "Phone 15 - 999 €".
-            if len(re.split("[.,]", price.numeral)[0]) == len(re.split("[.,]", first.numeral)[0]):
-                raise ValueError("it is not clear which number is the price; choose one with re")
-            return False
-        return True
-
-    def read(self, number: _Number, following: _Number | None) -> Decimal:
+    def read(self, number: Number, following: Number | None) -> Decimal:
         refuse_scale_before(number.before, self._locale)
         _refuse_lookalikes(number)
         rest = number.after
-        if dash := _NO_CENTS.match(rest):
+        if dash := NO_CENTS.match(rest):
             rest = rest[dash.end() :]
         value, rest = self._magnitude(number, rest, following)
-        return -value if self._is_negative(number, rest) else value
+        return -value if is_negative(number, rest, self._locale, whole=self._whole) else value
 
     def _magnitude(
-        self, number: _Number, rest: str, following: _Number | None
+        self, number: Number, rest: str, following: Number | None
     ) -> tuple[Decimal, str]:
         numeral, leading = number.numeral, number.leading_currency
         if exponent := _EXPONENT.match(rest):
             power = int(_lowered(exponent[1] or exponent[2] or exponent[3]))
             return value_of(numeral).scaleb(power), rest[exponent.end() :]
-        if raised := _SUPERSCRIPT.match(rest):
+        if raised := SUPERSCRIPT.match(rest):
             rest = (raised[1] or "") + rest[raised.end() :]
             is_price = bool(leading or number.trailing_currency(rest))
             if (cents := _cents(numeral, _lowered(raised[2]), is_price=is_price)) is not None:
@@ -180,7 +102,7 @@ class _Reader:
         if following and (shared := self._scale_of_range(number, following)):
             return self._before_scale(numeral, shared).scaleb(shared.power), shared.rest
         currency = leading or number.trailing_currency(rest)
-        if not currency and following and _is_range(number, following):
+        if not currency and following and is_range(number, following):
             currency = following.trailing_currency(following.after)
         if jiao := re.match(r"[元块塊](\d)[角毛]?(?![\d.]|" + LETTER + ")", rest):
             return value_of(numeral) + Decimal(jiao[1]) / 10, rest[jiao.end() :]  # "9块9"
@@ -190,7 +112,7 @@ class _Reader:
             numeral,
             self._locale,
             currency,
-            whole=self._whole or bool(_NO_CENTS.match(number.after)),
+            whole=self._whole or bool(NO_CENTS.match(number.after)),
             leads=bool(leading),
             fuel=bool(_FUEL.search(rest[:20])),
         )
@@ -207,11 +129,11 @@ class _Reader:
         """Adds up an amount in parts: "3億5,000万", "2 crore 50 lakh", "1万2"."""
         parts = [(self._before_scale(numeral, scale), scale.power)]
         rest = scale.rest
-        while parts[-1][1] and (part := re.match(rf"( ?| {_AND} ?)(\d+(?:[.,]\d+)?)", rest)):
+        while parts[-1][1] and (part := re.match(rf"( ?| {AND} ?)(\d+(?:[.,]\d+)?)", rest)):
             digits, tail, power = part[2], rest[part.end() :], parts[-1][1]
             is_joined = not part[1]
-            if not is_joined and parts[-1][0] % 1:
-                break  # "1.2万 3千" is two counts
+            if not is_joined and (scale.is_letter or parts[-1][0] != int(parts[-1][0])):
+                break  # "1M 500K" and "1.2万 3千" are two counts each
             if smaller := scale_after(digits, tail, self._locale, currency):
                 amount, tail = self._before_scale(digits, smaller), smaller.rest
                 # In "2千5百万" the 万 multiplies the 2千 too.
@@ -237,9 +159,9 @@ class _Reader:
             rest = tail
         return sum((amount.scaleb(power) for amount, power in parts), Decimal()), rest
 
-    def _scale_of_range(self, first: _Number, last: _Number) -> Scale | None:
+    def _scale_of_range(self, first: Number, last: Number) -> Scale | None:
         """The range "18-25K" begins at 18,000, but "800-1.2K" at 800."""
-        if not _is_range(first, last):
+        if not is_range(first, last):
             return None
         scale = scale_after(last.numeral, last.after, self._locale, first.leading_currency)
         if not scale:
@@ -247,44 +169,13 @@ class _Reader:
         start, end = (self._before_scale(one.numeral, scale) for one in (first, last))
         return scale if start <= end else None
 
-    def _is_negative(self, number: _Number, rest: str) -> bool:
-        before = number.before
-        currency, head = currency_before(re.sub(r"\($", "", before))
-        trailing, tail = currency_after(rest)
-        if _MINUS.search(before) or (currency and _MINUS.search(head)):
-            return True
-        if re.search("[-−]$", before) and currency_before(before[:-1])[0]:
-            return not re.search(r"\d ?$", currency_before(before[:-1])[1])  # "USD-7", not "5€-7€"
-        if re.fullmatch(r"[-–] ", head):
-            raise ValueError("its dash may or may not be a minus; choose the digits with re")
-        # Japanese closes a price with a dash, and marks a loss with a triangle.
-        is_yen = (currency or trailing) in ("CNY", "JPY")
-        if re.search("[△▲] ?$", head) and (is_yen or "△" in head):
-            raise ValueError("its triangle may or may not be a minus; choose the digits with re")
-        ends_in_dash = re.fullmatch(r"[-−](?: ?[^\w\s]| [A-Z]{3})?", tail)
-        if ends_in_dash and not is_yen and not _NO_CENTS.match(number.after):
-            raise ValueError("its dash may or may not be a minus; choose the digits with re")
-        in_brackets = re.fullmatch(r"\( ?", head) or (not head and before.endswith("("))
-        if in_brackets and re.fullmatch(r" ?%?\)(?: ?%)?", tail):
-            # Counts and ratings stand in brackets too: "(128)", "(4.5)".
-            is_count = re.fullmatch(r"\d+(?:[.,]\d)?", number.numeral) or self._whole
-            if currency or trailing or "%" in tail or not (is_count or rest != number.after):
-                raise ValueError("its brackets may or may not mean a loss; choose it with re")
-        return False
-
 
 def _multiplied(parts: list[tuple[Decimal, int]], power: int) -> list[tuple[Decimal, int]]:
     return [(amount, own + power if own < 4 else own) for amount, own in parts]
 
 
-def _is_range(first: _Number, last: _Number) -> bool:
-    between = last.before[len(first.before) + len(first.numeral) :]
-    if first.leading_currency:
-        between = currency_before(between)[1]
-    return bool(_RANGE.fullmatch(between))
-
-
-def _refuse_lookalikes(number: _Number) -> None:
+def _refuse_lookalikes(number: Number) -> None:
+    """Raises ValueError where the digits are only a part of what the page means."""
     numeral, after = number.numeral, number.after
     if re.match(r":\d\d|([-/])\d\d?\1\d", after) and numeral.isdigit():
         raise ValueError("it is a time or a date; choose a part with re")
@@ -297,7 +188,10 @@ def _refuse_lookalikes(number: _Number) -> None:
         begins_count = number.leading_currency in ("USD", "GBP") and re.match(" [a-z]{4}", after)
         if ends_name or begins_count:  # "PS5 499 €", "$25 120 sold"
             raise ValueError("it is not clear whether it is one number or two; choose with re")
-    if re.fullmatch(r" \d\d", after) and number.leading_currency and numeral.isdigit():
+    if re.match(r" and a (?:half|quarter)| ?[个個]半|·\d", after):
+        raise ValueError("it has a fraction in a form that is not read")
+    cents = r" \d\d" if number.leading_currency else r" ?[€$] ?\d\d"
+    if re.fullmatch(cents, after) and numeral.isdigit():
         raise ValueError("it is not clear whether it is two numbers or one with cents")
     if re.fullmatch(r"\.\d{3,}", numeral) and number.leading_currency == "INR":
         raise ValueError("its dot may or may not mark decimals; choose the digits with re")

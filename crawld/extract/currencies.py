@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from crawld.extract.locales import HAN, HANGUL, KANA, LETTER, THAI, UNSPACED
+from crawld.extract.locales import HAN, HANGUL, KANA, LETTER, THAI, UNSPACED, cldr, normalize
 
 # What shops write, which is seldom CLDR's symbol, with the code of a currency that is written so.
 # A sign that is missing here is still known by its Unicode category, and a code from CLDR.
@@ -48,7 +48,8 @@ _JOINED = "|".join(word for word in _WORDS if re.match(f"[{UNSPACED}]", word))
 _APART = "|".join(re.escape(word) for word in _WORDS if not re.match(f"[{UNSPACED}]", word))
 _NO_LETTER = rf"(?:(?!{LETTER})|(?=[{HAN}{KANA}{HANGUL}{THAI}]))"
 _NAME = rf"(?i:{_APART})|[A-Z]{{3}}"
-_BEFORE = re.compile(rf"(?:([A-Z]{{0,3}}[{_SIGNS}])|(?<![A-Za-zÀ-ӿ])({_NAME})|({_JOINED}))\.? ?$")
+# "元" and its like only follow their amount: in "5元 3件" the 3 is no price.
+_BEFORE = re.compile(rf"(?:([A-Z]{{0,3}}[{_SIGNS}])|(?<![A-Za-zÀ-ӿ])(?!Ft)({_NAME}))\.? ?$")
 # Letters before a sign name a country, as in "US$"; but "M€" is millions.
 _SIGN = rf"(?:[A-Z]{{2}}|[ACRS])?\$|[{_SIGNS}]"
 _AFTER = re.compile(rf" ?(?:({_SIGN})|({_NAME}){_NO_LETTER}|({_JOINED}))")
@@ -64,8 +65,7 @@ WITH_POINT = frozenset("USD GBP CAD AUD NZD SGD HKD CNY INR THB MYR PHP ILS CHF 
 def currency_before(text: str) -> tuple[str, str]:
     """The currency with which a text ends, and the text before it. With none: "", and the text."""
     found = _BEFORE.search(text, max(0, len(text) - _LONGEST))
-    # "元" and its like follow their amount: in "5元 3件" the 3 is no price.
-    code = _code(found[1] or found[2]) if found and not found[3] else ""
+    code = _code(found[1] or found[2]) if found else ""
     return (code, text[: found.start()]) if found and code else ("", text)
 
 
@@ -92,6 +92,11 @@ def _codes_in_use() -> frozenset[str]:
 
     histories = get_global("territory_currencies").values()
     return frozenset(code for history in histories for code, *_, tender in history if tender)
+
+
+def is_symbol_of(locale: str | None, written: str) -> bool:
+    """For symbols that elsewhere are mere letters, such as South Africa's "R"."""
+    return bool(locale and written in map(normalize, cldr(locale).currency_symbols.values()))
 
 
 def has_three_decimals(code: str) -> bool:

@@ -10,22 +10,30 @@ from functools import lru_cache
 from importlib import import_module
 from typing import Any
 
-from crawld.extract.locales import LETTER, UNSPACED, cldr, languages_of, normalize, scripts_in
+from crawld.extract.locales import (
+    LETTER,
+    UNSPACED,
+    cldr,
+    languages_of,
+    normalize,
+    scripts_in,
+)
 
-MONTHS = (
-    "january february march april may june july august september october november december"
-).split()
+MONTHS = """january february march april may june july august september october november
+    december""".split()  # noqa: SIM905
+UNCLEAR = "unclear"  # a period of the day in some language, but too short to be sure of
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
 _WORD = re.compile(rf"(?!・)[{UNSPACED}]|(?:(?![{UNSPACED}]){LETTER})+")
 _LONGEST_PHRASE = 14  # in words, of which Thai has one for each letter
 
 # What pages write, beyond the words in CLDR's patterns.
-_BETWEEN = """st nd rd th of the at on t er le à de del a las la às em alle ore ora um am den om kl klo
-    o godz v ve u в о го г года году р року ч saat pukul lúc ngày năm 日 号 號 일 祝 เวลา เมื่อ ที่ พ.ศ.
-    ค.ศ. الساعة الساعه في سنة عام م को ad στις"""
+_BETWEEN = """st nd rd th of the at on ad t er le à de del a las la às em alle ore ora um am den om
+    kl klo o godz v ve u в о го г года году р року ч στις saat pukul lúc ngày năm
+    日 号 號 일 祝 北京时间 เวลา เมื่อ ที่ พ.ศ. ค.ศ. को
+    الساعة الساعه في سنة عام م"""
 _AFTER_TIME = "uhr uur h hs hr hrs horas heures o'clock น นาฬิกา बजे ч час часа часов val hod 整"
 _PERIODS = {
-    "am": "am 凌晨 새벽 早晨 صباحا",
+    "am": "am 凌晨 새벽 早晨 早 صباحا",
     "pm": "pm مساء عصرا",
     "afternoon": "noon 낮",
     "evening": "傍晚 晚 晚间 晚間",
@@ -98,24 +106,25 @@ def vocabulary_for(text: str, locale: str | None) -> Vocabulary:
 def vocabulary(scripts: frozenset[str], locale: str | None) -> Vocabulary:
     """Where languages differ, the locale wins, and then English."""
     known = Vocabulary()
-    usual = [] if locale else [name for one in sorted(scripts) for name in languages_of(one)]
-    if locale:  # a page may be in another script than its locale, or in both
-        usual = [name for one in sorted(scripts - {"LATIN"}) for name in languages_of(one)]
+    # A locale chooses among the languages in Latin letters. Other scripts speak for themselves.
+    scripts -= {"LATIN"} if locale else set()
+    usual = [name for script in sorted(scripts) for name in languages_of(script)]
     first = ["en", locale] if locale else ["en"]
     for name in usual + first:
         own = _vocabulary_of(name)
         for word, months in own.months.items():
             known.months[word] = months if name in first else known.months.get(word, set()) | months
-        # Swedish for p.m. is "em", which in Portuguese is "in"; Hungarian has "de" and "du".
-        known.periods |= {
-            word: period
-            for word, period in own.periods.items()
-            if name in first or len(word) > 3 or not word.isascii()
-        }
+        for word, period in own.periods.items():
+            is_sure = name in first or len(word) > 3 or not word.isascii()
+            known.periods[word] = period if is_sure else UNCLEAR
         known.weekdays |= own.weekdays
         known.between |= own.between
     known.periods |= {_key(w): period for period, words in _PERIODS.items() for w in words.split()}
     known.between |= set(map(_key, _BETWEEN.split()))
+    # Swedish for p.m. is "em", which in Portuguese is "in"; Hungarian has "de".
+    for word in known.between:
+        if known.periods.get(word) == UNCLEAR:
+            del known.periods[word]
     known.after_time = set(map(_key, _AFTER_TIME.split()))
     return known
 
@@ -127,6 +136,8 @@ def _vocabulary_of(locale: str) -> Vocabulary:
     spelt = {_key(name) for _, name in names}
     for number, month in enumerate(MONTHS, start=1):
         names += [(number, name) for name in extra.get(month, []) if _key(name) not in spelt]
+    if data.language == "he":  # "in" is joined to the month's name
+        names += [(number, f"ב{name}") for number, name in names]
     for number, name in names:
         if not re.search(r"\d", normalize(name)):
             own.months.setdefault(_key(name), set()).add(number)
@@ -142,6 +153,7 @@ def _vocabulary_of(locale: str) -> Vocabulary:
     literals = [re.sub("'([^']*)'|[A-Za-z]", r"\1", str(pattern)) for pattern in patterns]
     for phrase in literals + extra.get("skip", []):
         own.between.update(words_in(normalize(phrase)) if " " in phrase else [_key(phrase)])
+    # dateparser also skips these, but they join two things, or mark a Hijri year.
     own.between -= {"", "ه", "and", "und", "et", "y", "e", "i", "by", "from"}
     return own
 

@@ -11,9 +11,9 @@ from datetime import UTC, datetime, timedelta, timezone
 _LONGEST_IN_FORMAT = 100
 _LONGEST = 1000
 # Stricter than fromisoformat, which takes "15.30" for 15:00:00.3 and "09:00-17:00" for an offset.
-# Years that may be Persian, Hijri or Buddhist are left out.
+# Years that may be Taiwanese, Persian, Hijri or Buddhist are left out.
 _ISO = re.compile(
-    r"""(?!1[34]|2[4-6]) (?:
+    r"""(?!0|1[34]|2[4-6]) (?:
         \d{4}-\d\d-\d\d (?P<time> [T ]\d\d:\d\d (?::\d\d(?:[.,]\d+)?)?
             (?: Z | (?:\+|(?<!\ \d\d:\d\d)-) (?:0\d|1[0-4]) (?::?\d\d)? )?
         )?
@@ -62,7 +62,7 @@ def _machine_written(text: str) -> tuple[datetime, bool] | None:
             raise ValueError("it could be a Unix time or a date with its hour; give format")
         with contextlib.suppress(ValueError):
             return datetime.fromisoformat(f"{digits[1]}T{digits[2]}"), True
-    elif stamp := _TIMESTAMP.fullmatch(text):
+    elif (stamp := _TIMESTAMP.fullmatch(text)) and not re.fullmatch(r"20\d{10}", text):
         return _EPOCH + timedelta(seconds=int(stamp[1] or stamp[2])), True
     if net := _DOT_NET.fullmatch(text):
         offset = timedelta(hours=int(net[3] or 0), minutes=int(net[4] or 0))

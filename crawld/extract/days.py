@@ -12,6 +12,7 @@ from crawld.extract.locales import LETTER, THAI, cldr, scripts_in, territory
 NOT_A_DATE = "it is not a date"
 BUDDHIST_YEARS = range(2400, 2700)
 BUDDHIST_OFFSET = 543
+HIJRI_YEARS = range(1300, 1500)  # the present, in the Persian calendar too
 
 # The year before each era's first. Babel has the eras of the Gregorian calendar only.
 _ERAS = {"令和": 2018, "平成": 1988, "昭和": 1925, "大正": 1911, "明治": 1867}
@@ -21,7 +22,7 @@ _ERA_YEAR = re.compile(
     r"(?:\(\d{4}\))?(?= ?[年./-])"
 )
 _OTHER_CALENDAR = re.compile(r"(?:[农農阴陰旧舊][历曆暦]|음력|[公紀纪西]元前|기원전)\W*$")
-_BEFORE_CHRIST = re.compile(r" ?(?:B\.?C\b|BCE\b|v\. ?Chr|av\. ?J|a\. ?C\.|до н)")
+_OTHER_ERA = re.compile(r" ?(?:B\.?C\b|BCE\b|v\. ?Chr|av\. ?J|a\. ?C\.|до н|ዓ[./]ም)")
 _HAN_DIGITS = str.maketrans("〇○零一二两三四五六七八九", "0001223456789")
 _HAN_NUMBER = re.compile(r"(?<![期周週拜])[〇○零一二两三四五六七八九十]+(?=[年月日号號时時点點分])")
 
@@ -33,20 +34,25 @@ _MARKED = re.compile(
 )
 _YEAR_FIRST = re.compile(rf"{_START}(\d{{3,4}}) ?([./-]) ?(\d\d?) ?\2 ?(\d\d?){_END}(?![./]\d)")
 # With less usual marks between them, only the full count of digits tells a date.
-_PADDED = re.compile(rf"{_START}((?:19|20)\d\d)[-_ :]?([01]\d)[_ :/]?([0-3]\d)(?=$|[ T]\d\d?:)")
+_PADDED = re.compile(
+    rf"{_START}((?:19|20)\d\d)(?! \d\d:)[-_ :]?([01]\d)[_ :/]?([0-3]\d)(?=$|[ T]\d\d?:)"
+)
 _YEAR_LAST = re.compile(
     rf"{_START}(\d\d?) ?([./-]) ?(\d\d?) ?\2 ?(\d{{4}}{_END}|\d\d?(?!\d|[:./-]\d))(?!\.\d)"
 )
 _SPACED = re.compile(r"^(\d\d)( )(\d\d) (\d{4})(?=$| \d\d?:)")
+_DOTTED_TIME = re.compile(r"\d\d?\.\d\d\.\d\d")
 _NUMBERED_MONTH = re.compile(
     r"(?i)(?<!\d)(\d\d?),? (?:(?:tháng|thg) ?(\d\d?)|(\d\d?) ?[月월]),? (?:năm )?(\d{4})(?!\d)"
 )
 _TWO_NUMBERS = re.compile(rf"{_START}(?=(\d{{1,4}})(\D{{1,40}})(\d{{4}}{_END}|\d\d?(?!\d)))")
-_MONTH_AFTER_DAY = re.compile(r"\D{1,25}")
+_NAME_AFTER_DAY = re.compile(rf"\.? {LETTER}+")
+_NAME_BEFORE_DAY = re.compile(rf"(?:{LETTER}+ )?({LETTER}+)[.,]?[ /-]?$")
+_ISSUE = re.compile(r"(?i)(?:\b(?:issue|vol|volume|no|nr)\.?|#) ?$")  # "Issue 5, March 2026"
 _SHORT_YEAR_ENDS = re.compile(r"$|,? ?(?:[-|] )?(?:\D{1,6} )?\d\d?[:.]\d\d| ?г\b")
 _RANGE_START = re.compile(
     r"(?i)(?<![\d:.])(\d\d?)(?:\.|st|nd|rd|th|er)?( ?\D{3,12}?)??"
-    r" ?(?:[-–—&~]|\b(?:to|and|bis|und|au|et|al|a|по|до|и)\b) ?$"
+    r" ?(?:[-–—&~]|\b(?:to|and|bis|und|au|et|al|a|y|e|по|до|и)\b) ?$"
 )
 # All who write in these scripts put the day before the month.
 _DAY_FIRST_SCRIPTS = {"CYRILLIC", "GREEK", "ARABIC", "HEBREW", "THAI", "DEVANAGARI", "BENGALI"}
@@ -82,6 +88,8 @@ def find_days(text: str, locale: str | None) -> list[Day]:
     for start, end, read in sorted(finder.candidates(), key=lambda one: one[0]):
         if days and start < days[-1].end:
             continue
+        if days and start - days[-1].end < 7 and _DOTTED_TIME.fullmatch(text, start, end):
+            continue
         try:
             days.append(Day(read(), start, end))
         except _Impossible as cause:  # such as a version number, or a Hijri date beside the other
@@ -89,7 +97,7 @@ def find_days(text: str, locale: str | None) -> list[Day]:
     if causes and not days:
         raise causes[0]
     for day in days:
-        if _OTHER_CALENDAR.search(text, 0, day.start) or _BEFORE_CHRIST.match(text, day.end):
+        if _OTHER_CALENDAR.search(text, 0, day.start) or _OTHER_ERA.match(text, day.end):
             raise ValueError("it is in a calendar or era that is not read")
     if days and finder.ends_range(days[0]):
         raise ValueError("it holds several dates; choose one with re")
@@ -134,6 +142,8 @@ class _Finder:
 
     def ends_range(self, day: Day) -> bool:
         """As in "14–16 March 2026" and "5 Jan to 9 Jan 2026"."""
+        if re.search(r"\d\.\d\d?\. ?(?:[-–]|bis) ?$", self._text[: day.start]):
+            return True
         found = _RANGE_START.search(self._text, max(0, day.start - 30), day.start)
         if not found or not 0 < int(found[1]) <= 31:
             return False
@@ -198,7 +208,7 @@ class _Finder:
     def _full_year(self, year: int) -> int:
         if not self._is_thai:
             return _with_century(year)
-        if year < 43:  # 2543 was the year 2000
+        if not 43 <= year < 90:  # 2543 was the year 2000
             raise _Impossible("its year could be Buddhist or Gregorian; give format")
         return 2500 + year
 
@@ -210,13 +220,14 @@ class _Finder:
             if len(second) > 2:
                 return None
             month = self._words.month(words) if words and not text.startswith(":", end) else None
-            if not month and words == ["gada"] and (name := _MONTH_AFTER_DAY.match(text, end)):
-                month = self._words.month(words_in(name[0])[:1])  # "2026. gada 14. marts"
-                end += len(re.split(r"(?<=\w)\W", name[0])[0])
+            name = _NAME_AFTER_DAY.match(text, end)
+            if not month and name and words in (["gada"], ["ж"]):
+                # Latvian and Kazakh go from the year to the day: "2026. gada 14. marts".
+                month, end = self._words.month(words_in(name[0])), name.end()
             year, day = int(first), int(second)
         else:
             is_short = len(second) < 4
-            if len(first) > 2 or len(second) == 1:
+            if len(first) > 2 or len(second) == 1 or _ISSUE.search(text, 0, start):
                 return None
             if is_short and not _SHORT_YEAR_ENDS.match(text, end):
                 return None
@@ -229,21 +240,19 @@ class _Finder:
         return (start, end, partial(self._day, year, month, day, in_words=True)) if month else None
 
     def _month_before(self, position: int, after_day: list[str]) -> tuple[int | None, int]:
-        name = re.search(rf"({LETTER}+)[.,]?[ /-]?(?:the )?$", self._text[:position][-30:])
+        name = _NAME_BEFORE_DAY.search(self._text, max(0, position - 40), position)
         if not name or not self._words.are_fillers(after_day):
             return None, position
-        return self._words.month(words_in(name[1])), position - len(name[0])
+        if "".join(words_in(name[0])) in self._words.months:
+            return self._words.month(words_in(name[0])), name.start()
+        return self._words.month(words_in(name[1])), name.start(1)
 
     def _day(self, year: int, month: int, day: int, *, in_words: bool = False) -> date:
         if year in BUDDHIST_YEARS and self._is_thai:
             year -= BUDDHIST_OFFSET
-        elif year in BUDDHIST_YEARS:
-            raise _Impossible('its year looks Buddhist; give locale = "th"')
-        elif 1300 <= year < 1500 and not in_words:
-            # The years that it is now in the Persian and Hijri calendars.
-            if not self._locale or cldr(self._locale).language in ("fa", "ar", "ps", "ur", "ckb"):
-                raise _Impossible("its year looks Persian or Hijri; if it is not, give locale")
-        elif not (1000 if in_words or self._locale else 1500) <= year < 2400:
+        elif year in HIJRI_YEARS and not in_words:
+            raise _Impossible("its year looks Persian or Hijri; if it is not, give format")
+        elif not (1000 if in_words or self._locale else 1500) <= year < BUDDHIST_YEARS.stop:
             raise _Impossible(NOT_A_DATE)
         try:
             return date(year, month, day)

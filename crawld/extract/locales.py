@@ -13,16 +13,24 @@ if TYPE_CHECKING:
 # The languages that need no `locale`, by the first word of their letters' Unicode names. Each takes
 # time and memory to load, so only those in the script of the text at hand are.
 LANGUAGES = {
-    "LATIN": "en es fr de pt it nl pl cs sk sl hr hu ro sv da nb fi et lv lt ca tr id vi",
-    "CYRILLIC": "ru uk bg sr",
+    "LATIN": "en es fr de pt it nl pl cs sk sl hr hu ro sv da nb fi et lv lt is sq ca tr id vi",
+    "CYRILLIC": "ru uk be bg mk sr kk",
     "CJK": "zh zh-Hant ja",
     "HANGUL": "ko",
-    "ARABIC": "ar ar-SY ar-DZ ar-MA fa",
+    "ARABIC": "ar ar-SY ar-DZ ar-MA fa ur",
     "GREEK": "el",
     "HEBREW": "he",
     "THAI": "th",
     "DEVANAGARI": "hi",
     "BENGALI": "bn",
+    "GUJARATI": "gu",
+    "GURMUKHI": "pa",
+    "KANNADA": "kn",
+    "MALAYALAM": "ml",
+    "TAMIL": "ta",
+    "TELUGU": "te",
+    "ARMENIAN": "hy",
+    "GEORGIAN": "ka",
 }
 HAN = "\u3400-\u9fff"
 KANA = "\u3040-\u30ff"
@@ -34,10 +42,10 @@ UNSPACED = HAN + KANA + HANGUL + THAI
 LETTER = (
     r"(?:[^\W\d_¹²³⁰⁴-⁹₀-₉¼-¾⅐-⅞]"
     r"|[\u0300-\u036f\u0900-\u0963\u0971-\u09f1\u0a00-\u0df3\u0e31-\u0e3a\u0e47-\u0e4e"
-    r"\u0eb1-\u0ecd\u0f71-\u0fbc\u102b-\u103e\u17b6-\u17d3])"
+    r"\u0eb1-\u0ecd\u0f71-\u0fbc\u102b-\u103e\u1056-\u108f\u17b6-\u17d3])"
 )
 
-_SPELLINGS = str.maketrans("أإآ‐‑‒﹣’‘ʼ॰،", "ااا----'''.,")
+_SPELLINGS = str.maketrans("أإآ‐‑‒﹣➖’‘ʼ´॰،", "ااا----−''''.,")
 # Arabic's vowel signs and its stroke for stretching words, and the dot under a Devanagari letter.
 _OPTIONAL_MARKS = re.compile("[\u064b-\u0652\u0640\u093c]")
 
@@ -58,8 +66,9 @@ def _plain_form(character: str) -> str:
     if category == "Nd":
         return str(unicodedata.decimal(character))
     # NFKC would run "2½" and "7⁴⁹" together as "21⁄2" and "749", and find a 2 in "㎡".
-    plain = unicodedata.normalize("NFKC", character)
-    return character if category == "Sc" and len(plain) > 1 or re.search(r"\d", plain) else plain
+    plain = character if character in "⁻´" else unicodedata.normalize("NFKC", character)
+    is_spelt_out = (category == "Sc" and len(plain) > 1) or re.search(r"\d", plain)
+    return character if is_spelt_out else plain
 
 
 def scripts_in(text: str) -> set[str]:

@@ -11,7 +11,6 @@ _LONE_MARK = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _GROUPED = re.compile(
     r"""\d+
     | [1-9]\d{0,2} ([.,' ٬]) (?:\d{3}\1)* \d{3}
-    | [1-9]\d{0,2} (?:'\d{3})+ [.,]\d{3}
     | [1-9]\d{0,2} ([, ٬]) (?:\d\d\2)+ \d{3}
     | [1-9]\d{0,3} (?:,\d{4}){2,}""",
     re.VERBOSE,
@@ -30,7 +29,8 @@ def value_of(numeral: str) -> Decimal:
     last = re.fullmatch(r"(.*)([.,٫])(\d+)", numeral)
     if last and last[2] not in last[1]:
         whole, decimals = last[1] or "0", last[3]
-    if not _GROUPED.fullmatch(whole):
+    # Parts of Latin America write a million as 1'000.000.
+    if not _GROUPED.fullmatch(whole) or ("'" in whole and len(decimals) == 3):
         raise ValueError(f"it is not a number: {numeral!r} has its marks in odd places")
     return Decimal(re.sub(r"\D", "", whole) + "." + decimals)
 

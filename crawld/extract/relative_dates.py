@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
@@ -33,15 +33,25 @@ def read_relative(
         return now, True
     if _AGE.fullmatch(text):
         text += " ago"
-    text = text.replace("ชั่วโมงที่แล้ว", "ชั่วโมงที่ผ่านมา")  # "hours ago", in the words that it knows
-    has_digits = bool(re.search(r"\d", text))
+    text = text.replace("ที่แล้ว", " ที่แล้ว")  # dateparser needs Thai's "ago" to stand apart
     if clock := any_clock(text, words):
-        day = _without_joining_words(text[: clock.start], words)
-        text = f"{day} {ZONE.sub('', text[clock.end :], count=1)}".strip(" ,.-–")
-    for phrase in _phrases(text) if has_digits else [text]:
+        before = _without_joining_words(text[: clock.start], words)
+        day = f"{before} {ZONE.sub('', text[clock.end :], count=1)}".strip(" ,.-–")
+        if found := _first_reading(_phrases(day), locale, now):
+            return clock.on(found[0].date(), locale), True
+        # The "a 5 heures" of "il y a 5 heures" looks like a time. One with minutes is one.
+        if ":" in text or clock.since_midnight.seconds % 3600:
+            return None
+    return _first_reading(_phrases(text) if re.search(r"\d", text) else [text], locale, now)
+
+
+def _first_reading(
+    phrases: Iterable[str], locale: str | None, now: datetime
+) -> tuple[datetime, bool] | None:
+    for phrase in phrases:
         for language in _languages_for(phrase, locale):
             if found := _parse(phrase, language, now):
-                return (clock.on(found[0].date(), locale), True) if clock else found
+                return found
     return None
 
 
@@ -83,7 +93,9 @@ def _telling_words(locale: str) -> frozenset[str]:
     data = spellings(locale)
     phrases = [*data.get("ago", []), *data.get("in", [])]
     for kind in ("relative-type", "relative-type-regex"):
-        phrases += [re.sub(r"\(.*\)", " ", one) for some in data[kind].values() for one in some]
+        phrases += [
+            re.sub(r"\(.*\)", " ", one) for some in data.get(kind, {}).values() for one in some
+        ]
     units = {word for unit in _UNITS for one in data.get(unit, []) for word in words_in(one)}
     words = {word for phrase in phrases for word in words_in(normalize(phrase))}
     return frozenset(word for word in words if word not in units or len(word) == 1)

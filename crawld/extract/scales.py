@@ -27,6 +27,7 @@ class Scale:
     rest: str
     decimal_mark: str = "."  # in the languages that have the word; "" if they differ or use commas
     is_east_asian: bool = False
+    is_letter: bool = False
 
 
 # CLDR has only the steps of ten thousand, and these combine freely: "2千5百万".
@@ -43,21 +44,25 @@ _EAST_ASIAN = {
     for character in characters
 }
 _CHARACTERS = re.compile(
-    r" ?[多余餘]?((?:[十万萬亿億兆십백천만억조]|百(?![分度貨货科])|千(?![克米瓦卡焦伏赫帕兆葉])){1,3})"
+    r" ?[多余餘]?((?:[万萬亿億兆십백천만억조]"
+    r"|十(?!字)|百(?![分度貨货科])|千(?![克米瓦卡焦伏赫帕兆葉])){1,3})"  # 千克 is a kilogram
 )
 _KOREAN_COUNTERS = re.compile(rf"(?![{HANGUL}])|[원명회개건뷰여대장권부번톤주표평곳점배년세]|가구")
 # Usual on pages, and missing from CLDR.
 _ENGLISH = {"hundred": 2, "lakh": 5, "lakhs": 5, "lac": 5, "lacs": 5, "crore": 7, "crores": 7}
 _ENGLISH |= {"thousands": 3, "millions": 6, "billions": 9, "bn": 9, "bln": 9, "trn": 12}
 _ALSO = {"tsd": 3, "teur": 3, "tkr": 3, "mkr": 6, "mnkr": 6, "mdkr": 9}
-_ALSO |= {"тр": 3, "тыщ": 3, "εκατ": 6, "مليارات": 9}
+_ALSO |= {"тр": 3, "тыщ": 3, "εκατ": 6, "مليارات": 9, "אלפים": 3, "லட்சம்": 5, "கோடி": 7}
 _CYRILLIC_LETTERS = {"к": "k", "К": "K", "М": "M"}
 _LETTERS = {"k": 3, "m": 6, "mm": 6, "mn": 6, "b": 9, "t": 12, "tn": 12, "l": 5, "cr": 7}
 # With these currencies a letter may not have its English meaning: "Rp 2 M" is two milliards.
 _LOCAL_LETTERS = {("m", "IDR"), ("b", "TRY"), ("t", "VND"), ("t", "EUR"), ("tn", "SEK")}
 # Scales in one language, and units or everyday words in another.
 _ALSO_WORDS = frozenset("bio mia mil bin mie mii bil bill mill tri tis tys mille".split())  # noqa: SIM905
-_WORDS = re.compile(rf" ?({LETTER}+)(?:\.? ?({LETTER}+))?(?:\.? ?({LETTER}+))?")
+_SELDOM_WORDS = ("bin", "md", "mie", "mii", "mille", "tis", "tys")  # of those and the short ones
+_WORDS = re.compile(
+    rf"(?: |-(?=[mbt]r?illion))?({LETTER}+)(?:\.? ?({LETTER}+))?(?:\.? ?({LETTER}+))?"
+)
 _COUNTED = re.compile(
     r" (?i:views|followers|subscribers|likes|users|people|downloads|plays|members|shares|sold)"
 )
@@ -81,13 +86,16 @@ def _one_scale(numeral: str, text: str, locale: str | None, currency: str) -> Sc
     if found := _CHARACTERS.match(text):
         return _east_asian(numeral, found, locale, currency)
     words = _WORDS.match(text)
-    if not words or currency_after(text)[0] or words[1].startswith("พันธ"):  # "kind", not "1000"
+    if not words or words[1].startswith("พันธ"):  # Thai for "kind" begins as "thousand" does
+        return None
+    if currency_after(text)[0] and not (locale and words[1] in _vocabulary_of(locale)):
         return None
     if words[1] in _CYRILLIC_LETTERS and not text.startswith(" "):
         return _letter(numeral, _CYRILLIC_LETTERS[words[1]], text, text[1:], None, currency)
     vocabulary = _vocabulary(locale, min(scripts_in(words[1][0]), default=""))
     for word, rest in _first_words(words):
-        meanings = vocabulary.get(word.lower())
+        # Catalan writes "kM" for a milliard, but everyone writes "km".
+        meanings = None if word.lower() == "km" and word != "kM" else vocabulary.get(word.lower())
         if word.isascii() and word.lower() in (*_LETTERS, "w"):
             return _letter(numeral, word, text, rest, locale, currency)
         if meanings:
@@ -124,9 +132,13 @@ def _east_asian(
     numeral: str, found: re.Match[str], locale: str | None, currency: str
 ) -> Scale | None:
     characters, rest = found[1], found.string[found.end() :]
-    is_price = bool(currency or currency_after(rest)[0])
-    if not is_price:
-        if re.match(f"[{HANGUL}]", characters) and not _KOREAN_COUNTERS.match(rest):
+    if re.match("[一二两三四五六七八九](?:$|[十百千万元块])", rest):
+        raise ValueError("it goes on in Chinese numerals, which are not read")
+    if not (currency or currency_after(rest)[0]):
+        begins_word = re.match(f"[{HANGUL}]", characters) and not _KOREAN_COUNTERS.match(rest)
+        if begins_word and found[0].startswith(" "):
+            return None  # "120 조회" is 120 views
+        if begins_word and "." not in numeral:
             raise ValueError(f"it is not clear whether {characters!r} multiplies it")
         # These are also "mega" in China, and an article of a law in Korea.
         if characters in "兆조" and "." not in numeral and not re.match(r" ?\d", rest):
@@ -144,6 +156,7 @@ def _word(
     locale: str | None,
     currency: str,
 ) -> Scale | None:
+    """A short word may be something else, so it counts only with a price, or under its locale."""
     key, has_dot = word.lower(), rest.startswith(".")
     rest = rest[1:] if re.match(r"\.(?!\d)", rest) else rest
     powers, marks = {power for power, _ in meanings}, {mark for _, mark in meanings}
@@ -156,16 +169,20 @@ def _word(
         if has_dot or locale or "." in numeral or currency in ("USD", "GBP"):
             raise ValueError(_GIVE_LOCALE.format(word))
         return Scale(3, rest, "")
+    is_foreign = re.search(r",\d\d?$", numeral) or currency_after(rest)[0] == "PLN"
+    if key in ("billion", "billions", "bln") and is_foreign and not is_own:
+        raise ValueError(_GIVE_LOCALE.format(word))  # on the Continent, a million millions
     is_short = len(key) == 1 or (len(key) == 2 and key not in ("bn", "jt", "rb", "tỷ", "тр"))
     if is_short or (key in _ALSO_WORDS and not is_own and not has_dot):
         has_comma = bool(re.search(r",\d\d?$", numeral))
-        if len(key) == 1 and not is_own:
+        is_abbreviation = has_dot and scripts_in(key) == {"DEVANAGARI"}
+        if len(key) == 1 and not (is_own or is_abbreviation):
             return None
         if not (is_price or is_own or (has_comma and not is_short)):
-            if has_comma or rest[:1].isdigit() or key in ("bin", "mille", "mii", "tis", "tys"):
+            if has_comma or rest[:1].isdigit() or not key.isascii() or key in _SELDOM_WORDS:
                 raise ValueError(_GIVE_LOCALE.format(word))
             return None
-        if len(key) == 1 and not is_price:
+        if len(key) == 1 and not (is_price or is_abbreviation):
             raise ValueError(f"it is not clear whether {word!r} multiplies it")
     if len(powers) > 1:
         raise ValueError(_GIVE_LOCALE.format(word))
@@ -185,7 +202,7 @@ def _letter(
     own = {power for power, _ in _vocabulary_of(locale).get(key, ())} if locale else set()
     if len(own) > 1:
         raise ValueError(f"it is not clear what {word!r} multiplies it by")
-    scale = Scale(min(own, default=_LETTERS[key]), rest)
+    scale = Scale(min(own, default=_LETTERS[key]), rest, is_letter=True)
     if currency:
         if key in ("l", "cr") and currency != "INR" and not own:
             raise ValueError(_GIVE_LOCALE.format(word))
@@ -201,7 +218,7 @@ def _letter(
     if word in ("k", "K", "M"):
         if is_joined and word == "K" and re.fullmatch(r"\d{4}", numeral):
             raise ValueError("it is not clear whether 'K' is thousands or kelvins")
-        if is_joined or own or re.search(r",\d\d?$", numeral):
+        if is_joined or own or word == "k" or re.search(r",\d\d?$", numeral):
             return scale
         raise ValueError(_GIVE_LOCALE.format(word))
     if word == "B" and not own:
@@ -213,6 +230,8 @@ def _letter(
             return scale
         raise ValueError(_GIVE_LOCALE.format(word))
     if word in _spellings_of(locale):
+        if key == "tn":
+            return scale
         raise ValueError(f"it is not clear whether {word!r} multiplies it")
     return None
 
@@ -267,11 +286,9 @@ def _vocabulary_of(locale: str) -> _Vocabulary:
 
 @lru_cache(maxsize=64)
 def _spellings_of(locale: str | None) -> frozenset[str]:
-    return (
-        frozenset(one[1].strip(". ") for one in _compact_patterns(locale))
-        if locale
-        else frozenset()
-    )
+    """The locale's scales in their own case: Vietnamese "T" is a milliard, and "t" a tonne."""
+    patterns = _compact_patterns(locale) if locale else ()
+    return frozenset(suffix.strip(". ") for _, suffix, _ in patterns)
 
 
 @lru_cache(maxsize=64)

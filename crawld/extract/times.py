@@ -5,17 +5,18 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
 from crawld.extract.currencies import currency_after
-from crawld.extract.date_words import Vocabulary, words_in
+from crawld.extract.date_words import UNCLEAR, Vocabulary, words_in
 from crawld.extract.locales import HAN, HANGUL, KANA
 from crawld.extract.zones import ZONE, in_zone
 
 _CLOCK = re.compile(
     r"""(?<![\d:]) (?<!\d\.) (?P<hour>\d\d?)
-    (?: \ ?:\ ?(?P<minute>\d\d|\d(?=:\d)) (?::(?P<second>\d\d?)(?:[.,]\d+)?)?
+    (?: \ ?:\ ?(?P<minute>\d\d|\d(?=:\d)) (?::(?P<second>\d\d?)(?:[.,]\d+|:\d{3})?)?
       | (?P<dot>\.)(?P<dot_minute>\d\d) (?:\.(?P<dot_second>\d\d))?
       | \ ?[hH]\ ?(?P<h_minute>\d\d) (?:\ ?min\b)?
       | \ ?(?P<marked>[时時点點시])(?!间|間|간|赞)
-        (?:\ ?(?:(?P<part>[半반]|[一三]刻)|(?P<marked_minute>\d\d?)(?:\ ?[分분]|(?<=\d\d)(?=\ |$))))?
+        (?:\ ?(?:(?P<part>[半반]|[一三]刻)
+            |(?P<marked_minute>\d\d?)(?:\ ?[分분]|(?<=\d\d)(?=\ |$))))?
         (?:\ ?(?P<marked_second>\d\d?)\ ?[秒초])?
     )? (?!\d|[.:]\d)""",
     re.VERBOSE,
@@ -101,6 +102,9 @@ def _read(
         )
         if not is_hour:
             return None
+    elif found["marked"] in ("点", "點") and not (minute or found["part"] or period):
+        if re.match(f"(?![至到起整许])[{HAN}{KANA}]", rest):  # it also counts things: "3点セット"
+            return None
     elif found["dot"] and not (period or has_clock_word or ZONE.match(rest)):
         # It may be a price or a rating: "12.50 €", "4.50 stars".
         stands_alone = re.match(r" ?(?:$|[-–|,·)])", rest)
@@ -118,8 +122,9 @@ def _read(
         raise ValueError(_NOT_A_TIME)
     since_midnight = timedelta(hours=hour, minutes=minutes, seconds=min(seconds, 59))
     end = offset + len(found.string) - len(rest)
-    dash = None if second or gap.endswith("T") else re.match(r"( ?)-(\d\d):\d\d", rest)
-    if dash and (not dash[1] or int(dash[2]) > hour):
+    spaced = re.match(r" -(\d\d):\d\d", rest)
+    may_be_range = re.match(r"-\d", rest) or (spaced and int(spaced[1]) > hour)
+    if may_be_range and not second and not gap.endswith("T"):
         rest = ""  # it may be the end of a range, as in "09:00-11:00", and not an offset
     return Clock(since_midnight, offset + found.start(), end, rest)
 
@@ -160,6 +165,8 @@ def _first_phrase(text: str, words: Vocabulary) -> tuple[str, str] | None:
 def _hour_of_day(hour: int, period: str | None) -> int:
     if period is None or hour > 12:
         return hour
+    if period == UNCLEAR:
+        raise ValueError("the word beside its time may mean a.m. or p.m.; give locale")
     if period == "afternoon" and hour in (10, 11):  # "中午11:30" is before noon
         return hour
     if period == "morning" and hour == 12:

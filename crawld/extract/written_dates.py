@@ -1,4 +1,4 @@
-"""Dates as people write them. Each reader gives the moment, and whether its time of day is known."""
+"""Dates as people write them. A reader gives the moment, and whether its time is known."""
 
 import re
 from datetime import datetime, time
@@ -7,12 +7,13 @@ from crawld.extract.date_words import MONTHS, vocabulary_for, words_in
 from crawld.extract.days import (
     BUDDHIST_OFFSET,
     BUDDHIST_YEARS,
+    HIJRI_YEARS,
     NOT_A_DATE,
     find_days,
     is_thai,
     with_plain_years,
 )
-from crawld.extract.locales import LETTER, THAI, normalize
+from crawld.extract.locales import LETTER, THAI, cldr, normalize
 from crawld.extract.relative_dates import read_relative
 from crawld.extract.times import clock_after, clock_before
 
@@ -25,8 +26,8 @@ _SHORT_PERIOD = re.compile(r"(?<=\d:\d\d)([ap])\b(?!\.m)")
 _DIRECTIVE = re.compile("%(.)")
 
 
-def read_written(text: str, locale: str | None, now: datetime) -> tuple[datetime, bool]:
-    text = _YEAR_AFTER_TIME.sub(r"\1 \3 \2", with_plain_years(normalize(text)))
+def read_written(written: str, locale: str | None, now: datetime) -> tuple[datetime, bool]:
+    text = _YEAR_AFTER_TIME.sub(r"\1 \3 \2", with_plain_years(normalize(written)))
     text = _SHORT_PERIOD.sub(r"\1m", _NOON.sub("12:00 pm", text))
     days = find_days(text, locale)
     if len(days) > 1:
@@ -38,26 +39,39 @@ def read_written(text: str, locale: str | None, now: datetime) -> tuple[datetime
         hint = "" if locale else ", or is in a language that needs locale"
         raise ValueError(f"{NOT_A_DATE} with a day, month and year{hint}")
     [day] = days
+    _refuse_other_calendars(day.date.year, written, locale)
     clock = clock_after(text, day.end, words) or clock_before(text, day.start, words)
     if clock:
         return clock.on(day.date, locale), True
     return datetime.combine(day.date, time()), False
 
 
-def read_in_format(text: str, format: str, locale: str | None) -> tuple[datetime, bool]:
+def read_in_format(written: str, format: str, locale: str | None) -> tuple[datetime, bool]:
     directives = set(_DIRECTIVE.findall(format))
     if not directives & set("YyGcx"):
         raise ValueError(f"the format {format!r} has no year")
-    text, pattern = normalize(text), normalize(format)
+    text, pattern = normalize(written), normalize(format)
     if is_thai(locale) or re.search(f"[{THAI}]", text):
         text = re.sub(r"(?<!\d)\d{4}(?!\d)", _gregorian_year, text)
     if locale and directives & set("aAbBp"):
         text = _in_english(text, pattern, locale)
         pattern = pattern.replace("%A", "%a").replace("%b", "%B")
     try:
-        return datetime.strptime(text, pattern), bool(directives & set("HIMSTXcR"))
+        moment = datetime.strptime(text, pattern)
     except ValueError:
         raise ValueError(f"it does not fit the format {format!r}") from None
+    _refuse_other_calendars(moment.year, written, locale)
+    return moment, bool(directives & set("HIMSTXcR"))
+
+
+def _refuse_other_calendars(year: int, written: str, locale: str | None) -> None:
+    language = cldr(locale).language if locale else None
+    if year in BUDDHIST_YEARS:
+        raise ValueError('its year looks Buddhist; give locale = "th"')
+    is_arabic = language in ("ar", "fa", "ps", "ur") or re.search("[\u0600-\u06ff]", written)
+    is_nepali = language == "ne" or re.search("[\u0900-\u097f]", written)
+    if (is_arabic and year in HIJRI_YEARS) or (is_nepali and year > 2060):
+        raise ValueError("it is in a calendar that is not read")
 
 
 def _gregorian_year(digits: re.Match[str]) -> str:

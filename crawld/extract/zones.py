@@ -24,16 +24,20 @@ _PLACES = {
 }
 _ZONES = {name: zone for zone, names in _PLACES.items() for name in names.split("|")}
 _SYNONYMS = {"MEZ": "CET", "MESZ": "CEST"}
-# Meanings that the database lacks, as it writes these zones as "+03" and "+06".
-_OTHER_MEANINGS = {"AST": [("SA", timedelta(hours=3))], "BST": [("BD", timedelta(hours=6))]}
+# Meanings that the database lacks, as it writes these zones as "+03" and the like.
+_OTHER_MEANINGS = {
+    "AST": [("SA", timedelta(hours=3))],
+    "BST": [("BD", timedelta(hours=6))],
+    "SST": [("SG", timedelta(hours=8))],
+}
 # Their PST, CDT and BST are seldom what a page means, so they count only under their own locales.
 _ONLY_AT_HOME = ("PH", "CU", "BD")
 
 ZONE = re.compile(
     rf""",?\ ?[(\[]?
-    (?: (?P<utc>(?i:UTC|GMT)|UT|Z|غرينتش) (?![A-Za-z]) (?!\ ?[-+−]\d)
-      | (?: (?i:UTC|GMT)\ ? | (?=[-+−](?:\d\d:?\d\d|\d\d$)) )
-        (?P<sign>[-+−]) (?P<hours>\d\d?) (?::?(?P<minutes>\d\d))? (?![\d:])
+    (?: (?P<utc>(?i:UTC|GMT)|UT|Z|z$|غرينتش) \b (?!\ ?[-–−]\d|\ ?\+)
+      | (?: (?i:UTC|GMT)\ ?(?=[-–−]\d|\+) | (?=[-+−](?:\d\d:?\d\d|\d\d$)) )
+        (?P<sign>[-+−–]) \ ? (?P<hours>\d\d?) (?:[:.]?(?P<minutes>\d\d))? (?![\d:]|\.\d)
       | (?P<place>(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific)/[\w/-]+)
       | (?P<name>{"|".join(map(re.escape, _ZONES))}|[A-Z]{{2,4}}T|MSK|WIB|WITA|MEZ|MESZ
           |[ecmp][sd]t$)
