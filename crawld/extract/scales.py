@@ -161,7 +161,8 @@ def _word(
     rest = rest[1:] if re.match(r"\.(?!\d)", rest) else rest
     powers, marks = {power for power, _ in meanings}, {mark for _, mark in meanings}
     is_own = bool(locale and key in _vocabulary_of(locale))
-    is_price = bool(currency or currency_after(rest)[0])
+    # After dollars, pounds or euros a short word is seldom a foreign scale: "$5 bill", "$90 MD".
+    is_price = bool(currency_after(rest)[0]) or currency not in ("", "USD", "GBP", "EUR")
     if key == "mil" and not is_own:
         # A thousand in Spanish and Portuguese; a million in English slang and, with a dot, Czech.
         if has_dot and currency_after(rest)[0] in ("CZK", "RON"):
@@ -174,12 +175,13 @@ def _word(
         raise ValueError(_GIVE_LOCALE.format(word))  # on the Continent, a million millions
     is_short = len(key) == 1 or (len(key) == 2 and key not in ("bn", "jt", "rb", "tỷ", "тр"))
     if is_short or (key in _ALSO_WORDS and not is_own and not has_dot):
-        has_comma = bool(re.search(r",\d\d?$", numeral))
+        has_comma = bool(re.search(r",\d$", numeral))
         is_abbreviation = has_dot and scripts_in(key) == {"DEVANAGARI"}
         if len(key) == 1 and not (is_own or is_abbreviation):
             return None
         if not (is_price or is_own or (has_comma and not is_short)):
-            if has_comma or rest[:1].isdigit() or not key.isascii() or key in _SELDOM_WORDS:
+            is_likely = has_comma or rest[:1].isdigit() or (currency and key not in ("bill", "bio"))
+            if is_likely or not key.isascii() or key in _SELDOM_WORDS:
                 raise ValueError(_GIVE_LOCALE.format(word))
             return None
         if len(key) == 1 and not (is_price or is_abbreviation):
