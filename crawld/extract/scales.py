@@ -44,7 +44,7 @@ _EAST_ASIAN = {
     for character in characters
 }
 _CHARACTERS = re.compile(
-    r" ?[多余餘]?((?:[万萬亿億兆십백천만억조]"
+    r" ?[多余餘]?((?:[万萬亿億兆십백천만억]|조(?!회)"
     r"|十(?!字)|百(?![分度貨货科])|千(?![克米瓦卡焦伏赫帕兆葉])){1,3})"  # 千克 is a kilogram
 )
 _KOREAN_COUNTERS = re.compile(rf"(?![{HANGUL}])|[원명회개건뷰여대장권부번톤주표평곳점배년세]|가구")
@@ -137,7 +137,7 @@ def _east_asian(
     if not (currency or currency_after(rest)[0]):
         begins_word = re.match(f"[{HANGUL}]", characters) and not _KOREAN_COUNTERS.match(rest)
         if begins_word and found[0].startswith(" "):
-            return None  # "120 조회" is 120 views
+            return None  # as in "7 천안", where it begins a name
         if begins_word and "." not in numeral:
             raise ValueError(f"it is not clear whether {characters!r} multiplies it")
         # These are also "mega" in China, and an article of a law in Korea.
