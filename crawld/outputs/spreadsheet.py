@@ -1,7 +1,6 @@
 """CSV that Excel opens as it is: UTF-8 with a byte-order mark, and no cell that would run."""
 
 import csv
-import io
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
@@ -16,6 +15,17 @@ from crawld.outputs.sink import MAX_COLUMNS, OVERFLOW, OWN_FIELDS, Item, OutputE
 
 _FORMULA = re.compile(r"[\t\r\n]|[\s\x00]*[-=+@－＝＋＠]")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
+# A spreadsheet that splits on another separator heeds no quotes in the middle of a row, so for it
+# a cell begins after each of these, wherever it stands.
+_INNER_FORMULA = re.compile(
+    r"""( [;|\t\r\n] (?: [^\S\t\r\n] | ["\x00] )*+ )
+        (?! (?: [-+][0-9][0-9.]*+ | [-+:]++ | ={3,}+ ) \ *+ (?: [;|\t\r\n] | $ )  # a number or rule
+          | [-+]\ (?! [^;\t\r\n]*? (?: \w\( | [|=] | !\w ) )  # prose in a list
+        )
+        ( [-=+@－＝＋＠] )""",
+    re.VERBOSE,
+)
+_NEEDS_QUOTES = re.compile(r'[,;\t"\r\n]')
 _LONGEST_HEADING = 1000
 # What LibreOffice and Excel put beside a file while they have it open.
 _LOCK_FILES = (".~lock.{}#", "~${}")
@@ -25,9 +35,10 @@ def cell(value: Any) -> str:
     if value is None:
         return ""
     if not isinstance(value, str):
-        return orjson.dumps(value).decode()
+        text = orjson.dumps(value).decode()
+        return _INNER_FORMULA.sub(lambda found: f"{found[1]}\\u{ord(found[2]):04x}", text)
     is_formula = _FORMULA.match(value) and not _NEGATIVE_NUMBER.fullmatch(value)
-    return f"'{value}" if is_formula else value
+    return "'" * bool(is_formula) + _INNER_FORMULA.sub(r"\1'\2", value)
 
 
 class Csv(FileSink):
@@ -110,6 +121,9 @@ def _records(file: BinaryIO) -> Iterator[bytes]:
 
 
 def _as_csv(rows: Iterable[list[str]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows(rows)
-    return text.getvalue().encode()
+    """Not `csv.writer`, which leaves ; and tabs unquoted, though LibreOffice splits on them too."""
+    return "".join(",".join(map(_quoted, row)) + "\r\n" for row in rows).encode()
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
