@@ -10,6 +10,7 @@ from crawld.cli.options import config_option, state_option
 from crawld.config import paths
 from crawld.daemon.client import NoDaemon, ask
 from crawld.exceptions import ConfigError
+from crawld.terminal import printable
 
 NO_DAEMON = 3
 
@@ -32,7 +33,7 @@ def ask_daemon(config: Path | None, state: Path | None, command: str, job: str |
 
 def _command(name: str, summary: str, details: str, *, takes_job: bool = True) -> click.Command:
     def send(config: Path | None, state: Path | None, job: str | None = None) -> None:
-        click.echo("\n".join(ask_daemon(config, state, name, job)))
+        click.echo(printable("\n".join(ask_daemon(config, state, name, job)), keep="\n"))
 
     command = config_option(state_option(send))
     example = f"crawld {name}"

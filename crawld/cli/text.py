@@ -1,9 +1,8 @@
 """Wording for the terminal."""
 
+from crawld.terminal import printable, printable_json
 
-def printable(text: str) -> str:
-    """Text from a site must not be able to steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\u3000" else ascii(c)[1:-1] for c in text)
+__all__ = ["counted", "printable", "printable_json"]
 
 
 def counted(count: float, noun: str) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from crawld.clock import iso_time
 from crawld.extensions.base import Extension
+from crawld.terminal import printable
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler
@@ -24,7 +25,8 @@ class _ToFile(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         try:
             # Indented, so that scraped text cannot pass for a record of its own.
-            text = "\n    ".join(self.format(record)[:MAX_RECORD_LENGTH].splitlines())
+            lines = self.format(record)[:MAX_RECORD_LENGTH].splitlines()
+            text = "\n    ".join(printable(line, keep="\t") for line in lines)
         except Exception:
             self.handleError(record)
             return
