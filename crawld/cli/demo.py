@@ -56,15 +56,17 @@ def _guide(daemon: Daemon, site: str) -> str:
     host, port = daemon.console.address
     password = (daemon.state_dir / PASSWORD_FILE).read_text().strip()
     items = daemon.state_dir / "jobs" / JOB_NAME / "latest" / "items.jsonl"
+    user = daemon.settings.console.user
+    signed_in = str(daemon.web.url).replace("://", f"://{user}:{password}@")
     crawld = shlex.quote(str(Path(sys.executable).with_name("crawld")))
     return f"""
 crawld is crawling a practice site, {site}/
 
-  Watch it  {daemon.web.url}#{JOB_NAME}
+  Watch it  {signed_in}#{JOB_NAME}
   Items     tail -f {shlex.quote(str(items))}
   Status    {crawld} status --state {shlex.quote(str(daemon.state_dir))}
   Console   telnet {host} {port}
-            Username: {daemon.settings.console.user}    Password: {password}
+            Username: {user}    Password: {password}
             then try jobs(), est(), pause(), resume() and help
   Job file  {daemon.config_dir / f"{JOB_NAME}.toml"}
             edit it, or drop another beside it: it takes effect at once

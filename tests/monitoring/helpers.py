@@ -2,6 +2,7 @@
 
 import json
 import re
+from base64 import b64encode
 from http.client import HTTPConnection
 from urllib.parse import urlencode
 
@@ -74,8 +75,17 @@ def get(port, path, method="GET", body=None, **headers):
         connection.close()
 
 
+def basic(user, password):
+    return "Basic " + b64encode(f"{user}:{password}".encode()).decode()
+
+
+def read(daemon, path, **headers):
+    """As `get`, signed in."""
+    return get(port_of(daemon), path, Authorization=basic("crawld", daemon.password), **headers)
+
+
 def details(daemon, name="job"):
-    return json.loads(get(port_of(daemon), f"/api/job?{urlencode({'name': name})}").text)
+    return json.loads(read(daemon, f"/api/job?{urlencode({'name': name})}").text)
 
 
 def metrics(daemon, name="job"):

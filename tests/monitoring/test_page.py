@@ -28,6 +28,7 @@ def visit(chromium):
 
     def open_page(daemon, job=""):
         origins.append(f"http://127.0.0.1:{port_of(daemon)}/")
+        origins.append(origins[-1].replace("//", f"//crawld:{daemon.password}@"))
         page.goto(f"{origins[-1]}#{job}")
         page.wait_for_selector("main")
         return page
@@ -131,3 +132,12 @@ def test_a_fleet_job(project, launch, chain, database, visit):
     expect(page.locator(".runs")).to_contain_text("finished")
     expect(page.locator(".recent td").first).to_have_text(str(last))
     assert details(daemon)["samples"][-1][2] == metrics(daemon)["items_total"] == done["items"]
+
+
+def test_the_link_of_the_demo_is_signed_in(project, chromium):
+    project.env["TMPDIR"] = str(project.root)
+    line = next(line for line in project.start("demo").stdout if "Watch it" in line)
+    page = chromium.new_page()
+    page.goto(line.split()[-1])
+    expect(page.locator("h1")).to_have_text("demo")
+    page.close()

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.monitoring.helpers import BOOKS, TOKEN, WEB, details, get, port_of
+from tests.monitoring.helpers import BOOKS, TOKEN, WEB, basic, details, get, port_of, read
 from tests.support.system import free_port, wait_until
 
 
@@ -31,7 +31,7 @@ def test_it_is_healthy_and_on_loopback(settled):
     "host", ["localhost", "LOCALHOST:8000", "127.0.0.1:1", "[::1]:80", "crawler.example.org."]
 )
 def test_its_own_names_are_answered(settled, host):
-    assert get(port_of(settled), "/", Host=host).status == 200
+    assert read(settled, "/", Host=host).status == 200
 
 
 @pytest.mark.parametrize(
@@ -52,13 +52,38 @@ def test_a_foreign_host_header_is_refused(settled, host):
         (b"POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9999999999\r\n\r\n", b"405"),
         (b"PUT / HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n", b"405"),
         (b"GET /../site.py HTTP/1.1\r\nHost: localhost\r\n\r\n", b"404"),
-        (b"GET /api/job?name=../%ff%00 HTTP/1.1\r\nHost: localhost\r\n\r\n", b"404"),
+        (b"GET /api/job?name=../%ff%00 HTTP/1.1\r\nHost: localhost\r\n\r\n", b"401"),
         (b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n" * 3, b"200"),
         (b"nonsense\r\n\r\n", b"400"),
     ],
 )
 def test_an_odd_request_gets_one_answer_and_no_wait_for_its_body(settled, request_, status):
     assert re.findall(rb"HTTP/1\.[01] (\d+)", exchange(port_of(settled), request_)) == [status]
+
+
+def test_all_but_health_and_metrics_asks_for_the_consoles_password(settled):
+    port = port_of(settled)
+    for path in ("/", "/main.js", "/api/jobs", "/api/job?name=rotten"):
+        refused = get(port, path)
+        assert (refused.status, refused.getheader("WWW-Authenticate")[:5]) == (401, "Basic")
+        assert "rotten" not in refused.text
+        assert read(settled, path).status == 200
+    wrong = [basic("crawld", ""), basic("root", settled.password), "Basic é", "Basic /w==", "Basic"]
+    for authorization in (*wrong, f"Bearer {settled.password}"):
+        assert get(port, "/api/jobs", Authorization=authorization).status == 401
+    assert read(settled, "/api/job?name=../%ff%00").status == 404
+    assert [get(port, path).status for path in ("/healthz", "/metrics")] == [200, 200]
+
+
+def test_the_password_holds_without_the_console_and_follows_the_settings(launch):
+    daemon = launch(f"{WEB}[console]\nenabled = false\n")
+    port = port_of(daemon)
+    assert get(port, "/api/jobs", Authorization=basic("", "")).status == 401
+    assert read(daemon, "/api/jobs").status == 200
+    daemon.configure(f'{WEB}[console]\nenabled = false\nuser = "管理"\npassword = "a:密"\n')
+    daemon.ask("reload")
+    assert get(port, "/api/jobs", Authorization=basic("管理", "a:密")).status == 200
+    assert read(daemon, "/api/jobs").status == 401
 
 
 def test_head_has_no_body(settled):
@@ -100,7 +125,7 @@ def test_a_run_error_that_quotes_a_token_is_masked(project, launch, chain):
     daemon = launch(WEB)
     daemon.wait_for(state="failed")
     for path in ("/api/jobs", "/api/job?name=job"):
-        text = get(port_of(daemon), path).text
+        text = read(daemon, path).text
         assert "token=***" in text and TOKEN not in text
 
 
@@ -131,7 +156,7 @@ def test_the_port_follows_the_settings_and_a_taken_one_changes_nothing(launch):
         port = taken.getsockname()[1]
         daemon.configure(f"[web]\nport = {port}")
         wait_until(lambda: f"cannot listen on 127.0.0.1:{port}: Address already" in daemon.output)
-    assert "The old settings stay in force" in get(first, "/api/jobs").text
+    assert "The old settings stay in force" in read(daemon, "/api/jobs").text
     daemon.ask("reload")
     assert listens(port) and not listens(first)
     daemon.configure("")
@@ -145,11 +170,3 @@ def test_a_taken_port_stops_the_start(project):
         project.write("crawld.toml", f"[web]\nport = {taken.getsockname()[1]}")
         done = project.crawld("daemon")
     assert done.returncode == 1 and "set [web] host and port" in done.stderr
-
-
-def test_the_demo_says_where_its_page_is(project):
-    project.env["TMPDIR"] = str(project.root)
-    lines = project.start("demo").stdout
-    line = next(line for line in lines if "Watch it" in line)
-    port, name = re.search(r"http://127.0.0.1:(\d+)/#(\w+)", line).groups()
-    assert get(int(port), f"/api/job?name={name}").status == 200

@@ -49,7 +49,7 @@ class Console:
     async def configure(self, settings: DaemonSettings) -> None:
         """Listens as the settings say. If it cannot, it raises and goes on as it was."""
         wanted = settings.console
-        if not wanted.enabled:
+        if not wanted.enabled and settings.web.port is None:  # the page has the same password
             await self.close()
             return
         if wanted.password is None:
@@ -57,7 +57,9 @@ class Console:
             password = await self.daemon.worker.call(_stored_password, path)
         else:
             password = wanted.password.reveal()
-        if self._bound_for != (wanted.host, wanted.port):
+        if not wanted.enabled:
+            await self.close()
+        elif self._bound_for != (wanted.host, wanted.port):
             await self._move(wanted.host, wanted.port)
         self._user, self._password = wanted.user.encode(), password.encode()
 

@@ -39,6 +39,7 @@ class Question:
     method: str
     hosts: list[str]  # every Host header
     target: str
+    authorization: str
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,11 @@ class _Request(http.Request):
     async def _respond(self, channel: _Channel) -> None:
         request: Any = self
         hosts = [host.decode("latin-1") for host in self.requestHeaders.getRawHeaders(b"host", [])]
-        question = Question(self.method.decode("latin-1"), hosts, self.uri.decode("latin-1"))
+        method, target, authorization = (
+            text.decode("latin-1")
+            for text in (self.method, self.uri, request.getHeader(b"authorization") or b"")
+        )
+        question = Question(method, hosts, target, authorization)
         try:
             answer = await channel.owner.answer(question)
         except Exception:
@@ -88,6 +93,8 @@ class _Request(http.Request):
         if channel in channel.owner.channels:
             request.setResponseCode(answer.status)
             own = {"Content-Type": answer.content_type, "Content-Length": str(len(answer.body))}
+            if answer.status == 401:
+                own["WWW-Authenticate"] = 'Basic realm="crawld", charset="UTF-8"'
             for name, value in (_HEADERS | own).items():
                 request.setHeader(name, value)
             request.write(answer.body)

@@ -16,7 +16,7 @@ _OURS = frozenset({"_url", "_kind", "_job", "_run", "_fetched", "_change"})
 
 
 def clipped(text: str, limit: int = MAX_TEXT) -> str:
-    """Without the passwords and tokens of its URLs, since the page asks nobody who they are."""
+    """Without the passwords and tokens of its URLs."""
     masked = mask_text(text[: 2 * limit])
     return masked if len(text) <= limit else f"{masked[:limit]}…"
 

@@ -86,8 +86,8 @@ class WebServer:
         log.info("status page at %s", self.url)
         if self._site and self._site.is_public:
             log.warning(
-                "the status page is open beyond this machine: it has no password, "
-                "and shows items and URLs to whoever can reach it"
+                "the status page is open beyond this machine: HTTP is not encrypted, "
+                "and its password is the console's, with which anyone can run any code"
             )
 
     async def _stop_listening(self) -> None:

@@ -5,14 +5,16 @@ from __future__ import annotations
 import ipaddress
 import json
 import re
+from base64 import b64decode
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qs
 
-from crawld.daemon.web.connections import Answer, Connections, Question, plain
+from crawld.daemon.web.connections import MAX_CONNECTIONS, Answer, Connections, Question, plain
 from crawld.daemon.web.meter import Meter, Sample
 from crawld.daemon.web.readers import Readers
 from crawld.daemon.web.views import job_view, overview
+from crawld.masking import mask_known
 from crawld.worker import Worker
 
 if TYPE_CHECKING:
@@ -25,10 +27,16 @@ _ASSETS = {
     "/icon.svg": ("icon.svg", "image/svg+xml"),
     **{f"/{name}.js": (f"{name}.js", "text/javascript") for name in _SCRIPTS},
 }
+_HOW_TO_SIGN_IN = (
+    "Sign in with the console's user and password. Unless crawld.toml sets them, the user is "
+    "crawld, and the password is in console.password in the state directory."
+)
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::\d{1,5})?", re.ASCII)
 
 
 class Site:
+    """The status page, its JSON, /healthz and /metrics."""
+
     def __init__(self, daemon: Daemon) -> None:
         self.factory = Connections(daemon.reactor, self._answer)
         self.is_public = False
@@ -36,6 +44,7 @@ class Site:
         self._worker = Worker(daemon.reactor, "crawld-web")
         self._readers = Readers(daemon.reactor)
         self._meter = Meter(daemon)
+        self._signing_in = 0
 
     async def close(self) -> None:
         self._meter.close()
@@ -56,13 +65,32 @@ class Site:
             return plain(200, "ok")
         if path == "/metrics":
             return await self._worker.call(_metrics, self._meter.read())
+        if path not in ("/api/jobs", "/api/job", *_ASSETS):
+            return plain(404, "There is no such page.")
+        if self._signing_in >= MAX_CONNECTIONS:
+            return plain(429, "Too many wrong passwords have been tried; wait a moment.")
+        if not await self._is_signed_in(question.authorization):
+            return plain(401, _HOW_TO_SIGN_IN)
         if path == "/api/jobs":
             return _json(overview(daemon))
         if path == "/api/job":
             return await self._job(parse_qs(query).get("name", [""])[0])
-        if path in _ASSETS:
-            return await self._worker.call(_asset, *_ASSETS[path])
-        return plain(404, "There is no such page.")
+        return await self._worker.call(_asset, *_ASSETS[path])
+
+    async def _is_signed_in(self, authorization: str) -> bool:
+        """By Basic authentication: a cookie would also go to every other port of this machine."""
+        scheme, _, encoded = authorization.partition(" ")
+        try:
+            user, colon, password = b64decode(encoded).decode().partition(":")
+        except ValueError:
+            return False
+        if scheme.lower() != "basic" or not colon:
+            return False
+        self._signing_in += 1  # each waits its turn after a wrong guess
+        try:
+            return await self._daemon.console.authenticate(user, password)
+        finally:
+            self._signing_in -= 1
 
     async def _job(self, name: str) -> Answer:
         job = self._daemon.roster.jobs.get(name)
@@ -85,7 +113,7 @@ class Site:
 
 def _json(value: dict[str, Any]) -> Answer:
     # Not orjson, which refuses the name of a file that is not UTF-8.
-    return Answer(json.dumps(value).encode(), "application/json")
+    return Answer(json.dumps(mask_known(value)).encode(), "application/json")
 
 
 def _asset(name: str, media_type: str) -> Answer:

@@ -22,7 +22,9 @@ function chosenJob() {
 }
 
 async function ask(path) {
-  const response = await fetch(path, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  // A link may hold the password, which the browser keeps and fetch() refuses to see in a URL.
+  const url = new URL(path, location.origin + location.pathname);
+  const response = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS) });
   if (response.status === 404) return null;
   if (!response.ok) throw new Error(await response.text());
   return response.json();
