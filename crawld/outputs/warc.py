@@ -84,12 +84,13 @@ def _records(writer: Any, exchange: dict[str, Any]) -> Iterator[Any]:
         for name, value in exchange["received"]
     ]
     body = b64decode(exchange["body"])
+    revisit = _revisit_headers(url, *exchange["refers_to"]) if exchange.get("refers_to") else {}
     yield writer.create_warc_record(
         url,
-        "revisit" if status == 304 else "response",
+        "revisit" if revisit else "response",
         io.BytesIO(body),
         len(body),
-        warc_headers_dict=about | ({"WARC-Profile": _NOT_MODIFIED} if status == 304 else {}),
+        warc_headers_dict=about | revisit,
         http_headers=_Head(f"{protocol} {status} {responses.get(status, 'Unknown')}", received),
     )
     parts = urlsplit(url)
@@ -103,3 +104,12 @@ def _records(writer: Any, exchange: dict[str, Any]) -> Iterator[Any]:
         warc_headers_dict=about,
         http_headers=_Head(f"{exchange['method']} {target} {protocol}", sent),
     )
+
+
+def _revisit_headers(url: str, original_id: str, original_time: str) -> dict[str, str]:
+    return {
+        "WARC-Profile": _NOT_MODIFIED,
+        "WARC-Refers-To": f"<{uuid.UUID(original_id).urn}>",
+        "WARC-Refers-To-Target-URI": url,
+        "WARC-Refers-To-Date": original_time,
+    }

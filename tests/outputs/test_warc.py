@@ -40,6 +40,11 @@ def test_the_archive_has_each_exchange_as_it_was_sent(project, serve):
     again = project.run()
     types = [record.rec_type for record, _ in records(path)]
     assert (types.count("warcinfo"), types.count("revisit")) == (1, 1)
+    by_id = {record.rec_headers["WARC-Record-ID"]: record for record, _ in records(path)}
+    revisit = next(record.rec_headers for record in by_id.values() if record.rec_type == "revisit")
+    original = by_id[revisit["WARC-Refers-To"]].rec_headers
+    assert revisit["WARC-Refers-To-Target-URI"] == original["WARC-Target-URI"] == f"{site.url}/"
+    assert revisit["WARC-Refers-To-Date"] == original["WARC-Date"]
     assert "something else" not in again.log
     assert not list(project.directory().glob("runs/*/warc.spool"))
 
@@ -74,3 +79,15 @@ def test_no_credential_reaches_the_archive_or_its_spool(project, serve):
     assert b"GET /next?api_key=***" in path.read_bytes()
     assert b"SECRET" not in path.read_bytes()
     assert not (done.directory / "warc.spool").exists()
+
+
+def test_urls_are_whole_and_a_new_archive_gets_the_pages_that_have_not_changed(project, serve):
+    links = ["/?page_token=2", "/?page_token=3", "/?token=a1b2c3d4", "/?key=1"]
+    whole = Reply(page("list", *links), headers={"ETag": '"1"'})
+    site = serve({"/": lambda hit: Reply("", 304) if hit.headers["If-None-Match"] else whole})
+    job = f'start = "{site.url}/"\nemit = "changes"'
+    project.run(job)
+    assert project.run(job + output("warc")).items == []
+    found = [record for record, body in records(project.directory() / "out.warc") if b"<a" in body]
+    urls = [record.rec_headers["WARC-Target-URI"].removeprefix(site.url) for record in found]
+    assert sorted(urls) == sorted(["/", *links])
