@@ -34,6 +34,8 @@ class Attempt:
     """
 
     headers: Headers = field(default_factory=Headers)  # sent unless the request has its own
+    url: str | None = None  # sent in place of the request's own, as `body` is
+    body: bytes | None = None
     proxy: str | None = None
     allow_private: bool = False
     is_errand: bool = False  # it came through `engine.download`, not from the queue

@@ -1,5 +1,6 @@
 """The daemon's own log: crawld.log, and standard error, which under systemd is the journal."""
 
+import io
 import logging
 import os
 import sys
@@ -11,6 +12,10 @@ from queue import Full, Queue
 from typing import Any
 
 from twisted.logger import STDLibLogObserver, globalLogBeginner
+
+from crawld.masking import mask_known
+from crawld.store.permissions import close_to_others
+from crawld.terminal import printable
 
 LOG_FILE = "crawld.log"
 MAX_BYTES = 10 * 2**20
@@ -75,6 +80,11 @@ class _RotatingFile(RotatingFileHandler):
             self.stream = None
         super().emit(record)
 
+    def _open(self) -> io.TextIOWrapper:
+        stream = super()._open()
+        close_to_others(Path(self.baseFilename))
+        return stream
+
     def _is_in_place(self, descriptor: int) -> bool:
         """It may have been deleted, or moved aside by logrotate."""
         with suppress(OSError):
@@ -99,7 +109,8 @@ class _Journal(logging.Formatter):
 
 def _text(record: logging.LogRecord) -> str:
     job = getattr(record, "job", None)
-    return f"{job}: {record.getMessage()}" if job else record.getMessage()
+    text = f"{job}: {record.getMessage()}" if job else record.getMessage()
+    return printable(mask_known(text), keep="\n")
 
 
 def _concerns_daemon(record: logging.LogRecord) -> bool:

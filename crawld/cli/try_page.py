@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from crawld.cli.options import config_option
-from crawld.cli.text import counted, printable
+from crawld.cli.text import counted, printable, printable_json
 from crawld.exceptions import CrawldError
 
 if TYPE_CHECKING:
     from crawld.config import Job
     from crawld.crawler import Crawler
+    from crawld.masking import Secrets
     from crawld.request import Request
     from crawld.response import Response
 
@@ -60,7 +61,7 @@ def try_page(job_file: str, url: str | None, kind: str | None, config: Path | No
             run = _crawl(crawler)
         items = (Path(directory) / "latest" / "items.jsonl").read_bytes().splitlines()
     if probe.response:
-        _show(probe, probe.response, items, crawler.stats.get_stats())
+        _show(probe, probe.response, items, crawler.stats.get_stats(), job.secrets)
     if crawler.stats.get_value("request_failed_count"):
         raise SystemExit(1)  # the warning has named the cause
     if not probe.response:
@@ -167,15 +168,23 @@ class Probe:
         return [output for output in result if not isinstance(output, Request)]
 
 
-def _show(probe: Probe, response: Response, items: list[bytes], stats: dict[str, Any]) -> None:
+def _show(
+    probe: Probe, response: Response, items: list[bytes], stats: dict[str, Any], secrets: Secrets
+) -> None:
     import orjson
 
+    from crawld.config.secret import PLACEHOLDER
+    from crawld.masking import MASK
     from crawld.urls import without_userinfo
 
     def show_item(item: Any) -> None:
-        click.echo(orjson.dumps(item, default=str, option=orjson.OPT_INDENT_2).decode())
+        text = orjson.dumps(secrets.mask_data(item), default=str, option=orjson.OPT_INDENT_2)
+        click.echo(printable_json(text).decode())
 
-    click.echo(f"{response.status} {without_userinfo(response.url)} ({_kind_of(response.request)})")
+    def show_line(line: str) -> None:
+        click.echo(printable(secrets.mask_data(line)))
+
+    show_line(f"{response.status} {without_userinfo(response.url)} ({_kind_of(response.request)})")
     _heading(len(items), "item")
     for line in items:
         fields = orjson.loads(line)
@@ -188,10 +197,11 @@ def _show(probe: Probe, response: Response, items: list[bytes], stats: dict[str,
     width = max((len(_kind_of(link)) for link in probe.links.values()), default=0)
     for link in probe.links.values():
         method = "" if link.method == "GET" else f"{link.method} "
-        body = f"  {link.body[:200].decode(errors='replace')}" if link.body else ""
+        sent = PLACEHOLDER.sub(MASK.encode(), secrets.mask_bytes(link.body))
+        body = f"  {sent[:200].decode(errors='replace')}" if sent else ""
         carried = f"  {orjson.dumps(link.cb_kwargs, default=str).decode()}" * bool(link.cb_kwargs)
         url = without_userinfo(link.url)
-        click.echo(printable(f"{_kind_of(link):{width}}  {method}{url}{body}{carried}"))
+        show_line(f"{_kind_of(link):{width}}  {method}{url}{body}{carried}")
     for key, why in _LEFT_OUT.items():
         if count := stats.get(key):
             click.echo(f"Left out: {count:,} {why}")

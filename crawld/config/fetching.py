@@ -22,9 +22,11 @@ from crawld.config.web_values import (
     HeaderName,
     Host,
     JobHeader,
+    Param,
     Proxy,
     Url,
 )
+from crawld.urls import form_encoding
 
 
 class Scope(Table):
@@ -69,12 +71,23 @@ class Http(Table):
     headers: dict[HeaderName, JobHeader] = key({}, "Headers to send; a value may be a secret")
     cookies: Cookies = key(True, "false keeps no cookies; a table gives cookies to begin with")
     auth: Auth | None = key(None, "{ user, password } or { bearer }")
+    params: dict[Line, Param] = key({}, "Query parameters to send; a value may be a secret")
+    credential_hosts: Many[Host] = key(
+        [], "The hosts that get credentials; else the job file's sources, or the first site listed"
+    )
     proxy: Many[Proxy] = key([], "An HTTP or SOCKS proxy's URL; several take turns")
     verify: Flag = key(True, "Check the certificates of HTTPS servers")
     ca_file: ReadableFile | None = key(None, "A PEM file of certificate authorities to trust")
     encoding: Encoding | None = key(None, "Read pages in this encoding, whatever they declare")
     blocked: Blocked | None = key(None, "A ban or captcha page: it is requeued, and its host rests")
     browser: Program | None = key(None, "The name or path of Chromium; else it is found on PATH")
+
+    @property
+    def typed_encoding(self) -> str:
+        """Of queries and forms that come from no page. A site reads them in its pages' encoding."""
+        from w3lib.encoding import resolve_encoding
+
+        return form_encoding(resolve_encoding(self.encoding or "utf-8") or "utf-8")
 
 
 class Login(Table):

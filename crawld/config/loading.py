@@ -15,6 +15,7 @@ from crawld.config.secret import is_reference, mask_text
 from crawld.config.settings import DaemonSettings, Defaults
 from crawld.config.table import Table
 from crawld.exceptions import ConfigError
+from crawld.terminal import printable
 
 MAX_PROBLEMS = 100
 _MAX_MESSAGE = 600
@@ -79,6 +80,7 @@ def _build_job(
         _refuse(_blame(problem, document, defaults.document) for problem in problems)
     job._name = name
     job._folders = tuple(dict.fromkeys((base_dir, defaults.base_dir)))
+    _ = job.secrets  # found now, so that they are masked in whatever is said of the job
     return job
 
 
@@ -136,4 +138,4 @@ def _refuse(placed: Iterable[tuple[int, str]]) -> NoReturn:
 def _one_line(message: str) -> str:
     if len(message) > _MAX_MESSAGE:
         message = f"{message[: _MAX_MESSAGE // 2]} ... {message[-_MAX_MESSAGE // 2 :]}"
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)
+    return printable(message)

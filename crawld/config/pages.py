@@ -13,7 +13,7 @@ from crawld.config.syntax import (
     XPath,
 )
 from crawld.config.table import REQUIRED, Many, Shorthand, Table, key
-from crawld.config.values import Flag, Integer, Json, Line, Reference, Revisit, Status
+from crawld.config.values import Flag, Integer, Json, JsonBody, Line, Reference, Revisit, Status
 from crawld.config.web_values import FormValue, HeaderName, HeaderValue, Method, UrlPattern
 
 FieldType: TypeAlias = Literal["str", "int", "float", "bool", "url", "date", "html", "file"]
@@ -27,9 +27,9 @@ class RequestOptions(Table):
     kind: Line | None = key(None, "The kind of the page that is fetched")
     method: Method | None = key(None, "The HTTP method: POST if there is a body, else GET")
     post_form: dict[str, FormValue] | None = key(
-        None, "A form to send as the body; a list repeats its name"
+        None, "A form to send as the body; a list repeats its name, and a value may be a secret"
     )
-    post_json: Json = key(None, "A value to send as a JSON body")
+    post_json: JsonBody = key(None, "A value to send as a JSON body; a member may be a secret")
     headers: dict[HeaderName, HeaderValue] = key({}, "Headers for these requests alone")
 
 

@@ -1,21 +1,18 @@
 """Values that are used but never shown."""
 
+import hashlib
 import os
 import re
 from pathlib import Path
 from typing import Any
 
+from crawld.config.credentials import mask_urls
 from crawld.config.document import read_text
 from crawld.config.paths import absolute
+from crawld.masking import MASK, map_text, mask_known
 
-MASK = "***"
 MAX_SECRET_BYTES = 1 << 16
-
-_URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)[^/\s]*(?=@)")
-_SECRET_WORDS = "passw|pwd|secret|token|api[-_]?key|access[-_]?key|authorization|cookie|session"
-_SECRET_NAME = re.compile(rf"{_SECRET_WORDS}|credential|(?:^|[-_])(?:pass|auth|key)$|密码", re.I)
-_QUERY_SECRET = re.compile(r"([?&][\w-]{0,40}(?:password|secret|token|api_?key)=)[^&#\s'\"]+", re.I)
-_FREE_TABLES = ("headers", "post_form", "post_json", "options")
+PLACEHOLDER = re.compile(rb"crawld-secret-[0-9a-f]{16}")
 
 
 class Secret:
@@ -41,6 +38,20 @@ class Secret:
 
     def __repr__(self) -> str:
         return f"Secret({MASK})"
+
+
+class Placeholder(str):
+    """Text that stands for a secret in a request's body, until the request is sent."""
+
+    secret: Secret
+
+    def __eq__(self, other: object) -> bool:
+        # A job whose secret has changed must not equal its old self, or a reload would keep that.
+        return (
+            super().__eq__(other) is True and getattr(other, "secret", self.secret) == self.secret
+        )
+
+    __hash__ = str.__hash__
 
 
 def is_reference(value: object) -> bool:
@@ -73,22 +84,20 @@ def read_secret(value: Any, base_dir: Path) -> Secret:
     return Secret(text, {"file": str(path)})
 
 
+def read_placeholder(reference: dict[str, str], base_dir: Path) -> Placeholder:
+    """Its text follows from where the secret is, so a request outlives a change of the value."""
+    digest = hashlib.sha256(ascii(reference).encode()).hexdigest()[:16]
+    placeholder = Placeholder(f"crawld-secret-{digest}")
+    placeholder.secret = Secret(read_secret(reference, base_dir).reveal(), dict(reference))
+    return placeholder
+
+
 def mask_text(text: str) -> str:
-    """Hides the passwords and tokens of any URLs in a text."""
-    return _QUERY_SECRET.sub(rf"\1{MASK}", _URL_PASSWORD.sub(rf"\1{MASK}", text))
+    """For errors and alerts: masks the jobs' secrets, and the credentials in any URL."""
+    masked: str = mask_known(text)
+    return mask_urls(masked)
 
 
-def mask_data(value: Any, by_name: bool = False) -> Any:
-    """Hides secrets written where plain text is expected: in URLs, and under telling names."""
-    if isinstance(value, str):
-        return mask_text(value)
-    if isinstance(value, list | tuple):
-        return [mask_data(member, by_name) for member in value]
-    if not isinstance(value, dict):
-        return value
-    return {
-        name: MASK
-        if by_name and _SECRET_NAME.search(name) and not is_reference(member)
-        else mask_data(member, by_name or name in _FREE_TABLES)
-        for name, member in value.items()
-    }
+def mask_data(value: Any) -> Any:
+    """As `mask_text`, for each text in JSON data."""
+    return map_text(mask_known(value), mask_urls, keys=False)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, GetJsonSchemaHandler
 from pydantic_core import CoreSchema, core_schema
 
-from crawld.config.secret import mask_data
+from crawld.config.credentials import mask_written
 
 T = TypeVar("T")
 JsonSchema: TypeAlias = dict[str, Any]
@@ -31,7 +31,7 @@ class Table(BaseModel):
 
     def dump(self) -> dict[str, Any]:
         """The table as a user would write it, with defaults filled in and secrets masked."""
-        dumped: dict[str, Any] = mask_data(_prune(self, self.model_dump(by_alias=True)))
+        dumped: dict[str, Any] = mask_written(_prune(self, self.model_dump(by_alias=True)))
         return dumped
 
     def __repr_args__(self) -> Iterable[tuple[str, Any]]:

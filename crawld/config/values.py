@@ -14,7 +14,7 @@ from pydantic import Field
 from crawld.config import units
 from crawld.config.paths import absolute
 from crawld.config.schedule import Schedule, parse_schedule
-from crawld.config.secret import Secret, is_reference, read_secret
+from crawld.config.secret import Placeholder, Secret, is_reference, read_placeholder, read_secret
 from crawld.config.suggest import suggest
 from crawld.config.table import Parsed
 
@@ -38,6 +38,8 @@ def shown(value: Any) -> Any:
         return {name: shown(member) for name, member in value.items()}
     if isinstance(value, list):
         return [shown(member) for member in value]
+    if isinstance(value, Placeholder):
+        return value.secret.shown
     return value.shown if isinstance(value, Secret) else value
 
 
@@ -116,6 +118,19 @@ def _json(value: Any) -> Any:
     return value
 
 
+def _json_body(value: Any, base_dir: Path) -> Any:
+    """A member may be a secret. The body as a whole is not one, even if its only key is `file`."""
+
+    def member(inner: Any) -> Any:
+        if is_reference(inner):
+            return read_placeholder(inner, base_dir)
+        return _json_body(inner, base_dir)
+
+    if isinstance(value, dict):
+        return {str(name): member(inner) for name, inner in value.items()}
+    return list(map(member, value)) if isinstance(value, list | tuple) else _json(value)
+
+
 def _option(value: Any, base_dir: Path) -> Any:
     return read_secret(value, base_dir) if is_reference(value) else value
 
@@ -146,5 +161,6 @@ ReadableFile: TypeAlias = Annotated[Path, Parsed(_readable_file, TEXT, str, with
 Program: TypeAlias = Annotated[str, Parsed(_program, TEXT, with_base_dir=True)]
 Reference: TypeAlias = Annotated[str, Parsed(_reference, TEXT)]
 Json: TypeAlias = Annotated[Any, Parsed(_json, {})]
+JsonBody: TypeAlias = Annotated[Any, Parsed(_json_body, {}, shown, with_base_dir=True)]
 SecretText: TypeAlias = Annotated[Secret, Parsed(read_secret, SECRET, shown, with_base_dir=True)]
 Option: TypeAlias = Annotated[Any, Parsed(_option, {}, shown, with_base_dir=True)]

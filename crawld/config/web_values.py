@@ -7,10 +7,12 @@ from typing import Annotated, Any, TypeAlias
 from urllib.parse import urlsplit
 
 from crawld import urls
-from crawld.config.secret import MASK, Secret, is_reference, mask_text, read_secret
+from crawld.config.credentials import mask_urls
+from crawld.config.secret import Secret, is_reference, read_placeholder, read_secret
 from crawld.config.table import Parsed
 from crawld.config.url_patterns import expand
 from crawld.config.values import SCALAR, SECRET, TEXT, shown
+from crawld.masking import MASK
 
 _PROXY_SCHEMES = ("http", "https", "socks4", "socks4a", "socks5", "socks5h")
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -20,7 +22,7 @@ _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+-]*):(?![0-9]+(?:[/?#]|$))")
 
 def mask_bad_url(text: str) -> str:
     """A URL that does not parse may hold its password anywhere before the "@"."""
-    return re.sub(r"^(\w+:/+)?[^:]*:.*@", rf"\1{MASK}@", text, flags=re.DOTALL)
+    return mask_urls(re.sub(r"^(\w+:/+)?[^:]*:.*@", rf"\1{MASK}@", text, flags=re.DOTALL))
 
 
 def _check_url(url: str, written: str) -> None:
@@ -81,17 +83,28 @@ def _method(text: str) -> str:
 
 def _scalar(value: object) -> str:
     if is_reference(value):
-        raise ValueError(
-            "cannot be a secret, because it is stored with the queue; "
-            "secrets go in [http] headers, cookies or auth, or in [login]"
-        )
+        raise ValueError("cannot be a secret here; put the header in [http] headers")
     if not isinstance(value, str | int | float | date):
         raise ValueError("must be text or a number")
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _form_value(value: object) -> str | list[str]:
-    return list(map(_scalar, value)) if isinstance(value, list) else _scalar(value)
+def _form_value(value: object, base_dir: Path) -> str | list[str]:
+    def read(one: Any) -> str:
+        return read_placeholder(one, base_dir) if is_reference(one) else _scalar(one)
+
+    return list(map(read, value)) if isinstance(value, list) else read(value)
+
+
+def _param(value: object, base_dir: Path) -> Secret | list[Secret]:
+    """Written out, it shows in dumps, unless its name or its looks tell that it is a secret."""
+
+    def read(one: object) -> Secret:
+        if isinstance(one, dict | Secret):
+            return read_secret(one, base_dir)
+        return Secret(_scalar(one), _scalar(one))
+
+    return list(map(read, value)) if isinstance(value, list) else read(value)
 
 
 def _header_value(value: object) -> str:
@@ -108,7 +121,7 @@ def _credential(value: object, base_dir: Path) -> Secret:
 
 
 def _job_header(value: object, base_dir: Path) -> Secret:
-    """Written out, a header shows in dumps, unless its name tells that it is a secret."""
+    """Written out, a header shows in dumps if it is one of the harmless ones."""
     if isinstance(value, dict | Secret):
         return _credential(value, base_dir)
     return Secret(_header_value(value), _header_value(value))
@@ -144,7 +157,7 @@ def _proxy(value: object, base_dir: Path) -> Secret:
             'must be a URL such as "http://user:password@host:3128" (with marks in the password '
             f"percent-encoded), whose scheme is one of {', '.join(_PROXY_SCHEMES)}"
         )
-    return Secret(url, mask_text(url)) if isinstance(value, str) else secret
+    return Secret(url, mask_urls(url)) if isinstance(value, str) else secret
 
 
 def _webhook(value: object, base_dir: Path) -> Secret:
@@ -172,8 +185,12 @@ UrlPattern: TypeAlias = Annotated[str, Parsed(_url_pattern, TEXT)]
 Host: TypeAlias = Annotated[str, Parsed(_host, TEXT)]
 Method: TypeAlias = Annotated[str, Parsed(_method, TEXT)]
 Encoding: TypeAlias = Annotated[str, Parsed(_encoding, TEXT)]
+_ONE_OR_MANY = {"anyOf": [SCALAR, SECRET, {"type": "array", "items": {"anyOf": [SCALAR, SECRET]}}]}
 FormValue: TypeAlias = Annotated[
-    str | list[str], Parsed(_form_value, {"anyOf": [SCALAR, {"type": "array", "items": SCALAR}]})
+    str | list[str], Parsed(_form_value, _ONE_OR_MANY, shown, with_base_dir=True)
+]
+Param: TypeAlias = Annotated[
+    Secret | list[Secret], Parsed(_param, _ONE_OR_MANY, shown, with_base_dir=True)
 ]
 HeaderName: TypeAlias = Annotated[str, Parsed(_token, TEXT)]
 HeaderValue: TypeAlias = Annotated[str, Parsed(_header_value, SCALAR)]

@@ -16,6 +16,7 @@ from crawld.calls import settle
 from crawld.daemon.client import PATIENCE, PROTOCOL_VERSION, SOCKET_NAME, socket_address
 from crawld.daemon.commands import ACTIONS, Commands
 from crawld.exceptions import ConfigError, CrawldError, describe
+from crawld.masking import mask_known
 
 if TYPE_CHECKING:
     from crawld.daemon.service import Daemon
@@ -121,5 +122,5 @@ class _Connection(LineOnlyReceiver):
         self.gone.callback(None)
 
     def _reply(self, reply: dict[str, Any]) -> None:
-        self.transport.write(json.dumps(reply).encode() + b"\n")
+        self.transport.write(json.dumps(mask_known(reply)).encode() + b"\n")
         self.transport.loseConnection()

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING
 
+from crawld.config.credentials import is_harmless_header
 from crawld.headers import Headers
 from crawld.middleware.base import Middleware
 from crawld.request import Request
@@ -14,21 +14,23 @@ if TYPE_CHECKING:
     from crawld.crawler import Crawler
 
 ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
-
-_TELLING_NAME = re.compile("auth|cookie|key|pass|secret|session|token", re.IGNORECASE)
+PROXY_HEADER = "Proxy-Authorization"
 
 
 def is_credential(name: str, value: Secret) -> bool:
-    return isinstance(value.shown, dict) or bool(_TELLING_NAME.search(name))
+    return isinstance(value.shown, dict) or not is_harmless_header(name)
 
 
 class DefaultHeaders(Middleware):
+    """Adds the headers that any host may see."""
+
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         http = crawler.settings.http
         headers = Headers({"User-Agent": http.user_agent, "Accept": ACCEPT})
         for name, value in http.headers.items():
-            if not is_credential(name, value):
+            # The downloader shows this one to a proxy alone, whichever host is behind it.
+            if name.title() == PROXY_HEADER or not is_credential(name, value):
                 headers[name] = value.reveal()
         self._headers = headers
 

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from crawld.exceptions import ConfigError
+from crawld.masking import host_in
 from crawld.urls import URLS_IN_HAND, host_of, normalize, origin_of
 
 if TYPE_CHECKING:
@@ -35,6 +36,15 @@ def listed_urls(job: Job) -> list[str]:
     if job.login:
         urls.append(job.login.url)
     return [normalize(url) for url in urls if not _PATTERN_IN_HOST.match(url)]
+
+
+def site_patterns(job: Job) -> dict[re.Pattern[str], str]:
+    """The source URLs that `listed_urls` leaves out, each under a regex for its sites."""
+    patterns = {}
+    for url in filter(_PATTERN_IN_HOST.match, [*(start.url for start in job.start), *job.sitemaps]):
+        pieces = re.split(r"\{[^{}]*\}", host_in(url).removeprefix("www."))
+        patterns[re.compile(r"[\w-]+".join(map(re.escape, pieces)))] = url
+    return patterns
 
 
 class HostPatterns:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -90,6 +90,28 @@ class SourceSites:
             elif site_of(url) != last_site:
                 self.add(url)
                 last_site = site_of(url)
+
+
+async def read_listed(crawler: Crawler, take: Callable[[str], bool]) -> None:
+    """Gives `take` the URLs of `start_urls` and `start_file`, for as long as it returns true."""
+    # An error is reported when the URLs are drawn.
+    with suppress(CrawldError), closing(vars(crawler.spider)["_source_urls"]()) as urls:
+        for url in urls:
+            if isinstance(url, Deferred):
+                await url
+            elif not take(url):
+                break
+
+
+async def first_listed(crawler: Crawler, count: int) -> list[str]:
+    urls: list[str] = []
+
+    def take(url: str) -> bool:
+        urls.append(url)
+        return len(urls) < count
+
+    await read_listed(crawler, take)
+    return urls
 
 
 def _scheme(url: str) -> str:

@@ -5,11 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import orjson
-from w3lib.encoding import resolve_encoding
 
 from crawld.config.pages import FieldRule, FollowRule, Page, RequestOptions, Rows, ValueRule
 from crawld.request import FormRequest, Request
-from crawld.urls import form_encoding
 
 if TYPE_CHECKING:
     from crawld.config import Job
@@ -24,8 +22,7 @@ def first_kind(job: Job) -> str | None:
 
 
 def typed_encoding(job: Job) -> str:
-    """Of the queries and forms that come from no page. A site reads them in its pages' encoding."""
-    return form_encoding(resolve_encoding(job.http.encoding or "utf-8") or "utf-8")
+    return job.http.typed_encoding
 
 
 def kind_meta(job: Job, kind: str | None) -> dict[str, Any]:

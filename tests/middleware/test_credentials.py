@@ -1,9 +1,11 @@
 from base64 import b64encode
 
-from tests.middleware.helpers import header_of
+from crawld.request import Request
+from tests.download.test_proxies import listening
+from tests.middleware.helpers import Titles, header_of
 from tests.support.nginx import nginx
 from tests.support.site import page, redirect
-from tests.support.system import free_port
+from tests.support.system import free_port, program
 
 
 def basic(text):
@@ -90,8 +92,7 @@ def test_passwords_in_a_start_file_are_sent_after_a_restart_and_never_shown(craw
     ]
     assert done.titles == ["/1", "/2", "/linked"]
     assert "urls:3: " in done.log
-    results = (done.crawler.directory / "latest").iterdir()
-    assert not any(basic("b:hunter2") in path.read_text() for path in results)
+    assert not any(done.has_written(basic(f"{user}:hunter2")[6:]) for user in "ab")
     assert not done.has_written("hunter2")
 
 
@@ -102,3 +103,75 @@ def test_a_password_in_the_login_url_is_not_shown(crawl, serve):
     assert header_of(site, "/login", "Authorization") == [basic("me:hunter2")]
     assert "cannot log in" in done.run.error
     assert not done.has_written("hunter2")
+
+
+def who_got(sites, name):
+    return [{hit.headers[name] for hit in site.hits} for site in sites]
+
+
+def test_of_a_start_file_only_the_first_site_gets_credentials(crawl, serve, tmp_path):
+    sites = [serve({"*": lambda hit: page(hit.path)}, f"127.0.0.{n}") for n in (1, 2)]
+    sites[0].pages["/"] = page("/", "/later")
+    (tmp_path / "urls").write_text("\n".join(site.url for site in sites))
+    job = {"rest": 'start_file = "urls"', "http": 'auth.bearer = "t0k"\ndelay = 5'}
+    crawl(None, **job, stop_after="/")
+    done = crawl(None, **job)
+    assert "/later" in sites[0].paths
+    assert who_got(sites, "Authorization") == [{"Bearer t0k"}, {None}]
+    assert f"{sites[1].url} gets none of the job's credentials" in done.log
+
+
+def test_of_a_spider_only_the_first_site_gets_credentials(crawl, serve):
+    sites = [serve({"*": page("any")}, f"127.0.0.{n}") for n in (2, 1)]
+
+    class Two(Titles):
+        def start_requests(self):
+            return (Request(site.url) for site in sites)
+
+    crawl(None, 'spider = "unused:Two"', 'cookies.id = "7"', spider=Two)
+    assert who_got(sites, "Cookie") == [{"id=7"}, {None}]
+
+
+def test_credential_hosts_replaces_the_sources(crawl, serve):
+    api = serve({"*": page("api")}, "127.0.0.2")
+    site = serve({"*": page("home", api.url)})
+    http = 'headers.X-JWT = "t0k"\ncredential_hosts = "127.0.0.2"'
+    crawl(site.url, 'scope.hosts = ["127.0.0.1", "127.0.0.2"]', http)
+    assert who_got([site, api], "X-JWT") == [{None}, {"t0k"}]
+
+
+def test_a_range_of_hosts_gets_credentials_and_its_password(crawl, serve):
+    site = serve({"*": page("any")}, "127.0.0.2")
+    done = crawl(f"http://me:hunter2@127.0.0.{{2..2}}:{site.port}/", http='headers.X-Plan = "1"')
+    assert who_got([site], "X-Plan") == [{"1"}]
+    assert who_got([site], "Authorization") == [{basic("me:hunter2")}]
+    assert not done.has_written(basic("me:hunter2"))
+
+
+def test_a_follow_rules_headers_stay_on_the_jobs_sites(crawl, serve):
+    other = serve({"*": page("other")}, "127.0.0.2")
+    site = serve({"*": page("home", "/a", other.url)})
+    rule = '{ headers = { Authorization = "hunter2", X-Own = "1", Accept = "text/*" } }'
+    done = crawl(site.url, f'scope.hosts = ["127.0.0.1", "127.0.0.2"]\npages.p.follow = {rule}')
+    names = ("Authorization", "X-Own", "Accept")
+    assert [header_of(site, "/a", name) for name in names] == [["hunter2"], ["1"], ["text/*"]]
+    assert [header_of(other, "/", name) for name in names] == [[None], [None], ["text/*"]]
+    assert not done.has_written("hunter2")
+
+
+def test_proxy_authorization_goes_to_the_proxy_and_never_to_the_site(crawl, tmp_path):
+    port, config = free_port(), tmp_path / "tinyproxy.conf"
+    config.write_text(f"Listen 127.0.0.1\nPort {port}\nBasicAuth user secret\n")
+    (tmp_path / "www").mkdir()
+    echo = 'default_type text/html; return 200 "<title>got $http_proxy_authorization</title>";'
+    with (
+        listening([program("tinyproxy"), "-d", "-c", config], port),
+        nginx(tmp_path / "www", tls=True, directives=echo) as secure,
+    ):
+        http = (
+            f'ca_file = "{secure.ca_file}"\nheaders.proxy-authorization = "{basic("user:secret")}"'
+        )
+        assert crawl(secure.url, http=f'{http}\nproxy = "http://127.0.0.1:{port}"').titles == [
+            "got"
+        ]
+        assert crawl(secure.url, http=http).titles == ["got"]

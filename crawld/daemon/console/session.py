@@ -14,6 +14,8 @@ from zope.interface import implementer  # type: ignore[import-untyped]
 from crawld.daemon.console.editor import INTERRUPT, MAX_LINE, Interrupted, LineEditor, LineTooLong
 from crawld.daemon.console.interpreter import Interpreter
 from crawld.daemon.console.names import Names
+from crawld.masking import mask_known
+from crawld.terminal import printable
 
 if TYPE_CHECKING:
     from crawld.daemon.console.server import Console
@@ -138,7 +140,7 @@ class Session(telnet.Telnet):
 
     async def _prompt(self) -> None:
         names = Names(self._console.daemon)
-        interpreter = Interpreter(self._say, names.namespace)
+        interpreter = Interpreter(self._show, names.namespace)
         self._say("This is crawld. `jobs()` lists the jobs, `help` what you can do.\n")
         unfinished = False
         while True:
@@ -185,6 +187,9 @@ class Session(telnet.Telnet):
 
     def _resized(self, size: list[bytes]) -> None:
         self._editor.columns = int.from_bytes(b"".join(size[:2])) or 80
+
+    def _show(self, result: str) -> None:
+        self._say(printable(mask_known(result), keep="\n\t"))
 
     def _say(self, text: str) -> None:
         if not self._closed:
