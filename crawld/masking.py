@@ -53,7 +53,7 @@ class Credential:
     def spellings(self) -> list[str]:
         """Queues refer to these by position, so new ones go at the end."""
         value, data = self.value, _bytes(self.value)
-        escaped, in_json = quote(data, safe=""), json.dumps(value, ensure_ascii=False)[1:-1]
+        escaped, in_json = quote(data, safe=""), _for_json(value)
         return [
             self.in_url or escaped,
             value,
@@ -104,6 +104,7 @@ class Secrets:
         }
         self._masks, self._spelled = masks, spelled
         self._pattern = _any_of(spelled)
+        self._in_json = _any_of({*spelled, *(_for_json(one) for one in spelled)})
         self._cut_short = re.compile(f"(?:{_any_of(beginnings).pattern}){_TOKEN.pattern}")
         if masks:
             _loaded[id(self)] = self
@@ -123,7 +124,7 @@ class Secrets:
 
     def mask_json(self, lines: bytes, *, is_message: bool = False) -> bytes:
         """For JSON Lines, which stay valid whatever characters a secret has."""
-        if not (self._masks and self._pattern.search(lines.decode(errors="replace"))):
+        if not (self._masks and self._in_json.search(lines.decode(errors="replace"))):
             return lines
         mask = self.mask_message if is_message else self.mask_data
 
@@ -287,6 +288,10 @@ def _stands_alone(found: re.Match[str]) -> bool:
     return not any(
         c.isascii() and c.isalnum() for c in text[start - 1 : start] + text[end : end + 1]
     )
+
+
+def _for_json(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)[1:-1]
 
 
 def _bytes(text: str) -> bytes:

@@ -66,6 +66,8 @@ def test_every_spelling_is_masked():
     spellings += [json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]]
     spellings += [b64encode(f"me:{value}".encode()).decode(), str(value.encode())[2:-1]]
     assert {secrets.mask_data(f"({one})") for one in spellings} == {"(***)"}
+    script = json.dumps({"script": json.dumps(value)}).encode()
+    assert json.loads(secrets.mask_json(script)) == {"script": '"***"'}
     line = json.dumps({"a": [f"x{value}"], "n": 2**60}).encode()
     assert json.loads(secrets.mask_json(line)) == {"a": ["x***"], "n": 2**60}
 

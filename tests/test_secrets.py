@@ -222,3 +222,11 @@ def test_the_daemon_shows_and_stores_no_secret(scene, project, serve):
     assert shown[-1] == f"'{scene.site.url}/list?api_key=***'"
     assert daemon.stop() == 0
     scene.check(daemon.output, *shown)
+
+
+def test_a_plug_in_that_cannot_be_built_does_not_show_its_secret(project):
+    project.env["TOKEN"] = secret("token")
+    project.write("picky.py", "class Picky:\n    def __init__(self, token):\n        int(token)")
+    plug_in = 'pipelines = { use = "picky:Picky", options.token.env = "TOKEN" }'
+    project.job(f'start = "http://127.0.0.1/"\n{plug_in}')
+    assert "base 10: '***'" in project.crawld("check").stderr

@@ -204,7 +204,7 @@ def test_a_link_to_a_site_far_down_the_start_file_is_in_scope(crawl, serve, tmp_
     late, stranger = (serve({"*": lambda hit: page(f"late{hit.path}")}) for _ in range(2))
     early = serve({"/1": page("early", f"{late.url}/linked", stranger.url), "/2": page("early")})
     (tmp_path / "urls").write_text(f"{early.url}/1\n{early.url}/2\n{late.url}/listed\n")
-    done = crawl(None, 'start_file = "urls"', 'auth = { bearer = "t0k" }')
+    done = crawl(None, 'start_file = "urls"', 'auth.bearer = "t0k"\ncredential_hosts = "127.0.0.1"')
     assert done.titles == ["early", "early", "late/linked", "late/listed"]
     assert {hit.headers["Authorization"] for hit in late.hits} == {"Bearer t0k"}
     assert not stranger.hits
