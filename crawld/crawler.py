@@ -164,6 +164,7 @@ def _job_logger(job: Job) -> logging.Logger:
         return True
 
     log.addFilter(name_the_job)
+    log.addFilter(job.secrets.mask_record)
     return log
 
 

@@ -8,10 +8,11 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
-from urllib.parse import urlencode
+from urllib.parse import quote_plus, urlencode
 
 from w3lib.url import canonicalize_url
 
+from crawld.encoding import encode
 from crawld.headers import Headers, HeaderSource
 from crawld.urls import normalize
 
@@ -152,7 +153,11 @@ class FormRequest(Request):
         if formdata is None:
             return
         pairs = list(formdata.items() if isinstance(formdata, Mapping) else formdata)
-        form = urlencode(pairs, doseq=True, encoding=self.encoding, errors="xmlcharrefreplace")
+
+        def quoted(part: Any, *_: Any) -> str:
+            return quote_plus(part if isinstance(part, bytes) else encode(part, self.encoding))
+
+        form = urlencode(pairs, doseq=True, quote_via=quoted)
         if self.method == "GET":
             self.url = f"{re.split('[?#]', self.url)[0]}?{form}"
         else:

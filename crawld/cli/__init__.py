@@ -7,6 +7,7 @@ import click
 
 from crawld.cli.completion import JobName
 from crawld.exceptions import ConfigError, CrawldError
+from crawld.terminal import printable
 
 # A command's module is imported only when it runs, which keeps `crawld status` quick.
 _MODULE_OF = {
@@ -54,7 +55,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except CrawldError as error:
-            click.echo(error, err=True)
+            click.echo(printable(str(error), keep="\n"), err=True)
             ctx.exit(2 if isinstance(error, ConfigError) else 1)
 
 

@@ -11,7 +11,7 @@ import orjson
 
 from crawld.cli.options import config_option, state_option
 from crawld.cli.stored_job import StoredJob, find_job
-from crawld.cli.text import counted, printable
+from crawld.cli.text import counted, printable, printable_json
 from crawld.clock import iso_time
 from crawld.config.document import Document
 from crawld.config.table import listed
@@ -114,7 +114,7 @@ def _print_json(name: str, members: Iterable[dict[str, Any]]) -> None:
     out, separator = sys.stdout.buffer, b"\n  "
     out.write(b'{"%b": [' % name.encode())
     for member in members:
-        out.write(separator + orjson.dumps(member))
+        out.write(separator + printable_json(orjson.dumps(member)))
         separator = b",\n  "
     out.write(b"\n]}\n")
     out.flush()
@@ -137,7 +137,8 @@ def export(job: str, current: bool, config: Path | None, state: Path | None) -> 
     found = find_job(job, config, state)
     with closing(found.store()) as store:
         try:
-            sys.stdout.buffer.writelines(_exported(found, store, current=current))
+            lines = _exported(found, store, current=current)
+            sys.stdout.buffer.writelines(map(printable_json, lines))
             sys.stdout.buffer.flush()
         except BrokenPipeError:
             raise  # as after `| head`, which click passes over in silence
@@ -146,6 +147,7 @@ def export(job: str, current: bool, config: Path | None, state: Path | None) -> 
 
 
 def _exported(job: StoredJob, store: Maintenance, *, current: bool) -> Iterable[bytes]:
+    from crawld.config.job_secrets import secrets_in_urls
     from crawld.outputs.export import all_items, latest_items
 
     # Not loaded as a job: that needs its secrets, which may be only in the daemon's environment.
@@ -164,4 +166,6 @@ def _exported(job: StoredJob, store: Maintenance, *, current: bool) -> Iterable[
         with suppress(AttributeError):  # a file that is being edited need not hold tables
             pages = document.get("pages", {})
             keys.update({kind: listed(page.get("key", [])) for kind, page in pages.items()})
-    return (line + b"\n" for line in latest_items(store, keys))
+    # An earlier release stored URLs with their keys.
+    mask = secrets_in_urls(as_written).mask_json
+    return (mask(line) + b"\n" for line in latest_items(store, keys))

@@ -10,6 +10,7 @@ from pathlib import Path
 import orjson
 
 from crawld import signals
+from crawld.cli.text import printable_json
 from crawld.config import Job
 from crawld.config.paths import absolute
 from crawld.crawler import Crawler
@@ -104,7 +105,7 @@ class OutputStream(threading.Thread):
 
 
 def _print(lines: bytes) -> None:
-    sys.stdout.buffer.write(lines)
+    sys.stdout.buffer.write(printable_json(lines))
     sys.stdout.buffer.flush()
 
 
@@ -118,4 +119,5 @@ def _items(crawler: Crawler, run: Run, *, only_new: bool) -> Iterator[bytes]:
             yield from file
     else:
         with closing(SqliteMaintenance(crawler.directory)) as store:
-            yield from store.site_items(run)
+            # An earlier release stored URLs with their keys.
+            yield from map(crawler.settings.secrets.mask_json, store.site_items(run))

@@ -7,6 +7,7 @@ import click
 
 from crawld.cli.control import ask_daemon
 from crawld.cli.options import config_option, state_option
+from crawld.cli.text import printable_json
 from crawld.daemon.table import job_table
 
 
@@ -26,4 +27,4 @@ def status(job: str | None, as_json: bool, config: Path | None, state: Path | No
     """
     answer = ask_daemon(config, state, "status", job)
     text = json.dumps(answer, indent=2, ensure_ascii=False) if as_json else job_table(answer)
-    click.echo(text.encode(errors="backslashreplace"))
+    click.echo(printable_json(text.encode(errors="backslashreplace")))

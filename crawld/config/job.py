@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import PrivateAttr
 
 from crawld.config.fetching import Http, Login, Scope
+from crawld.config.job_secrets import secrets_of
 from crawld.config.modules import load_object
 from crawld.config.pages import Page, Start
 from crawld.config.results import Checks, Health, Limits, Log, Output
@@ -25,6 +27,7 @@ from crawld.config.values import (
 )
 from crawld.config.web_values import UrlPattern
 from crawld.config.writing import to_toml
+from crawld.masking import Secrets
 
 
 class Component(Table):
@@ -113,9 +116,13 @@ class Job(SharedKeys, OwnKeys):
             name: hashlib.sha256(text.encode()).hexdigest()[:16] for name, text in dumps.items()
         }
 
+    @cached_property
+    def secrets(self) -> Secrets:
+        return secrets_of(self)
+
     def to_toml(self) -> str:
         """The job with its defaults filled in and its secrets masked."""
-        return to_toml(self.dump())
+        return to_toml(self.secrets.mask_data(self.dump()))
 
     def load(self, reference: str) -> Any:
         """Imports "module:name", looking beside the job file first. Raises ConfigError."""

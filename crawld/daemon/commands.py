@@ -111,7 +111,11 @@ class Commands:
             crawler.engine.tune(**values)
             self._log(job, "tune", **values)
         changes = ", ".join(f"{name} = {value:g}" for name, value in values.items())
-        return [f"{job.name}: {changes}, until this run ends" for job in crawlers]
+        return [
+            f"{job.name}: {changes}, until this run ends"
+            + "".join(f"; but {unmet}" for unmet in crawler.engine.unmet_limits(values))
+            for job, crawler in crawlers.items()
+        ]
 
     def add(self, pattern: str, url: object, kind: str | None = None) -> list[str]:
         if not isinstance(url, str) or not url.lower().startswith(("http://", "https://")):

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from crawld.exceptions import CrawldError
+from crawld.store.permissions import close_state_directory
 
 PID_FILE = "crawld.pid"
 
@@ -27,6 +28,7 @@ def claim(state_dir: Path) -> Iterator[None]:
             raise CrawldError(
                 f"a daemon is already running on {state_dir}{_holder(pid_file)}"
             ) from None
+        close_state_directory(state_dir)
         if not os.access(state_dir, os.W_OK):
             raise CrawldError(f"cannot use {state_dir} for state: it is not writable")
         with suppress(OSError):  # on a full disk the daemon still starts, to say so

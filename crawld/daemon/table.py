@@ -4,6 +4,8 @@ import unicodedata
 from datetime import datetime
 from typing import Any, TypeAlias
 
+from crawld.terminal import printable
+
 Status: TypeAlias = dict[str, Any]
 
 _HEADINGS = ("JOB", "STATE", "HEALTH", "RUN", "PAGES", "ITEMS", "QUEUED", "LAST RUN", "NEXT RUN")
@@ -24,9 +26,9 @@ def job_table(status: Status) -> str:
     widths = [max(map(width_of, column)) for column in zip(*rows, strict=True)]
     lines = [_aligned(_HEADINGS, widths) if status["jobs"] else f"No jobs in {status['config']}."]
     for job, row in zip(status["jobs"], rows[1:], strict=True):
-        lines += [_aligned(row, widths), *(f"  {_printable(note)}" for note in _notes(job))]
+        lines += [_aligned(row, widths), *(f"  {printable(note)}" for note in _notes(job))]
     if status["error"]:
-        lines += ["", *map(_printable, status["error"].splitlines())]
+        lines += ["", *map(printable, status["error"].splitlines())]
     return "\n".join(lines)
 
 
@@ -37,7 +39,7 @@ def _row(job: Status, now: str) -> tuple[str, ...]:
     counts = (f"{job[key]:,}" if job["run"] else "-" for key in ("run", "pages", "items", "queued"))
     last = f"{job['outcome']} {_relative(job['ended'], now)}" if job["ended"] else "-"
     upcoming = _relative(job["next_run"], now) if job["next_run"] else "-"
-    return (_printable(job["name"]), state, job["health"], *counts, last, upcoming)
+    return (printable(job["name"]), state, job["health"], *counts, last, upcoming)
 
 
 def _notes(job: Status) -> list[str]:
@@ -77,8 +79,3 @@ def _relative(moment: str, now: str) -> str:
     else:
         span = f"{hour}h {minute}m" if hour else f"{minute}m" if minute else f"{second}s"
     return f"in {span}" if seconds > 0 else f"{span} ago"
-
-
-def _printable(text: str) -> str:
-    # An error may quote a server, whose escape sequences a terminal would obey.
-    return "".join("?" if unicodedata.category(char) in ("Cc", "Cs") else char for char in text)

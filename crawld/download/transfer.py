@@ -54,19 +54,21 @@ class Transfer:
     def prepare(self, request: Request, max_size: int) -> None:
         outgoing.check(request)
         setopt, attempt = self.curl.setopt, request.attempt
-        setopt(pycurl.URL, request.url)
-        if self._names_target or outgoing.would_be_rewritten(request.url):
-            setopt(pycurl.REQUEST_TARGET, outgoing.request_target(request.url, attempt.proxy))
+        setopt(pycurl.URL, url := attempt.url or request.url)
+        if self._names_target or outgoing.would_be_rewritten(url):
+            setopt(pycurl.REQUEST_TARGET, outgoing.request_target(url, attempt.proxy))
             self._names_target = True  # from now on, since pycurl cannot unset it
         if (headers := outgoing.header_lines(request)) != self._headers:
-            setopt(pycurl.HTTPHEADER, headers or None)
+            for_proxy = [line for line in headers if line.startswith(b"Proxy-Authorization:")]
+            setopt(pycurl.PROXYHEADER, for_proxy or None)
+            setopt(pycurl.HTTPHEADER, [line for line in headers if line not in for_proxy] or None)
             self._headers = headers
         if attempt.proxy != self._proxy:
             setopt(pycurl.PROXY, outgoing.proxy_url(attempt.proxy).encode())
             self._proxy = attempt.proxy
         is_plain_get = request.method == "GET" and not request.body
         if not (is_plain_get and self._is_plain_get):
-            self._set_method(request.method, request.body)
+            self._set_method(request.method, attempt.body or request.body)
             self._is_plain_get = is_plain_get
         self.request = request
         self._max_size = max_size

@@ -9,6 +9,7 @@ from crawld import signals
 from crawld.clock import Alarm, wall_time
 from crawld.engine.context import Context
 from crawld.engine.fact import Fact
+from crawld.engine.masking import mask_batch
 from crawld.engine.scheduler import Scheduler
 from crawld.engine.shelf import Shelf
 from crawld.engine.spider_state import StateKeeper
@@ -201,6 +202,8 @@ class Committer:
         run = self._context.run
         stats = self._context.stats.without(fact.ledger for fact in self.in_flight)
         batch.run = replace(run, stats=as_data(stats), notes=as_data(run.notes))
+        if secrets := self._context.job.secrets:
+            mask_batch(batch, secrets)
         return facts, batch
 
     async def _write(self, batch: Batch) -> Receipt:

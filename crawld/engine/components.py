@@ -81,4 +81,5 @@ def create(cls: Any, crawler: "Crawler", options: Mapping[str, Any], where: str)
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = "" if frame.filename == __file__ else f" ({frame.filename}, line {frame.lineno})"
         name = getattr(cls, "__name__", cls)
-        raise ConfigError(f"{where}: {name} cannot be built: {describe(error)}{place}") from error
+        cause = crawler.settings.secrets.mask_message(describe(error))
+        raise ConfigError(f"{where}: {name} cannot be built: {cause}{place}") from error

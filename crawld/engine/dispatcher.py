@@ -8,7 +8,7 @@ from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
 from crawld import signals
-from crawld.calls import USER_ERRORS, as_error
+from crawld.calls import USER_ERRORS, as_error, is_panic
 from crawld.clock import Alarm
 from crawld.engine.committer import Committer
 from crawld.engine.context import Context
@@ -64,6 +64,9 @@ class Dispatcher:
         self.transfers.hold(not pulling)
         self.wake()
 
+    def set_paused(self, paused: bool) -> None:
+        self._context.runtime.politeness.set_paused(self._limits, paused)
+
     def wake(self) -> None:
         """Asks for a turn of the loop. Many calls make one turn."""
         if not self._woken:
@@ -83,6 +86,8 @@ class Dispatcher:
     def _broke(self, failure: Failure) -> None:
         if isinstance(error := failure.value, CloseSpider):
             self._close(error.reason)
+        elif error and is_panic(error):
+            self._broke(as_failure(as_error(error)))
         elif isinstance(error, Exception) and not isinstance(error, Abandoned):
             self.crash = self.crash or error
             self.changes.notify()

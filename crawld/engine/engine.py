@@ -13,7 +13,7 @@ from crawld.engine.dispatcher import Dispatcher
 from crawld.engine.fact import Fact
 from crawld.engine.lifecycle import Lifecycle
 from crawld.engine.packing import unpack
-from crawld.engine.politeness import Host, Limits
+from crawld.engine.politeness import Host, Limits, slowed_by, unmet_limits
 from crawld.engine.shelf import Shelf
 from crawld.engine.starts import Source
 from crawld.engine.states import Ending, State
@@ -75,6 +75,7 @@ class Engine:
         self._life = self.lifecycle_class(context, self._dispatcher)
         self._closed = Condition()
         self.stopping = False  # someone is waiting for it to close
+        self.file_trouble: str | None = None  # why a downloaded file cannot be stored just now
         self._tuned: dict[str, float] = {}
         self.scheduler = Queue(context, self._dispatcher)
 
@@ -302,7 +303,7 @@ class Engine:
     @property
     def trouble(self) -> str | None:
         """Why the crawl is held, while its state cannot be written."""
-        return self._committer.trouble
+        return self._committer.trouble or self.file_trouble
 
     @property
     def in_flight(self) -> int:
@@ -332,9 +333,11 @@ class Engine:
         return self._dispatcher.idle
 
     def slowed_by(self) -> list[str]:
-        """The other jobs whose limits are stricter, on a host that this one is crawling."""
-        hosts = self._dispatcher.scheduler.busy_hosts()
-        return sorted({job for host in hosts for job in host.stricter_jobs(self._limits)})
+        """The jobs and other causes of stricter limits, on the hosts that this job is crawling."""
+        return slowed_by(self._dispatcher.scheduler.busy_hosts(), self._limits)
+
+    def unmet_limits(self, names: Iterable[str]) -> list[str]:
+        return unmet_limits(self._dispatcher.scheduler.busy_hosts(), self._limits, names)
 
     def describe(self) -> dict[str, Any]:
         now = self._context.reactor.seconds()

@@ -288,4 +288,5 @@ class Lifecycle:
     def _move(self, event: Event) -> bool:
         before = self.state
         self.state = TRANSITIONS[before].get(event, before)
+        self._dispatcher.set_paused(self.state == "paused")
         return self.state != before

@@ -6,6 +6,7 @@ from typing import Any
 import orjson
 
 from crawld.exceptions import CrawldError
+from crawld.masking import SEALED
 from crawld.request import Callback, Request
 from crawld.spider import Spider
 
@@ -51,6 +52,8 @@ def pack(request: Request, spider: Spider) -> str:
             name.decode("latin-1"): [value.decode("latin-1") for value in values]
             for name, values in request.headers.items()
         }
+    if secrets := spider.settings.secrets:
+        data = secrets.seal(data)
     try:
         packed = orjson.dumps(data, option=_STRICT)
     except TypeError as error:
@@ -68,6 +71,8 @@ def pack(request: Request, spider: Spider) -> str:
 def unpack(packed: str, spider: Spider) -> Request:
     """A callback that the spider no longer has stays a name."""
     data = orjson.loads(packed)
+    if SEALED in data:
+        data = spider.settings.secrets.unseal(data)
     data.pop("host", None)  # format 1 stored it with a request that had failed
     is_start = data.pop("is_start", False)
     for role in ("callback", "errback"):

@@ -23,6 +23,7 @@ class Shelf:
         self._saving: dict[str, str | None] = {}
 
     async def get(self, key: str) -> Any:
+        key = self._masked(key)
         if cached := self._cache.get(key):
             return cached[0]
         stored = None
@@ -38,9 +39,16 @@ class Shelf:
 
     def put(self, key: str, value: Any) -> None:
         """None removes the key."""
+        key = self._masked(key)
         self._unsaved[key] = None if value is None else orjson.dumps(value).decode()
         self._cache[key] = (value,)
         self._changed()
+
+    def _masked(self, key: str) -> str:
+        """A key that is a URL may hold one of the job's secrets."""
+        if "?" in key and (secrets := self._context.job.secrets):
+            key = secrets.mask_data(key)
+        return key
 
     def expire(self, key: str) -> None:
         """Another node has changed the stored value."""

@@ -21,11 +21,21 @@ class Verdict:
         self._committer = committer
         self.tally = Tally()
         self.problems: list[Problem] = []
-        self.error: str | None = None  # why the run has failed
+        self._error: str | None = None
+
+    @property
+    def error(self) -> str | None:
+        """Why the run has failed. It may quote a URL, and is shown in many places."""
+        return self._error
+
+    @error.setter
+    def error(self, text: str | None) -> None:
+        self._error = text and self._context.job.secrets.mask_message(text)
 
     def report(self, problem: Problem) -> None:
         if problem.code not in self._context.job.health.ignore:
-            self.problems.append(problem)
+            message = self._context.job.secrets.mask_message(problem.message)
+            self.problems.append(problem._replace(message=message))
 
     async def reach(self, reason: str, start_error: str | None, *, whole: bool, more: bool) -> None:
         """`whole`: the pass is complete. `more`: requests are left, or are still to be drawn."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from crawld import signals
-from crawld.calls import USER_ERRORS, as_error
+from crawld.calls import USER_ERRORS, as_error, is_panic
 from crawld.engine import validators
 from crawld.engine.chains import SpiderChain
 from crawld.engine.committer import Committer
@@ -100,6 +100,10 @@ class Visit:
             await self._visit(host)
         except CloseSpider as close:
             self._close_run(close)
+        except BaseException as error:
+            if not is_panic(error):
+                raise
+            await self._spider_error(as_error(error), None)
         result, fact = self.result, self.fact
         if fact.acts_aside:
             result.validators = None

@@ -105,7 +105,10 @@ class Health(Extension):
 
     async def _find_pattern(self) -> None:
         requests = await self.crawler.engine.scheduler.peek(_URLS_SAMPLED)
-        self._pattern = growing_pattern(request.url for request in requests) or self._pattern
+        self._pattern = (
+            growing_pattern(self._job.secrets.mask_data([one.url for one in requests]))
+            or self._pattern
+        )
 
     def _why_endless(self) -> str | None:
         job, run, baseline = self._job, self.crawler.run, Baseline.of(self.crawler.run)

@@ -6,7 +6,15 @@ from typing import Any
 
 from crawld.lazy import lazy
 from crawld.response import Response
-from crawld.selector import Document, DocumentError, Match, find_json, parse_document, parse_json
+from crawld.selector import (
+    Document,
+    DocumentError,
+    Match,
+    embedded_json,
+    find_json,
+    parse_document,
+    parse_json,
+)
 from crawld.selector.document import PLAIN
 from crawld.selector.text import CONTROLS
 
@@ -40,8 +48,6 @@ class Page:
     @lazy
     def data(self) -> Any:
         response = self.response
-        if not response.body:
-            return None
         try:
             # Looking for JSON inside an error page would find something, and hide the error.
             read = parse_json if response.text.lstrip().startswith("<") else find_json
@@ -77,10 +83,7 @@ class Element:
 
     @property
     def data(self) -> Any:
-        try:
-            return find_json(self.text)
-        except DocumentError:
-            return None
+        return embedded_json(self.text, self.document.attributes(self.node).get("type", ""))
 
     @property
     def text(self) -> str:

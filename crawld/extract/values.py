@@ -11,7 +11,8 @@ from crawld.extract.links import link_encoding
 from crawld.extract.patterns import Pattern, replace_as_read
 from crawld.extract.rows import Element, JsonTree, Row, Value, select
 from crawld.extract.templates import Unfilled, as_text, fill, fill_url
-from crawld.selector import DocumentError, find_json
+from crawld.extract.typed_text import TYPES, typed_text
+from crawld.selector import embedded_json
 from crawld.selector.text import without_invisible
 
 Loader: TypeAlias = Callable[[str], Any]
@@ -21,15 +22,14 @@ _AROUND_URL = "".join(map(chr, range(0x21)))
 
 
 def _searcher(expression: str) -> Callable[[Any], Any]:
-    import jmespath
-    from jmespath.exceptions import JMESPathTypeError
+    from crawld.selector.json_query import WrongType, compile_query
 
-    compiled = jmespath.compile(expression)
+    query = compile_query(expression)
 
     def search(data: Any) -> Any:
         try:
-            return compiled.search(data)
-        except JMESPathTypeError:  # such as length() of a key that this page lacks
+            return query(data)
+        except WrongType:  # such as length() of a key that this page lacks
             return None
 
     return search
@@ -53,7 +53,7 @@ class RowFinder:
         for holder in holders:
             data = holder.data
             if isinstance(data, str):
-                data = _json_or_none(data)
+                data = embedded_json(data)
             tree = JsonTree(data)
             rows += [Value(row.page, one, tree) for one in _members(self._search(data))]
         return rows
@@ -176,6 +176,10 @@ class ValueReader:
             return match
         if self._rule.type == "html":
             return match.markup
+        if self._search and not self._rule.re:
+            return _Parsed(match.data)
+        if self._rule.type in TYPES and not self._has_steps:
+            return typed_text(match, self._rule)
         if not self._wants_links or self._search:
             return match.text
         if (link := match.link) is not None:
@@ -235,14 +239,7 @@ class _Parsed:
 def _data_of(value: Any) -> Any:
     if isinstance(value, _Parsed):
         return value.data
-    return _json_or_none(value) if isinstance(value, str) else value
-
-
-def _json_or_none(text: str) -> Any:
-    try:
-        return find_json(text)
-    except DocumentError:
-        return None
+    return embedded_json(value) if isinstance(value, str) else value
 
 
 def _members(value: Any) -> list[Any]:

@@ -16,6 +16,7 @@ from crawld.middleware.encoding import Encoding
 from crawld.middleware.http_errors import HttpErrors
 from crawld.middleware.login import Login
 from crawld.middleware.nofollow import NoFollow
+from crawld.middleware.params import Params
 from crawld.middleware.proxy import Proxy
 from crawld.middleware.redirect import Redirect
 from crawld.middleware.referer import Referer
@@ -49,6 +50,7 @@ BUILT_IN: dict[str, type] = {
     "encoding": Encoding,
     "decompression": Decompression,
     "cookies": Cookies,
+    "params": Params,
     "backoff": Backoff,
     "autothrottle": AutoThrottle,
     "proxy": Proxy,

@@ -3,10 +3,10 @@
 from crawld.download.decoding import decode_body
 from crawld.exceptions import DownloadError
 from crawld.middleware.base import Middleware
-from crawld.middleware.http_errors import is_handled
 from crawld.middleware.locations import is_redirect
 from crawld.request import Request
 from crawld.response import Response
+from crawld.spider import is_handled
 
 
 class Decompression(Middleware):

@@ -14,7 +14,6 @@ from crawld.exceptions import (
     describe,
 )
 from crawld.middleware.base import Middleware, NowOrLater, from_the_start
-from crawld.middleware.http_errors import is_handled
 from crawld.middleware.locations import is_same_page
 from crawld.middleware.login_form import log_in
 from crawld.middleware.logout_signs import LoggedOut, sign_of_logout
@@ -23,6 +22,7 @@ from crawld.middleware.sites import HostPatterns, site_of
 from crawld.middleware.sources import SourceSites
 from crawld.request import Request
 from crawld.response import Response
+from crawld.spider import is_handled
 from crawld.urls import origin_of, without_userinfo
 
 if TYPE_CHECKING:

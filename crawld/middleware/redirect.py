@@ -9,11 +9,11 @@ from w3lib.url import canonicalize_url
 from crawld.exceptions import DownloadError
 from crawld.middleware.base import Middleware
 from crawld.middleware.drop_params import ParamFilter
-from crawld.middleware.http_errors import is_handled
 from crawld.middleware.locations import is_redirect, is_same_page, target_of
 from crawld.middleware.sites import site_of
 from crawld.request import Request
 from crawld.response import Response
+from crawld.spider import is_handled
 from crawld.urls import is_web
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Redirect(Middleware):
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         job = crawler.settings
-        self._params = ParamFilter(job.scope.drop_params)
+        self._params = ParamFilter(job.scope.drop_params, sessions=job.http.cookies is not False)
         self._login_page = job.login.url if job.login else None
 
     def process_response(self, request: Request, response: Response) -> Request | Response:

@@ -14,6 +14,7 @@ from crawld.clock import Reactor
 from crawld.config import Job
 from crawld.config.results import Output
 from crawld.exceptions import StoreError
+from crawld.masking import MASK
 from crawld.outputs import identity
 from crawld.outputs.cursor import Parcel
 from crawld.outputs.sink import MAX_COLUMNS, OVERFLOW, OWN_FIELDS, Item, OutputError, Promise, Sink
@@ -85,6 +86,13 @@ class SqliteTable(Sink):
             index = f"_crawld_key_{zlib.crc32(_folded(self.output.table)):08x}"
             db.execute(f"CREATE UNIQUE INDEX IF NOT EXISTS {index} ON {self._table} (_job, _key)")
             gone = [key for key, item in keyed.items() if item.get("_change") == "gone"]
+            # A row from before its URL's key was masked is the same item.
+            if secrets := self.job.secrets:
+                rename = f"UPDATE OR REPLACE {self._table} SET _key = ? WHERE _job = ? AND _key = ?"
+                renamed = [
+                    (key, self.job.name, secrets.unmask(key)) for key in keyed if MASK in key
+                ]
+                db.executemany(rename, renamed)
             db.execute(
                 f"""DELETE FROM {self._table}
                     WHERE _job = ? AND _key IN (SELECT value FROM json_each(?))""",

@@ -13,7 +13,7 @@ from crawld.selector.css import CONTAINS_MARK, SCOPE_MARK, Branch, Query, parse
 from crawld.selector.document import Match
 from crawld.selector.fragments import with_table
 from crawld.selector.nesting import refuse_deep_nesting
-from crawld.selector.text import visible_text
+from crawld.selector.text import holders, visible_text
 
 if TYPE_CHECKING:
     from crawld.selector.mirror import Mirror
@@ -116,7 +116,7 @@ class HtmlDocument:
         marks = [
             (holder, f"{CONTAINS_MARK}{number}")
             for number, needle in enumerate(query.needles)
-            for holder in _holders(top, needle)
+            for holder in holders(top, needle)
         ]
         if any(SCOPE_MARK in selector for selector in selectors):
             marks.append((node, SCOPE_MARK))
@@ -141,15 +141,6 @@ def _find(selector: str, top: LexborNode) -> list[LexborNode]:
 
 def _reaches_out(query: Query) -> bool:
     return any("+" in branch.anywhere or "~" in branch.anywhere for branch in query.branches)
-
-
-def _holders(top: LexborNode, needle: str) -> Iterator[LexborNode]:
-    pending = [top]
-    while pending:
-        node = pending.pop()
-        if node.is_element_node and needle in node.text():
-            yield node
-            pending.extend(node.iter())
 
 
 def _attribute(node: LexborNode, name: str) -> str | None:

@@ -66,10 +66,10 @@ class Selector:
 
     def jmespath(self, query: str) -> SelectorList:
         """Searches this JSON value, or the JSON that is this element's or string's text."""
-        import jmespath
+        from crawld.selector.json_query import compile_query
 
         data = self._document.text(self.root) if self._document else self.root
-        found = jmespath.search(query, parse_json(data) if isinstance(data, str) else data)
+        found = compile_query(query)(parse_json(data) if isinstance(data, str) else data)
         values = [] if found is None else found if isinstance(found, list) else [found]
         return SelectorList(_JsonSelector.of(value) for value in values)
 

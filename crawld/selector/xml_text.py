@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from crawld.selector.text import as_read
+
 # Of HTML, JATS, DocBook and TEI.
 _INLINE = frozenset(
     """a abbr b bold cite code del em emphasis font hi i inf ins italic kbd mark q s sc small span
@@ -18,7 +20,7 @@ _PROSE = _INLINE | {"p", "para", "title"}
 def text_of(element: Any) -> str:
     if not isinstance(element.tag, str):  # a comment
         return str(element.text or "").strip()
-    return " ".join(("".join(_pieces(element)) if len(element) else element.text or "").split())
+    return as_read("".join(_pieces(element)) if len(element) else element.text or "")
 
 
 def _pieces(element: Any) -> Iterator[str]:

@@ -14,7 +14,6 @@ from crawld.extract.templates import Unfilled, as_text, fill_data, uses_value
 from crawld.extract.values import RowFinder, ValueReader
 from crawld.request import FormRequest, Request
 from crawld.selector import Selector
-from crawld.selector.form import Form
 from crawld.spiders.requests import build_request, kind_meta
 from crawld.urls import form_encoding
 
@@ -124,6 +123,8 @@ class Follower:
         return self._allowed(web_links(response, map(as_text, links)))
 
     def _forms(self, query: str, row: Row, names: Mapping[str, Any]) -> Iterator[Request]:
+        from crawld.selector.form import Form
+
         rule = self._rule
         forms = [
             Form(row.page.response, Selector.of(match.node, match.document))
@@ -132,7 +133,7 @@ class Follower:
         ]
         # A source says whether to send it, and with what: "Next" is there, and names a page.
         values = [None] if self._takes_every_link else self._values.read(row, names)
-        for form in forms:
+        for form in (one for one in forms if not one.closes_dialog):
             for value in values:
                 if not (filled := self._filled(value, names)):
                     continue

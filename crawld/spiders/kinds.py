@@ -66,6 +66,7 @@ class Kind:
         }
         self._rows = RowFinder(rule.each) if rule.each else None
         self._followers = [Follower(job, name, follow, tally) for follow in rule.follow]
+        self._posts_back = any("__EVENTTARGET" in (one.post_form or ()) for one in rule.follow)
         every = [self.fields, *(follower.carry for follower in self._followers)]
         self.wants_files = any(fields.wants_files for fields in every)
         self.date_locales = {locale for fields in every for locale in fields.date_locales}
@@ -98,6 +99,14 @@ class Kind:
                 leads.append(lead)
                 if len(leads) % _ROWS_AT_A_TIME == 0:
                     yield
+        if self._posts_back:
+            from crawld.spiders.postback import turn_pagers
+
+            contents = self._row_contents(rows, items) if self._rows else []
+            if not turn_pagers(response, self._name, leads, contents, items):
+                reading.leads = leads  # a repeat, which is no more blank than a series' last page
+                self._hand_on(carried, [], leads)
+                return
         if rule.paginate:
             turn = Turn(rule.paginate, response, self._row_contents(rows, items), _targets(leads))
             if turn.is_repeat:

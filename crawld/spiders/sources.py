@@ -111,7 +111,7 @@ class Sources:
 
         stats = self._crawler.stats
         try:
-            for entry in read_sitemap(response.body):
+            for entry in read_sitemap(response.body, response.url):
                 url = resolve(response.url, entry.link)
                 if url is None or not is_web(url):
                     stats.inc_value("sitemap/bad_urls")

@@ -9,10 +9,10 @@ from itertools import islice
 from pathlib import Path
 
 from twisted.internet.defer import Deferred
-from w3lib.encoding import read_bom
 
 from crawld.clock import Reactor
 from crawld.config.web_values import mask_bad_url
+from crawld.encoding import by_mark
 from crawld.exceptions import CrawldError
 from crawld.spider import Flaw
 from crawld.urls import encode_query, is_web, normalize
@@ -77,7 +77,7 @@ def read_urls(path: Path, query_encoding: str = "utf-8") -> Iterator[str | Flaw]
 
 def _lines(path: Path) -> Iterator[str]:
     with path.open("rb") as binary:
-        encoding = read_bom(binary.peek(4)[:4])[0] or "utf-8"
+        encoding = by_mark(binary.peek(4)[:4]) or "utf-8"
         text = io.TextIOWrapper(binary, encoding, errors="replace")
         while line := text.readline(MAX_LINE + 1):
             yield line

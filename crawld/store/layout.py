@@ -11,6 +11,7 @@ import orjson
 
 from crawld.exceptions import JobLocked
 from crawld.store.facts import Run
+from crawld.store.permissions import close_job_directory
 
 DATABASE = "state.db"
 SEEN = "requests.seen"
@@ -29,6 +30,7 @@ def run_numbers(job_directory: Path) -> list[int]:
 
 def lock(job_directory: Path) -> int:
     """A descriptor that keeps other processes out until it is closed, or this one dies."""
+    close_job_directory(job_directory)
     descriptor = os.open(job_directory, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -10,6 +10,7 @@ import orjson
 
 from crawld.exceptions import StoreError, StoreUnavailable
 from crawld.store.pages import UNSETTLED
+from crawld.store.sqlite_version import require_sqlite
 
 VERSION = 2
 
@@ -177,6 +178,7 @@ def connect(path: Path, *, write: bool) -> Connection | None:
     """None if there is nothing to read yet. A newer format is refused before any write."""
     if not write and not path.exists():
         return None
+    require_sqlite()
     db = sqlite3.connect(path, isolation_level=None, timeout=10, factory=Connection)
     try:
         version = db.value("PRAGMA user_version")

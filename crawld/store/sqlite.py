@@ -16,6 +16,7 @@ from crawld.store import census, items, layout, migration, pages, passes, queue,
 from crawld.store.facts import Batch, Beginning, FailedPage, Queued, Receipt, Run, Tally
 from crawld.store.interface import LONGEST_WAIT
 from crawld.store.journal import Journal
+from crawld.store.permissions import close_job_directory
 from crawld.store.schema import NEWER_TABLES, VERSION, Connection, as_json, connect, explained
 
 Arguments = ParamSpec("Arguments")
@@ -53,6 +54,7 @@ class SqliteStore:
         self._lock = layout.lock(self.directory)
         db = connect(self.path, write=True)
         assert db is not None
+        close_job_directory(self.directory)  # again, for a state.db that is new
         self._db, self._journal = db, Journal(db, self.directory)
         forgot = seen.reconcile(db, self._journal, self.directory, time)
         self._journal.recover()
@@ -98,6 +100,7 @@ class SqliteStore:
             with self._db.transaction():
                 if fresh:
                     queue.drop(self._db)
+                    self._db.execute("DELETE FROM shelves WHERE shelf IN ('cookies', 'login')")
                 queue.inherit(self._db, number, now)
                 self._save(run)
             self._queued = run.queued

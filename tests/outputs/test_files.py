@@ -116,7 +116,7 @@ def test_csv_keeps_formulas_as_text_and_nested_values_as_json(tmp_path):
         "+86 138": "'+86 138",
         "-2+3": "'-2+3",
         "@SUM(A1)": "'@SUM(A1)",
-        " \t=1": "' \t=1",
+        " \t=1": "' \t'=1",
         "＝1": "'＝1",
         "-4.5": "-4.5",
         '中文, "引号"\r\n二': '中文, "引号"\r\n二',

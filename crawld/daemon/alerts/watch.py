@@ -17,6 +17,7 @@ from crawld.daemon.alerts.book import Alert, Book, read_book, write_book
 from crawld.daemon.alerts.findings import KINDS, Finding, findings, megabytes, of_job
 from crawld.daemon.alerts.outbox import Outbox
 from crawld.signals import memusage_warning_reached
+from crawld.terminal import printable
 
 if TYPE_CHECKING:
     from crawld.config import DaemonSettings
@@ -164,5 +165,4 @@ def _worded(finding: Finding, now: float) -> Alert:
 
 
 def _as_text(line: str) -> str:
-    printable = (c if c.isprintable() or c == "\u3000" else ascii(c)[1:-1] for c in line)
-    return _MENTION.sub("\u200b", "".join(printable))
+    return _MENTION.sub("\u200b", printable(line))

@@ -19,7 +19,7 @@ _EXCEPTION_PREFIX = "downloader/exception_type_count/"
 
 
 def overview(daemon: Daemon) -> dict[str, Any]:
-    """Masked, since an error may quote a URL and the page asks nobody who they are."""
+    """Masked, since an error may quote a URL."""
     return {
         "host": socket.gethostname(),
         "time": iso_time(wall_time(daemon.reactor)),

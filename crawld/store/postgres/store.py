@@ -85,6 +85,7 @@ class PostgresStore:
             runs.cancel(db, last, time)
         if how == "fresh":
             queue.drop(db)
+            db.later("""DELETE FROM shelves WHERE name ~ '^."(cookies|login)",'""")
         # Counting directories too: the job may have run on this node before it was a fleet's.
         number = max([last.number if last else 0, *layout.run_numbers(self.directory)]) + 1
         hosts_left = [host for (host,) in db.execute(passes.HOSTS_LEFT)]
