@@ -8,8 +8,8 @@ from crawld.terminal import printable
 
 Status: TypeAlias = dict[str, Any]
 
-_HEADINGS = ("JOB", "STATE", "HEALTH", "RUN", "PAGES", "ITEMS", "QUEUED", "LAST RUN", "NEXT RUN")
-_NUMBERS = range(3, 7)
+_HEADINGS = ("JOB", "STATE", "RUN", "PAGES", "ITEMS", "QUEUED", "LAST RUN", "NEXT RUN", "HEALTH")
+_NUMBERS = range(2, 6)
 
 
 def width_of(text: str) -> int:
@@ -39,7 +39,7 @@ def _row(job: Status, now: str) -> tuple[str, ...]:
     counts = (f"{job[key]:,}" if job["run"] else "-" for key in ("run", "pages", "items", "queued"))
     last = f"{job['outcome']} {_relative(job['ended'], now)}" if job["ended"] else "-"
     upcoming = _relative(job["next_run"], now) if job["next_run"] else "-"
-    return (printable(job["name"]), state, job["health"], *counts, last, upcoming)
+    return (printable(job["name"]), state, *counts, last, upcoming, job["health"])
 
 
 def _notes(job: Status) -> list[str]:

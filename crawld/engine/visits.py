@@ -290,7 +290,7 @@ class Visit:
         is_declared = result.content is not None
         if result.content is None:
             result.content = content_of(outputs, response, tracking=context.job.emit == "changes")
-        if response.body and not response.body.isspace():
+        if (response.body and not response.body.isspace()) or self.fact.acts_aside:
             return True
         if result.content.gave & (ITEMS | LINKS | MORE) or response.status >= 300:
             return True

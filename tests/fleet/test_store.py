@@ -80,7 +80,7 @@ def test_nodes_that_start_together_make_one_schema_and_one_run(database, tmp_pat
     for one in members:
         one.commit()
     assert sum(one.news.leads for one in members) == 1
-    assert query(database, "SELECT version FROM crawld.format") == [(1,)]
+    assert query(database, "SELECT version FROM crawld.format") == [(2,)]
     for one in members:
         one.store.close()
         one.node.close()
@@ -88,8 +88,8 @@ def test_nodes_that_start_together_make_one_schema_and_one_run(database, tmp_pat
 
 def test_a_newer_format_is_refused_untouched(member, database, tmp_path):
     member()
-    query(database, "UPDATE crawld.format SET version = 2")
-    with pytest.raises(StoreError, match="has format 2, and this crawld reads up to 1"):
+    query(database, "UPDATE crawld.format SET version = 3")
+    with pytest.raises(StoreError, match="has format 3, and this crawld reads up to 2"):
         PostgresStore(Address(database, 30), tmp_path / "other").last_run()
     assert query(database, "SELECT 1 FROM pg_namespace WHERE nspname LIKE 'crawld_other%'") == []
 
