@@ -1,7 +1,7 @@
 """When a job is due: cron expressions and fixed intervals."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from math import inf
 from zoneinfo import ZoneInfo
 
@@ -28,16 +28,42 @@ class Schedule:
         if self.interval is not None:
             return timestamp + self.interval
         from cronsim import CronSim
-        from tzlocal import get_localzone
 
-        zone = ZoneInfo(timezone) if timezone else get_localzone()
-        start = datetime.fromtimestamp(timestamp, zone)
-        # In the hour that autumn repeats, cronsim may first offer a tick of the hour's first pass.
-        ticks = (tick.timestamp() for tick in CronSim(_NICKNAMES.get(self.text, self.text), start))
-        return next((tick for tick in ticks if tick > timestamp), inf)
+        # With no zone, datetime asks the C library, which is where `date` gets its time too.
+        zone = ZoneInfo(timezone) if timezone else None
+        cron = _NICKNAMES.get(self.text, self.text)
+        is_fixed_time = not any(field.startswith("*") for field in cron.split()[:2])
+        now = datetime.fromtimestamp(timestamp, zone).replace(tzinfo=None)
+        # In an hour that is repeated, the times that the clock has just shown will come again.
+        first, second = _readings(now, zone)
+        found = inf
+        for tick in CronSim(cron, now - timedelta(seconds=second - first)):
+            first, second = _readings(tick, zone)
+            if first > second:
+                first = second = _end_of_gap(tick, zone)
+            if first > timestamp:
+                return min(found, first)
+            if second > timestamp and not is_fixed_time:
+                found = min(found, second)
+        return found
 
     def __str__(self) -> str:
         return self.text
+
+
+def _readings(shown: datetime, zone: ZoneInfo | None) -> tuple[float, float]:
+    """When clocks show a time, by the offsets from before and from after a change of the clocks.
+
+    They are in this order for a time that is repeated, and reversed for one that is skipped.
+    """
+    first, second = (shown.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1))
+    return first, second
+
+
+def _end_of_gap(skipped: datetime, zone: ZoneInfo | None) -> float:
+    while (readings := _readings(skipped, zone))[0] > readings[1]:
+        skipped += timedelta(minutes=1)
+    return readings[0]
 
 
 def parse_schedule(text: str) -> Schedule:
