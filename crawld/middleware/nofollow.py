@@ -42,7 +42,9 @@ class NoFollow(Middleware):
         self.crawler.stats.inc_value("robotstxt/nofollow")
         if self.crawler.stats.get_value("robotstxt/nofollow") == 1:
             self.crawler.log.warning("%s says nofollow, so its links are left", response.url)
-        return [output for output in result if not _is_link(output)]
+        kept = [output for output in result if not _is_link(output)]
+        self.crawler.stats.inc_value("nofollow/filtered", len(result) - len(kept))
+        return kept
 
 
 def _is_link(output: Any) -> bool:
