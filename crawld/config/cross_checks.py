@@ -1,5 +1,6 @@
 """Rules that span several keys, or that depend on what is installed."""
 
+import re
 from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Any
@@ -16,6 +17,8 @@ COMPONENT_LISTS = ("middlewares", "pipelines", "extensions")
 
 _OUTPUT_KEYS = {"url": "webhook", "headers": "webhook", "table": "sqlite", "mode": "sqlite"}
 _FILE_FORMATS = ("jsonl", "json", "csv", "sqlite", "warc")
+_REMOTE_PATH = re.compile(r"\s*[A-Za-z][\w+.@-]+:/")
+_OTHER_COMPRESSION = re.compile(r"\.(zip|bz2|xz|zst|zstd|lz4|lzma|br|7z|rar|tgz|tar\.gz)$", re.I)
 
 
 def check_job(data: dict[str, Any]) -> Iterator[Problem]:
@@ -104,8 +107,19 @@ def _outputs(job: Raw) -> Iterator[Problem]:
         elif format in _FILE_FORMATS:
             if not path:
                 yield path.problem(f'is required, as in path = "items.{format}"')
+            yield from _output_path(path, format)
             for name in output.given(*_OUTPUT_KEYS):
                 if _OUTPUT_KEYS[name] != format:
                     yield output[name].problem(f'needs format = "{_OUTPUT_KEYS[name]}"')
         if format == "warc":
             yield from _needs_extra(output["format"], "warcio", "warc")
+
+
+def _output_path(path: Raw, format: str) -> Iterator[Problem]:
+    if _REMOTE_PATH.match(path.text):
+        other = 'use format = "webhook"' if path.text.startswith("http") else "copy it from there"
+        yield path.problem(f"is a URL, and only a local file can be written; name one, or {other}")
+    elif ending := _OTHER_COMPRESSION.search(path.text):
+        yield path.problem(f"cannot be written as {ending[0]}; end it in .gz to have it compressed")
+    elif format == "sqlite" and path.text.lower().endswith(".gz"):
+        yield path.problem("cannot end in .gz, as a SQLite file cannot be compressed")

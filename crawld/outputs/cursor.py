@@ -2,10 +2,15 @@
 
 A parcel is written here before it has any effect outside, and stays until it has arrived. So what
 is sent after a crash is the same parcel, which each kind of output knows how to take twice.
+
+On a full disk no new file can be written, yet only a cursor that moves lets old runs be removed.
+The file's first line is then overwritten in place, and says where the parcel can be read again.
 """
 
+import errno
 import fcntl
 import os
+import zlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +21,7 @@ from crawld.exceptions import StoreError
 from crawld.store.layout import make_directory, replace_file
 
 VERSION = 1
+_SECTOR_BYTES = 512  # a disk writes so much whole, or not at all
 
 
 @dataclass(slots=True)
@@ -39,12 +45,24 @@ class Parcel:
 
 
 @dataclass(slots=True)
+class Outline:
+    """A parcel without its content, which is still in the run's file."""
+
+    key: str
+    memo: dict[str, Any]
+    size: int  # of the lines from which it was made
+    checksum: int  # of its content
+
+
+@dataclass(slots=True)
 class Cursor:
     run: int = 1
     offset: int = 0  # what lies before it has arrived, or is in `parcel`
     head: int = 0  # a checksum of the run's first line, which shows if its file was emptied
     served: int = 0  # the last run of which a parcel has arrived
     parcel: Parcel | None = None
+    parcel_start: int | None = None  # the offset from which `parcel` was read
+    outline: Outline | None = None  # of the parcel that begins at `offset`
 
 
 class CursorFile:
@@ -73,6 +91,11 @@ class CursorFile:
     def close(self) -> None:
         self.release()
 
+    def create(self) -> None:
+        """Gives the cursor its place on the disk, while there is room."""
+        if self._read() is None:
+            self.save(Cursor())
+
     def load(self) -> Cursor:
         if (stored := self._read()) is None:
             return Cursor()
@@ -85,6 +108,8 @@ class CursorFile:
                     f"{VERSION}: upgrade it"
                 )
             cursor = Cursor(**saved["cursor"])
+            cursor.parcel_start = saved.get("parcel_start")
+            cursor.outline = Outline(**saved["outline"]) if saved.get("outline") else None
             if saved["parcel"]:
                 cursor.parcel = Parcel(**saved["parcel"] | {"content": content})
         except (ValueError, TypeError, KeyError):
@@ -94,10 +119,29 @@ class CursorFile:
         return cursor
 
     def save(self, cursor: Cursor) -> None:
-        parcel = cursor.parcel
-        saved = {"version": VERSION, "cursor": replace(cursor, parcel=None), "parcel": parcel}
-        header = orjson.dumps(saved, default=lambda content: None)
-        self._write(header + b"\n" + (parcel.content if parcel else b""))
+        parcel, start = cursor.parcel, cursor.parcel_start
+        try:
+            self._write(_header(cursor) + (parcel.content if parcel else b""))
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            if parcel and start is None:
+                if self.load() == cursor:
+                    return
+                raise
+            if parcel and start is not None:
+                size, checksum = cursor.offset - start, zlib.crc32(parcel.content)
+                outline = Outline(parcel.key, parcel.memo, size, checksum)
+                cursor = replace(cursor, offset=start, parcel=None, outline=outline)
+            if len(header := _header(cursor)) > _SECTOR_BYTES or not self._path.exists():
+                raise
+            self._overwrite(header)
+
+    def _overwrite(self, header: bytes) -> None:
+        """What follows the first line is not read, as long as that names no parcel."""
+        with self._path.open("r+b", buffering=0) as file:
+            file.write(header)
+            os.fsync(file.fileno())
 
     def _read(self) -> bytes | None:
         try:
@@ -107,3 +151,14 @@ class CursorFile:
 
     def _write(self, content: bytes) -> None:
         replace_file(self._path, content)
+
+
+def _header(cursor: Cursor) -> bytes:
+    saved = {
+        "version": VERSION,
+        "cursor": {name: getattr(cursor, name) for name in ("run", "offset", "head", "served")},
+        "parcel": cursor.parcel,
+        "parcel_start": cursor.parcel_start if cursor.parcel else None,
+        "outline": cursor.outline,
+    }
+    return orjson.dumps(saved, default=lambda content: None) + b"\n"

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import logging
+import shutil
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from twisted.internet.defer import CancelledError, Deferred
 from twisted.internet.defer import TimeoutError as TookTooLong
@@ -30,12 +31,15 @@ from crawld.worker import Worker
 if TYPE_CHECKING:
     from crawld.crawler import Crawler
 
+Result = TypeVar("Result")
+
 PROBLEMS = "outputs/problems"
 # How long a stop or a shutdown waits for the outputs.
 STOP_SECONDS = 2.0
 # How long one output of a job at rest is fed at a time.
 REST_SECONDS = 60.0
 _GLANCE_SECONDS = 0.25
+_FULL_BYTES = 2**20  # with less room than this, a disk counts as full
 
 
 class Delivery:
@@ -50,6 +54,10 @@ class Delivery:
         self._couriers: dict[str, Courier] = {}
         self._reported: dict[str, str] = {}
         self._changes = Condition()
+        self._feeds: list[Feed] = []
+        self._was_behind = False
+        self._tidied_at: list[int] = []  # the run that each feed had reached
+        self._tidying: Deferred[None] | None = None
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -74,13 +82,39 @@ class Delivery:
         crawler = self._crawler
         for courier in self._couriers.values():
             await courier.close()
-        worker = crawler._start_worker()
-        try:
-            tidying = worker.call(_tidy, crawler.settings, self._archive(), crawler.log)
-            tidying.addCallback(lambda _: self._changes.notify())
-            await self._wait(lambda: 0 if tidying.called else inf, stop_seconds=1.0)
-        finally:
-            worker.stop()
+        if self._sinks and not hasattr(crawler._context, "run"):
+            await self._make_room()
+        self._was_behind = False
+        if self._tidying is not None:
+            await self._wait_for(self._tidying, stop_seconds=1.0)
+        await self._wait_for(self._tidy(), stop_seconds=1.0)
+
+    async def _make_room(self) -> None:
+        """A run could not be opened. If the disk is full, it may be so of undelivered runs."""
+        crawler, archive = self._crawler, self._archive()
+        if archive.is_local and await self._aside(_is_full, crawler.directory):
+            feeding = Deferred.fromCoroutine(self._catch_up())
+            await self._wait_for(feeding, STOP_SECONDS)
+            feeding.cancel()
+
+    async def _catch_up(self) -> None:
+        crawler = self._crawler
+        with suppress(CancelledError):
+            await catch_up(crawler.settings, crawler.reactor, crawler.directory)
+
+    def _tidy(self) -> Deferred[None]:
+        crawler, archive = self._crawler, self._archive()
+        return self._aside(_tidy, crawler.settings, archive, crawler.log)
+
+    def _aside(self, function: Callable[..., Result], *arguments: object) -> Deferred[Result]:
+        worker = self._crawler._start_worker()
+        result = worker.call(function, *arguments)
+        worker.stop()
+        return result
+
+    async def _wait_for(self, work: Deferred[None], stop_seconds: float) -> None:
+        work.addCallback(lambda _: self._changes.notify())
+        await self._wait(lambda: 0 if work.called else inf, stop_seconds)
 
     def _archive(self) -> Archive:
         return Archive(self._crawler.directory)
@@ -88,8 +122,9 @@ class Delivery:
     def _open(self) -> None:
         crawler = self._crawler
         for name, label, sink in self._sinks:
-            cursor = self._archive().cursor(name)
-            feed = Feed(cursor, sink, crawler.engine.read, crawler._start_worker(), crawler.log)
+            worker = crawler._start_worker()
+            feed = Feed(self._archive(), name, sink, crawler.engine.read, worker, crawler.log)
+            self._feeds.append(feed)
             self._couriers[label] = Courier(
                 feed, crawler.run.number, sink.patience, crawler.reactor, self._report
             )
@@ -133,7 +168,17 @@ class Delivery:
             if problems:
                 crawler.stats.set_value(PROBLEMS, problems)
             crawler.engine.publish_stats()
+        self._was_behind |= bool(problems or crawler.engine.trouble)
+        self._free_room()
         self._changes.notify()
+
+    def _free_room(self) -> None:
+        """Removes a backlog's runs as they are delivered: on a full disk the run cannot end."""
+        reached = [feed.reached for feed in self._feeds]
+        is_tidying = self._tidying is not None and not self._tidying.called
+        if self._was_behind and reached != self._tidied_at and not is_tidying:
+            self._tidied_at, self._tidying = reached, self._tidy()
+            self._tidying.addCallback(lambda _: self._free_room())
 
 
 async def catch_up(
@@ -148,11 +193,11 @@ async def catch_up(
         for name, label, output in plan.named(job):
             try:
                 plan.check(job, job_directory)
-                if run := await worker.call(_last_run, archive):
+                if run := await worker.call(archive.last_run):
                     sink = make_sink(output, job, job_directory, reactor)
                     read = partial(worker.call, _read_at_rest, archive)
                     own_worker = Worker(reactor, f"output {label}")
-                    feed = Feed(archive.cursor(name), sink, read, own_worker, log)
+                    feed = Feed(archive, name, sink, read, own_worker, log)
                     await _feed_at_rest(feed, run, reactor)
             except CancelledError:
                 raise
@@ -174,9 +219,10 @@ async def _feed_at_rest(feed: Feed, run: Run, reactor: Reactor) -> None:
         await feed.close()
 
 
-def _last_run(archive: Archive) -> Run | None:
-    with closing(archive.store()) as store:
-        return store.last_run()
+def _is_full(directory: Path) -> bool:
+    with suppress(OSError):
+        return shutil.disk_usage(directory).free < _FULL_BYTES
+    return False
 
 
 def _read_at_rest(archive: Archive, run: int, name: str, offset: int, size: int) -> bytes:

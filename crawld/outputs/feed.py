@@ -3,7 +3,9 @@
 import logging
 import uuid
 import zlib
+from bisect import bisect_right
 from collections.abc import Awaitable, Callable
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
@@ -14,8 +16,10 @@ from crawld.clock import Reactor
 from crawld.config import Job
 from crawld.config.results import Output
 from crawld.exceptions import describe
-from crawld.outputs.cursor import Cursor, CursorFile, Parcel
-from crawld.outputs.files import JsonArray, JsonLines
+from crawld.outputs.archive import Archive
+from crawld.outputs.compressed import Compressed, is_gzip_name
+from crawld.outputs.cursor import Cursor, Parcel
+from crawld.outputs.files import FileSink, JsonArray, JsonLines
 from crawld.outputs.plan import RunFile
 from crawld.outputs.sink import OutputError, Sink
 from crawld.outputs.spreadsheet import Csv
@@ -25,6 +29,9 @@ from crawld.worker import Worker
 
 # As `Engine.read`: run, file name, offset, size.
 Read: TypeAlias = Callable[[int, str, int, int], Awaitable[bytes]]
+
+# Steps through runs that give no parcel are saved this often, so that a stop does not undo them.
+_STEPS_PER_SAVE = 500
 
 _SINKS: dict[str, type[Sink]] = {
     "jsonl": JsonLines,
@@ -44,7 +51,8 @@ def make_sink(output: Output, job: Job, job_directory: Path, reactor: Reactor) -
         from crawld.outputs.warc import Warc
 
         return Warc(output, job, job_directory, reactor)
-    return _SINKS[output.format](output, job, job_directory, reactor)
+    sink = _SINKS[output.format](output, job, job_directory, reactor)
+    return Compressed(sink) if isinstance(sink, FileSink) and is_gzip_name(output.path) else sink
 
 
 def explain(error: Exception) -> str:
@@ -59,9 +67,18 @@ class Feed:
     """It keeps nothing in memory between rounds, so any process may do the next."""
 
     def __init__(
-        self, file: CursorFile, sink: Sink, read: Read, worker: Worker, log: logging.Logger
+        self,
+        archive: Archive,
+        name: str,
+        sink: Sink,
+        read: Read,
+        worker: Worker,
+        log: logging.Logger,
     ) -> None:
-        self._file = file
+        self.reached = 0  # the run that the stored cursor was last seen in
+        self._archive = archive
+        self._file = archive.cursor(name)
+        self._kept_runs: list[int] | None = None  # looked up once in a round, if at all
         self._sink = sink
         self._read = read
         self._worker = worker
@@ -79,18 +96,23 @@ class Feed:
         try:
             if not await self._worker.call(self._file.acquire):
                 raise Busy("another delivery to it is under way")
-            saved = await self._worker.call(self._file.load)
+            saved = await self._worker.call(self._load)
             cursor = await self._starting_point(replace(saved), latest, live=live)
+            steps = 0
             while not self._closed:
                 if cursor.parcel is None and not await self._pack(cursor, latest, final=final):
                     break
-                if cursor.parcel is not None and not self._closed:
+                steps += 1
+                if self._closed or (cursor.parcel is None and steps % _STEPS_PER_SAVE):
+                    continue
+                if cursor.parcel is not None:
                     await self._deliver(cursor, cursor.parcel)
-                    saved = replace(cursor)
-                    arrived()
+                saved = await self._save(cursor)
+                arrived()
             if cursor != saved and not self._closed:
-                await self._worker.call(self._file.save, cursor)
+                await self._save(cursor)
         finally:
+            self._kept_runs = None
             self._worker.call(self._file.release)
 
     async def close(self) -> None:
@@ -99,6 +121,16 @@ class Feed:
         self._worker.call(self._file.close)
         self._worker.stop()
         await self._sink.close()
+
+    def _load(self) -> Cursor:
+        self._file.create()
+        return self._file.load()
+
+    async def _save(self, cursor: Cursor) -> Cursor:
+        saved = replace(cursor)
+        await self._worker.call(self._file.save, saved)
+        self.reached = saved.run
+        return saved
 
     async def _starting_point(self, cursor: Cursor, latest: int, *, live: bool) -> Cursor:
         if self._one_run:
@@ -111,15 +143,17 @@ class Feed:
             is_within_run
             and _head(await self._read(latest, self._sink.source, 0, 1)) != cursor.head
         ):
-            cursor.offset = 0
+            cursor.offset, cursor.parcel_start, cursor.outline = 0, None, None
         return cursor
 
     async def _pack(self, cursor: Cursor, latest: int, *, final: bool) -> bool:
         """Takes one step, which may give the cursor a parcel. False if there is none to take."""
-        sink = self._sink
-        lines = await self._read(cursor.run, sink.source, cursor.offset, sink.parcel_bytes)
+        sink, outline = self._sink, cursor.outline
+        cursor.outline = None
+        size = sink.parcel_bytes if outline is None else outline.size
+        lines = await self._read(cursor.run, sink.source, cursor.offset, size) if size else b""
         if not lines and cursor.run < latest:
-            cursor.run, cursor.offset = cursor.run + 1, 0
+            cursor.run, cursor.offset = await self._run_after(cursor.run, latest), 0
             return True
         # A run with no items still leaves a file, so that whatever reads it finds one.
         if not lines and (cursor.served == latest or not final):
@@ -130,13 +164,28 @@ class Feed:
         if spoiled:
             where = f"{sink.source} of run {cursor.run}"
             self._log.warning("%s was edited: %d lines are not JSON objects", where, spoiled)
+        cursor.parcel_start = cursor.offset
         cursor.offset += len(lines)
         if content or not lines:
             replaces = self._one_run and cursor.served != cursor.run
-            cursor.parcel = Parcel(
-                str(uuid.uuid4()), self._file.name, cursor.run, content, replaces
-            )
+            parcel = Parcel(str(uuid.uuid4()), self._file.name, cursor.run, content, replaces)
+            if outline and outline.checksum == zlib.crc32(content):
+                parcel.key, parcel.memo = outline.key, outline.memo
+            cursor.parcel = parcel
         return True
+
+    async def _run_after(self, run: int, latest: int) -> int:
+        """Passes over the runs that have been removed, which may be nearly all."""
+        if latest - run <= 2:
+            return run + 1
+        if self._kept_runs is None:
+            self._kept_runs = await self._worker.call(self._list_runs)
+        place = bisect_right(self._kept_runs, run)
+        return min([latest, *self._kept_runs[place : place + 1]])
+
+    def _list_runs(self) -> list[int]:
+        with closing(self._archive.store()) as store:
+            return store.run_numbers()
 
     def _select(self, lines: bytes) -> tuple[bytes, int]:
         kinds, kept, spoiled = self._sink.output.kinds, [], 0
@@ -154,7 +203,6 @@ class Feed:
         promised = replace(cursor)
         await self._sink.send(parcel, lambda: self._file.save(promised), self._worker)
         cursor.parcel, cursor.served = None, parcel.run
-        await self._worker.call(self._file.save, replace(cursor))
 
 
 def _head(lines: bytes) -> int:

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from crawld.outputs.cursor import Parcel
 from crawld.outputs.sink import OutputError, Promise, Sink
@@ -33,9 +34,13 @@ class OpenFile:
     def read(self, start: int, length: int) -> bytes:
         return os.pread(self._descriptor, length, start)
 
+    def reader(self) -> BinaryIO:
+        return self.path.open("rb")
+
     def pieces(self) -> Iterator[bytes]:
-        for start in range(0, self.size, _PIECE_BYTES):
-            yield self.read(start, _PIECE_BYTES)
+        with self.reader() as reader:
+            while piece := reader.read(_PIECE_BYTES):
+                yield piece
 
     def before(self, position: int) -> bytes:
         length = min(position, _EDGE_BYTES)
@@ -108,6 +113,10 @@ class FileSink(Sink):
     def end_of(self, file: OpenFile) -> int:
         """Where the next record goes."""
         return file.size
+
+    def open_end(self, tail: bytes, path: Path) -> bytes:
+        """The last bytes of a file, made ready for another record to follow."""
+        return tail + line_break_after(tail, b"\n")
 
     def render(self, parcel: Parcel, before: bytes) -> bytes:
         """The same bytes each time. `before` is the last of those that they will follow."""
@@ -192,9 +201,12 @@ class JsonArray(FileSink):
     def end_of(self, file: OpenFile) -> int:
         size = file.size
         tail = file.before(size)
+        return size - len(tail) + len(self.open_end(tail, file.path))
+
+    def open_end(self, tail: bytes, path: Path) -> bytes:
         if not tail.rstrip().endswith(b"]"):
-            raise OutputError(f"{file.path} is not a JSON array; mend it or move it away")
-        return size - len(tail) + len(tail.rstrip()[:-1].rstrip())
+            raise OutputError(f"{path} is not a JSON array; mend it or move it away")
+        return tail.rstrip()[:-1].rstrip()
 
     def render(self, parcel: Parcel, before: bytes) -> bytes:
         members = b"".join(b",\n" + line for line in parcel.lines)

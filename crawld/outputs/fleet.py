@@ -51,6 +51,8 @@ class SharedCursor(CursorFile):
 class FleetArchive(Archive):
     """`run` is the latest that the node knows of."""
 
+    is_local = False
+
     def __init__(self, directory: Path, address: Address, node: str, run: int) -> None:
         super().__init__(directory)
         self._address = address

@@ -31,7 +31,8 @@ _FORMAT_OF: dict[str, Format] = {
     ".warc.gz": "warc",
 }
 _JOB_FILES = re.compile(
-    r"state\.db(-\w+)?|requests\.seen|runs|latest|\.outputs(/.*)?|(runs/(\{run\}|\d+)|latest)"
+    r"state\.db(-\w+)?|requests\.seen|runs|latest|daemon\.json|\.job_file\.json"
+    r"|\.(outputs|start_file)(/.*)?|(runs/(\{run\}|\d+)|latest)"
     r"(/((items|events|stats)\.jsonl|stats\.json|crawl\.log|job\.toml|warc\.spool))?"
 )
 

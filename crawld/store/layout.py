@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from crawld.store.facts import Run
 DATABASE = "state.db"
 SEEN = "requests.seen"
 ITEMS = "items.jsonl"
+JOB_FILE_NOTE = ".job_file.json"
+START_FILE_COPIES = ".start_file"
 
 
 def run_directory(job_directory: Path, number: int) -> Path:
@@ -23,8 +26,21 @@ def run_directory(job_directory: Path, number: int) -> Path:
 
 def run_numbers(job_directory: Path) -> list[int]:
     """The runs whose files are still there, oldest first."""
-    names = (path.name for path in job_directory.glob("runs/*"))
+    try:
+        names = os.listdir(job_directory / "runs")  # noqa: PTH208 (a Path for each is slow)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
     return sorted(int(name) for name in names if name.isdecimal())
+
+
+def last_run_number(job_directory: Path) -> int:
+    """Of the last run that has a directory, or 0. Usually it is found without listing them all."""
+    with suppress(OSError, ValueError):
+        number = int((job_directory / "latest").readlink().name)
+        this, following = (run_directory(job_directory, number + step) for step in (0, 1))
+        if this.exists() and not following.exists():
+            return number
+    return max(run_numbers(job_directory), default=0)
 
 
 def lock(job_directory: Path) -> int:

@@ -25,6 +25,7 @@ def test_every_output_has_every_item_once_after_kills(project, serve, seed):
     chance = random.Random(seed)
     site, receiver = serve({"*": numbered, "/robots.txt": ""}), serve({"*": Reply(delay=0.02)})
     outputs = "".join(map(output, FORMATS)) + output("warc", "a.warc.gz") + webhook(receiver.url)
+    outputs += "".join(output(format, f"out.{format}.gz") for format in FORMATS[:3])
     job = project.job(f'start = "{site.url}/0"\n[http]\ndelay = "5ms"\n{outputs}')
     home = project.directory()
 
@@ -51,7 +52,7 @@ def test_every_output_has_every_item_once_after_kills(project, serve, seed):
     items = [item for path in sorted(home.glob("runs/*/items.jsonl")) for item in read(path)]
     expected = [item["title"] for item in items]
     assert len(set(expected)) == PAGES
-    for format in FORMATS:
+    for format in (*FORMATS, "jsonl.gz", "json.gz", "csv.gz"):
         assert [item["title"] for item in read(home / f"out.{format}")] == expected, format
     bodies = {}
     for hit in receiver.hits:
