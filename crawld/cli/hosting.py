@@ -67,6 +67,8 @@ def serve(
         daemon_log.close()
     if errors:
         raise errors[0]
+    if daemon.failure:
+        raise daemon.failure
     if daemon.memory.wants_restart:
         sys.exit(OUT_OF_MEMORY)
 

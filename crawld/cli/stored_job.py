@@ -9,6 +9,7 @@ from crawld.config import paths
 from crawld.config.document import Document
 from crawld.config.suggest import suggest
 from crawld.exceptions import ConfigError
+from crawld.store import job_file
 from crawld.store.fleet import address_of, fleet_settings
 from crawld.store.maintenance import Maintenance, maintenance_of
 
@@ -57,6 +58,8 @@ def find_job(given: str, config: Path | None, state: Path | None) -> StoredJob:
     try:
         is_job_file = file.name != paths.SETTINGS_FILE and os.path.isfile(file)  # noqa: PTH113
         job = StoredJob(name, file if is_job_file else None, state_dir, config_dir)
+        if job.file and is_path:
+            job_file.check(job.directory, paths.absolute(file))
         if job.file or job.directory.is_dir():
             return job
         known = {path.name for path in state_dir.glob("jobs/*")}

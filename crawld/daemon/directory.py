@@ -58,7 +58,10 @@ class Changes:
         return self._previous != self.accepted
 
     def settled_paths(self) -> set[Path]:
-        return {path for path, stamp in self.accepted.items() if self._previous.get(path) == stamp}
+        return set(filter(self.is_settled, self.accepted))
+
+    def is_settled(self, path: Path) -> bool:
+        return path in self.accepted and self._previous.get(path) == self.accepted[path]
 
     def doubt(self, path: Path) -> None:
         """Has a file reported as changed, whether or not it is."""

@@ -12,8 +12,8 @@ PID_FILE = "crawld.pid"
 
 
 @contextmanager
-def claim(state_dir: Path) -> Iterator[None]:
-    """Locks the directory itself: that cannot go stale, nor be deleted as a pidfile can."""
+def claim(state_dir: Path) -> Iterator[os.stat_result]:
+    """Locks the directory itself, which cannot go stale as a pidfile can. Gives its status."""
     pid_file = state_dir / PID_FILE
     try:
         state_dir.mkdir(parents=True, exist_ok=True)
@@ -29,14 +29,30 @@ def claim(state_dir: Path) -> Iterator[None]:
             ) from None
         if not os.access(state_dir, os.W_OK):
             raise CrawldError(f"cannot use {state_dir} for state: it is not writable")
-        with suppress(OSError):  # on a full disk the daemon still starts, to say so
-            pid_file.write_text(f"{os.getpid()}\n")
+        write_pid(state_dir)
+        status = os.fstat(descriptor)
         try:
-            yield
+            yield status
         finally:
-            pid_file.unlink(missing_ok=True)
+            if is_in_place(state_dir, status):  # else the file may be another daemon's
+                pid_file.unlink(missing_ok=True)
     finally:
         os.close(descriptor)
+
+
+def write_pid(state_dir: Path) -> None:
+    with suppress(OSError):  # on a full disk the daemon still starts, to say so
+        (state_dir / PID_FILE).write_text(f"{os.getpid()}\n")
+
+
+def is_in_place(path: Path, status: os.stat_result) -> bool:
+    """False if the file has been deleted, moved or replaced."""
+    try:
+        return os.path.samestat(path.stat(), status)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    except OSError:
+        return True  # it cannot be told, and the next write will say why
 
 
 def _holder(pid_file: Path) -> str:

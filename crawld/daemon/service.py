@@ -16,9 +16,9 @@ from crawld.daemon.control import ControlSocket
 from crawld.daemon.directory import Changes, look
 from crawld.daemon.job import ManagedJob
 from crawld.daemon.latch import Latch
-from crawld.daemon.lock import claim
 from crawld.daemon.memory import MemoryGuard
 from crawld.daemon.roster import Roster
+from crawld.daemon.state_watch import StateWatch
 from crawld.daemon.web.server import WebServer
 from crawld.engine.runtime import Runtime
 from crawld.exceptions import ConfigError, CrawldError
@@ -29,6 +29,7 @@ log = logging.getLogger("crawld.daemon")
 
 LOOK_SECONDS = 0.8
 SETTLE_SECONDS = 0.5
+LOOK_AGAIN_SECONDS = 2.0
 DRAIN_SECONDS = 8.5
 
 
@@ -49,6 +50,7 @@ class Daemon:
         self.supervised = supervised
         self.serving = self.stopping = False
         self.config_error: str | None = None  # why the settings in force are not those on disk
+        self.failure: CrawldError | None = None  # why it has stopped without being asked to
         self.signals = SignalManager(log, self)
         self.runtime = Runtime(reactor)
         self.roster = Roster(self)
@@ -57,7 +59,9 @@ class Daemon:
         self.alerts = Alerts(self)
         self.web = WebServer(self)
         self._control = ControlSocket(self)
+        self.state_watch = StateWatch(self, self._control)
         self._changes = Changes()
+        self._looked_again = 0.0
         self._reading = DeferredLock()
         self._heartbeat = Alarm(reactor, self._beat)
         self._resources = ExitStack()
@@ -121,13 +125,14 @@ class Daemon:
         paths = self._changes.accept(await self.worker.call(look, self.config_dir))
         self.settings = await self.worker.call(load_settings, self.config_dir)
         self.memory.check(self.settings)
-        await self.worker.call(self._resources.enter_context, claim(self.state_dir))
+        self._resources.callback(self.state_watch.release)
+        await self.worker.call(self.state_watch.claim)
         await self._configure(self.settings)
         await self._read_jobs(paths)
         await self.memory.start()
         if self.stopping:
             return
-        self._control.listen()
+        self.state_watch.listen()
         self.serving = True
         log.info(
             "ready: %d jobs from %s, state in %s",
@@ -159,6 +164,9 @@ class Daemon:
 
     async def _look_for_changes(self) -> None:
         async with self._reading:
+            await self._mend_state()
+            if not self.serving:
+                return
             try:
                 listing = await self.worker.call(look, self.config_dir)
             except ConfigError as error:
@@ -166,9 +174,21 @@ class Daemon:
                 self._changes.doubt(self._settings_file)
                 return
             await self._read(self._changes.settle(listing))
+            if self.reactor.seconds() >= self._looked_again + LOOK_AGAIN_SECONDS:
+                self._looked_again = self.reactor.seconds()
+                await self.roster.look_again(self._changes.is_settled)
             if self._changes.unsettled and self.serving:
                 self._heartbeat.cancel()
                 self._heartbeat.set(SETTLE_SECONDS)
+
+    async def _mend_state(self) -> None:
+        try:
+            if await self.state_watch.mend():
+                await self._read_settings()  # which writes a new console.password
+        except CrawldError as error:
+            self.failure = CrawldError(f"the daemon's state is gone, and it cannot go on: {error}")
+            log.error("%s", self.failure)
+            self.stop_soon()
 
     async def _read(self, paths: set[Path]) -> None:
         if self._settings_file in paths and self.serving and await self._read_settings():
@@ -216,7 +236,7 @@ class Daemon:
             self.memory.stop()
             await self.console.close()
             await self.web.close()
-            await self._control.stop_listening()
+            await self.state_watch.stop_listening()
             if was_serving:
                 log.info("stopped")
         finally:

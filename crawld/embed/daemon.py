@@ -73,6 +73,8 @@ class Daemon(Embedded[None]):
         await self._daemon.start()
         self._tried.open()
         await self._daemon.stopped()
+        if self._daemon.failure:
+            raise self._daemon.failure
 
     def _ask_to_stop(self) -> None:
         self._daemon.stop_soon()

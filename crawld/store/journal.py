@@ -7,10 +7,12 @@ its new size recorded. Recovery writes what is left from that size on, which is 
 import os
 import time
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from crawld.store.layout import make_directory, sync_directory
+from crawld.exceptions import StoreError
+from crawld.store.layout import DATABASE, SEEN, make_directory, sync_directory
 from crawld.store.schema import Connection
 
 SYNC_SECONDS = 1.0
@@ -38,9 +40,11 @@ class Journal:
     def __init__(self, db: Connection, directory: Path) -> None:
         self._db = db
         self._directory = directory
+        self._database = (directory / DATABASE).stat()
         self._files: dict[str, _File] = {}
         self._last_sync = time.monotonic()
         self._disturbed: set[str] = set()
+        self._seen_was_deleted = False
         self.warnings: list[str] = []
 
     def recover(self) -> None:
@@ -107,6 +111,7 @@ class Journal:
 
     def prepare(self, paths: list[str]) -> None:
         """Before a transaction: catches up, and notices what else has touched these files."""
+        self._check_database()
         for path in paths:
             if path not in self._files:
                 self.track(path)
@@ -157,6 +162,17 @@ class Journal:
         for path in list(self._files):
             self._release(path)
 
+    def _check_database(self) -> None:
+        """Commits to a deleted database would be lost, and would put its files back in part."""
+        path = self._directory / DATABASE
+        with suppress(FileNotFoundError):
+            if os.path.samestat(path.stat(), self._database):
+                return
+        if self._seen_was_deleted and not path.exists():
+            # Alone, the part that was written since would make queued pages count as done.
+            (self._directory / SEEN).unlink(missing_ok=True)
+        raise StoreError(f"{path} was deleted or replaced while the run was open")
+
     def _is_as_left(self, path: str, file: _File) -> bool:
         try:
             found = (self._directory / path).stat()
@@ -168,6 +184,7 @@ class Journal:
     def _adopt(self, path: str, pending: bytes) -> None:
         old = self._files.pop(path)
         self._disturbed.add(path)
+        self._seen_was_deleted |= path == SEEN and not (self._directory / path).exists()
         try:
             self.track(path, pending)
         except BaseException:
