@@ -184,7 +184,7 @@ def _shape(line: str, row: list[str], delimiter: str) -> _Shape:
     if _FILE_ENDING.search(filled[-1]) and not (_ends_in_file(url) or is_spaced):
         return _Shape.URL
     sorts = {_sort_of(cell) for cell in filled if " " in cell or not _URL_SYNTAX.search(cell)}
-    if sorts and _ends_in_file(url) and "?" not in url:
+    if sorts and "?" not in url and (delimiter in ";|" or _ends_in_file(url)):
         return _Shape.NAMED
     if sorts == {_sort_of(_last_word(url))} and ("?" in url or not has_words):
         return _Shape.UNCLEAR if is_spaced else _Shape.ALIKE
