@@ -167,6 +167,7 @@ def _has_address(row: list[str]) -> bool:
 
 
 def _shape(line: str, row: list[str], delimiter: str) -> _Shape:
+    """From the surest signs, such as quotes and tabs, to the sort of words round the delimiter."""
     url, *others = row
     if not others:
         return _Shape.URL

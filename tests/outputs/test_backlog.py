@@ -1,6 +1,7 @@
 """Outputs that have a long way to go: many runs, or a disk that their backlog has filled."""
 
 import contextlib
+import errno
 import json
 import os
 import subprocess
@@ -9,6 +10,7 @@ import pytest
 
 from crawld.exceptions import CrawldError
 from crawld.outputs.capture import SPOOL
+from crawld.outputs.sink import Sink
 from crawld.store import layout
 from tests.outputs.helpers import flat_site, output, read, titles, webhook
 from tests.support.daemon import RunningDaemon
@@ -70,6 +72,27 @@ def test_a_run_does_not_list_the_runs_before_it(sim, monkeypatch, keep):
     assert layout.run_numbers(home) == list(range(13 if keep else 1, 163))
     assert home / "runs" in listed
     assert not list(home.glob(f"runs/*/{SPOOL}"))
+
+
+@pytest.mark.parametrize("format", ["jsonl", "csv", "sqlite"])
+def test_a_parcel_that_is_tried_again_on_a_full_disk_arrives_once(sim, monkeypatch, format):
+    def no_room(path, content):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    async def send_and_break(sink, parcel, *rest):
+        await send(sink, parcel, *rest)
+        tries.append(parcel.key)
+        if len(tries) == 1:
+            raise OSError(errno.EIO, "Input/output error")
+
+    sim.pages |= flat_site("a")
+    sim.crawl(ALWAYS + output(format))
+    send, tries = Sink.send, []
+    monkeypatch.setattr("crawld.outputs.cursor.replace_file", no_room)
+    monkeypatch.setattr(Sink, "send", send_and_break)
+    assert "outputs/problems" not in sim.crawl(ALWAYS + output(format)).stats
+    assert tries == [tries[0]] * 2
+    assert titles(sim.directory / f"job/out.{format}") == ["home", "a"] * 2
 
 
 def test_an_output_that_is_added_at_rest_is_fed_at_once(project, serve):
