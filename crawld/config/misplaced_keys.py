@@ -32,14 +32,14 @@ _HOMES: _Homes = [
 _ONLY_OURS = ("revisit", "emit", "keep_runs", "start_file", "per_host", "drop_params", "wait_for")
 # These take a selector or a parameter's name, so their values look like those of fields.
 _TAKE_SELECTORS = ("each", "wait_for", "paginate", "submit", "expect")
-_HTML = re.compile(
+_HTML = (
     r"(?:a|abbr|address|article|aside|audio|b|blockquote|body|button|caption|cite|code|data|d[dlt]"
     r"|del|details|div|em|fig(?:ure|caption)|font|footer|form|h[1-6]|head(?:er)?|html|i|iframe|img"
     r"|input|ins|label|li|link|main|mark|meta|nav|[ou]l|option|p|picture|pre|q|s|script|section"
     r"|select|small|source|span|strong|su[bp]|summary|svg|t(?:able|body|extarea|head|ime|itle|[dhr])"
     r"|u|video)(?![\w/@-])|[.#][^\W\d]|\[|:\w|\*[.#\[:]"
 )
-_LINK = re.compile(r"(^|[\s>])a\b(?!.*::text)|href|next|more|pag(e|in)", re.IGNORECASE)
+_LINK = r"(?i)(^|[\s>])a\b(?!.*::text)|href|next|more|pag(e|in)"
 
 
 def with_misplaced_keys(problems: list[Problem], document: Document, base: Path) -> list[Problem]:
@@ -113,9 +113,9 @@ def _is_no_field(entry: Raw, model: type[Table], base: Path) -> bool:
     if name == "paginate" or (name in _TAKE_SELECTORS and name not in text):
         return True
     if name == "follow":
-        return name not in text and bool(_LINK.search(text))
+        return name not in text and bool(re.search(_LINK, text))
     words = set(name.split("_"))
-    if any(map(_HTML.match, values)) or text in (name, *words):
+    if any(re.match(_HTML, value) for value in values) or text in (name, *words):
         return False
     if name in _ONLY_OURS:
         return True

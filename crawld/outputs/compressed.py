@@ -8,7 +8,6 @@ import gzip
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import BinaryIO, cast
 
 from crawld.outputs.cursor import Parcel
@@ -21,10 +20,6 @@ _MAGIC = b"\x1f\x8b"
 _HEADER = _MAGIC + b"\x08\x00\x01\x00\x00\x00\x00\xff"
 _STEP_BYTES = 16 * 2**10
 _TAIL_BYTES = 4096
-
-
-def is_gzip_name(path: str | Path | None) -> bool:
-    return str(path).lower().endswith(".gz")
 
 
 def compress(pieces: Iterable[bytes]) -> Iterator[bytes]:

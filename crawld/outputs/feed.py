@@ -17,10 +17,9 @@ from crawld.config import Job
 from crawld.config.results import Output
 from crawld.exceptions import describe
 from crawld.outputs.archive import Archive
-from crawld.outputs.compressed import Compressed, is_gzip_name
 from crawld.outputs.cursor import Cursor, Parcel
 from crawld.outputs.files import FileSink, JsonArray, JsonLines
-from crawld.outputs.plan import RunFile
+from crawld.outputs.plan import RunFile, is_gzip_name
 from crawld.outputs.sink import OutputError, Sink
 from crawld.outputs.spreadsheet import Csv
 from crawld.outputs.table import SqliteTable
@@ -52,7 +51,11 @@ def make_sink(output: Output, job: Job, job_directory: Path, reactor: Reactor) -
 
         return Warc(output, job, job_directory, reactor)
     sink = _SINKS[output.format](output, job, job_directory, reactor)
-    return Compressed(sink) if isinstance(sink, FileSink) and is_gzip_name(output.path) else sink
+    if isinstance(sink, FileSink) and is_gzip_name(output.path):
+        from crawld.outputs.compressed import Compressed
+
+        return Compressed(sink)
+    return sink
 
 
 def explain(error: Exception) -> str:

@@ -58,6 +58,10 @@ def format_of(path: str | Path) -> Format:
     return format
 
 
+def is_gzip_name(path: str | Path | None) -> bool:
+    return str(path).lower().endswith(".gz")
+
+
 def for_file(job: Job, path: str | Path) -> Job:
     """The job, with one more output: a file that gets the items of the current run."""
     output = RunFile(format=format_of(path)).model_copy(update={"path": str(absolute(path))})

@@ -17,8 +17,6 @@ from crawld.response import Response
 from crawld.selector import DocumentError
 from crawld.spider import Flaw
 from crawld.spiders.requests import build_request, first_kind, kind_meta, typed_encoding
-from crawld.spiders.start_file import StartFile
-from crawld.spiders.url_list import read_urls_aside
 from crawld.urls import encode_query, is_web, normalize, resolve
 
 if TYPE_CHECKING:
@@ -36,7 +34,11 @@ class Sources:
         self._job = job = crawler.settings
         self._matches = [(page.match, kind) for kind, page in job.pages.items() if page.match]
         self._encoding = typed_encoding(job)
-        self._start_file = StartFile(crawler, job.start_file) if job.start_file else None
+        self._start_file = None
+        if job.start_file:
+            from crawld.spiders.start_file import StartFile
+
+            self._start_file = StartFile(crawler, job.start_file)
 
     def lend_to(self, spider: object) -> None:
         """A queued request names its callback, so that must be found on the spider."""
@@ -80,6 +82,8 @@ class Sources:
 
     def _lines(self) -> Iterator[str | Flaw | Deferred[None]]:
         if self._start_file:
+            from crawld.spiders.url_list import read_urls_aside
+
             yield from read_urls_aside(self._crawler.reactor, self._start_file, self._encoding)
 
     def kind_for(self, url: str) -> str | None:

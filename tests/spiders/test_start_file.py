@@ -106,7 +106,9 @@ def listing(sim, monkeypatch):
     sim.pages["*"] = page("listed")
     monkeypatch.setattr("crawld.engine.starts.DRAW", 20)
     monkeypatch.setattr("crawld.engine.starts.LOW_QUEUE", 5)
-    monkeypatch.setattr("crawld.spiders.sources.read_urls_aside", lambda _, *rest: read_urls(*rest))
+    monkeypatch.setattr(
+        "crawld.spiders.url_list.read_urls_aside", lambda _, *rest: read_urls(*rest)
+    )
     return sim
 
 
