@@ -26,6 +26,7 @@ from crawld.spider import PageKind, Spider
 from crawld.spiders.declarative import DeclarativeSpider
 from crawld.spiders.sources import Sources
 from crawld.stats import Stats
+from crawld.store import job_file
 from crawld.store.facts import Beginning, Run
 from crawld.store.interface import Store
 from crawld.store.sqlite import SqliteStore
@@ -77,6 +78,12 @@ class Crawler:
                 f"{self.settings.name} has fleet = true, so only daemons crawl it: use "
                 f"`crawld start {self.settings.name}`, or remove that line to run it here alone"
             )
+        if file := self.settings._file:
+            worker = self._start_worker()
+            try:
+                await worker.call(job_file.claim, self.directory, file)
+            finally:
+                worker.stop()
         if paused:
             self.engine.pause(self.engine.pause_reason or "")
         self.engine._assemble(self._middlewares, self._pipelines, self._make_downloader())

@@ -11,6 +11,12 @@ from crawld.store import layout
 from crawld.store.facts import Run
 
 _FAILURES_SHOWN = 5
+# Links that were left out though the job did not ask for that.
+_DROPPED = {
+    "traps/url_length": "with too long a URL",
+    "traps/repeated_segments": "whose path keeps growing",
+    "logout/filtered": "that would log out",
+}
 _LIMITS = {
     "closespider_pagecount": "limits.pages",
     "closespider_itemcount": "limits.items",
@@ -51,6 +57,10 @@ def _lines(crawler: Crawler, run: Run) -> Iterator[str]:
         yield f"Left out {counted(same, 'item')} that earlier runs gave, unchanged."
     if forbidden := count("robotstxt/forbidden"):
         yield f"robots.txt forbids {counted(forbidden, 'page')}."
+    for key, why in _DROPPED.items():
+        if links := count(key):
+            example = f", such as {url}" if (url := run.stats.get(f"example/{key}")) else ""
+            yield f"Did not follow {counted(links, 'link')} {why}{example}."
     if unusable := count("sources/unusable"):
         yield f"Could not use {counted(unusable, 'start URL')}; crawl.log says why."
     if dropped := count("item_dropped_count"):

@@ -83,6 +83,7 @@ class Job(SharedKeys, OwnKeys):
     """A crawld job file."""
 
     _name: str = PrivateAttr("")
+    _file: Path | None = PrivateAttr(None)  # None for a job that was given as a dict
     _folders: tuple[Path, ...] = PrivateAttr(())  # its own, then that of its defaults
 
     @property

@@ -11,6 +11,7 @@ from crawld.config.cross_checks import COMPONENT_LISTS, check_job, check_setting
 from crawld.config.document import Document, Problem
 from crawld.config.job import Job, OwnKeys, SharedKeys
 from crawld.config.messages import MISSING, explain
+from crawld.config.misplaced_keys import with_misplaced_keys
 from crawld.config.secret import is_reference, mask_text
 from crawld.config.settings import DaemonSettings, Defaults
 from crawld.config.table import Table
@@ -25,7 +26,9 @@ _Model = TypeVar("_Model", bound=Table)
 
 def load_job(path: str | Path, defaults: Defaults | Mapping[str, Any] | None = None) -> Job:
     path = Path(path)
-    return _build_job(Document.read(path), path.stem, path.parent, defaults)
+    job = _build_job(Document.read(path), path.stem, path.parent, defaults)
+    job._file = paths.absolute(path)
+    return job
 
 
 def job_from_dict(
@@ -72,6 +75,7 @@ def _build_job(
     data = _merged(inherited, document.data)
     job, problems = _validate(Job, data, base_dir)
     problems += check_job(data)
+    problems = with_misplaced_keys(problems, document, base_dir)
     try:
         paths.check_job_name(name)
     except ValueError as error:

@@ -46,8 +46,13 @@ class ControlSocket:
         except CannotListenError as error:
             raise CrawldError(f"cannot listen on {path}: {error.socketError}") from None
 
-    async def stop_listening(self) -> None:
+    async def stop_listening(self, *, is_ours: bool = True) -> None:
         port, self._port = self._port, None
+        if port is not None and not is_ours:
+            # stopListening would remove the socket's file, which may be another daemon's by now.
+            port.stopReading()
+            port.socket.close()
+            port = None
         with self._address, suppress(FileNotFoundError):  # someone may have deleted the socket
             if port is not None:
                 await settle(port.stopListening())

@@ -118,6 +118,7 @@ def _ask(text: str, language: str, now: datetime, side: str) -> Any:
         "PREFER_DATES_FROM": side,
         "RELATIVE_BASE": now,
         "RETURN_TIME_AS_PERIOD": True,
+        "TIMEZONE": "UTC",  # else it asks for the machine's, and fails on a TZ such as CST-8
     }
     try:
         with _in_dateparser:

@@ -15,6 +15,7 @@ from crawld.middleware.drop_params import DropParams
 from crawld.middleware.encoding import Encoding
 from crawld.middleware.http_errors import HttpErrors
 from crawld.middleware.login import Login
+from crawld.middleware.logout import Logout
 from crawld.middleware.nofollow import NoFollow
 from crawld.middleware.params import Params
 from crawld.middleware.proxy import Proxy
@@ -34,6 +35,7 @@ BUILT_IN: dict[str, type] = {
     "scope": Scope,
     "traps": Traps,
     "drop_params": DropParams,
+    "logout": Logout,
     "nofollow": NoFollow,
     "http_errors": HttpErrors,
     "robots": Robots,

@@ -51,7 +51,7 @@ class Csv(FileSink):
             name = pattern.format(file.path.name)
             if len(name.encode(errors="replace")) < 256 and (file.path.parent / name).exists():
                 raise OutputError(f"{file.path} is open in a spreadsheet ({name} is beside it)")
-        with file.path.open("rb") as old:
+        with file.reader() as old:
             records = _records(old)
             header = _read_header(next(records), file) if file.size else []
             added = _missing(header, self.fields_of(parcel.items))

@@ -93,7 +93,7 @@ class SqliteStore:
             layout.publish_stats(self.directory, replace(run, status="cancelled", stats=stats))
         if run is None or run.ended is not None or fresh:
             # Counting directories too: state.db may have been moved away, and they are kept.
-            number = max([run.number if run else 0, *layout.run_numbers(self.directory)]) + 1
+            number = max(run.number if run else 0, layout.last_run_number(self.directory)) + 1
             hosts_left = [host for (host,) in self._db.execute(passes.HOSTS_LEFT)]
             run = passes.next_run(run, number, time, how, hosts_left)
             run.queued = 0 if fresh else self._queued

@@ -62,7 +62,8 @@ class Site:
         if not daemon.serving:
             return plain(503, "stopping" if daemon.stopping else "starting")
         if path == "/healthz":
-            return plain(200, "ok")
+            loss = await daemon.state_watch.loss()
+            return plain(503, loss) if loss else plain(200, "ok")
         if path == "/metrics":
             return await self._worker.call(_metrics, self._meter.read())
         if path not in ("/api/jobs", "/api/job", *_ASSETS):

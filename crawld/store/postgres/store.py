@@ -87,7 +87,7 @@ class PostgresStore:
             queue.drop(db)
             db.later("""DELETE FROM shelves WHERE name ~ '^."(cookies|login)",'""")
         # Counting directories too: the job may have run on this node before it was a fleet's.
-        number = max([last.number if last else 0, *layout.run_numbers(self.directory)]) + 1
+        number = max(last.number if last else 0, layout.last_run_number(self.directory)) + 1
         hosts_left = [host for (host,) in db.execute(passes.HOSTS_LEFT)]
         run = passes.next_run(last, number, time, how, hosts_left)
         run.queued = db.value("SELECT count(*) FROM queue")
