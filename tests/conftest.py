@@ -21,8 +21,8 @@ def serve():
     """Starts a Site for the length of the test."""
     sites = []
 
-    def start(pages, host="127.0.0.1"):
-        sites.append(Site(pages, host))
+    def start(pages, host="127.0.0.1", port=0):
+        sites.append(Site(pages, host, port))
         return sites[-1]
 
     yield start

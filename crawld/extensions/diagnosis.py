@@ -85,6 +85,10 @@ class Diagnosis:
             return False
         if (rule := self.job.pages.get(group.kind)) is None:
             return group.kind == "_sitemap"
+        # A rule that takes every link is bound to find some pages that are not for the public.
+        takes_any = any(not (one.css or one.xpath or one.json_ or one.re) for one in rule.follow)
+        if takes_any and 400 <= (group.status or 0) < 500:
+            return False
         return bool(rule.follow or rule.paginate) and bool(rule.each or not rule.fields)
 
     def _hosts_given_up(self) -> Iterator[Problem]:

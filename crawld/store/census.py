@@ -79,17 +79,13 @@ def _failures(db: Tables, run: Run) -> list[Failures]:
     """The failed pages of this pass, in groups with a cause and a kind in common."""
     groups = f"""(SELECT kind, status, min(cause) AS cause, min(url) AS url, count(*) AS size,
             count(CASE WHEN taken = :run AND since = :run THEN 1 END) AS fresh,
-            count(CASE WHEN had > 0
-                OR since > :run - 3 AND coalesce(status, 500) >= 500 THEN 1 END) AS recent
+            count(CASE WHEN had > 0 OR since > :run - 3 THEN 1 END) AS recent
         FROM pages WHERE {UNSETTLED} AND {_FAILED} AND {_NOT_BY_CHOICE}
             AND {TAKEN} AND (NOT {MISSING} OR {REACHED})
         GROUP BY kind, status) AS found"""
     columns = "kind, status, cause, url, size, fresh, recent"
     rows = db.select(columns, groups, first=run.oldest, run=run.number)
-    return [
-        Failures(kind, status in life.MISSING, cause, url, *counts)
-        for kind, status, cause, url, *counts in rows
-    ]
+    return [Failures(*row) for row in rows]
 
 
 def site_items(db: Tables, run: Run) -> Iterator[bytes]:

@@ -34,7 +34,7 @@ _LEAST_FOR_MOST = 20
 
 _NOT_THERE, _PAGE_IS_MISSING = 1, 2
 
-SETTLED_READING = f"reading IS NOT NULL AND name IN (SELECT fingerprint FROM pages WHERE {READ})"
+_SETTLED_READING = f"reading IS NOT NULL AND name IN (SELECT fingerprint FROM pages WHERE {READ})"
 # A time in the future was stamped by a wrong clock.
 _AGREED = f"""(runs >= {AGREEING_RUNS}
     AND (began <= :time - {_AGREEING_SECONDS} OR began > :time + 60))"""
@@ -80,9 +80,10 @@ def weigh_readings(db: Tables, batch: Batch, review: Review, receipt: Receipt) -
             AND name IN (SELECT fingerprint FROM pages WHERE {READ} AND {TAKEN})"""
     )
     cause = _mark_suspect_readings(query)
-    # A page that is new has nothing to be compared with, but may look like those that do.
-    is_bad_day = query.value(f"SELECT count(*) FROM pages WHERE {_WAITING} AND {gave(SUSPECT)}")
-    doubted = f"{gave(SUSPECT)} OR {_IS_NEW} AND ({bool(is_bad_day)} OR {_alike('body', BLANK)})"
+    # What would pass on another day waits, too, while any page of the site is suspect.
+    doubted = f"{gave(SUSPECT)} OR {_IS_NEW} AND {_alike('body', BLANK)}"
+    if exists(db, f"{TAKEN} AND had > 0 AND {gave(SUSPECT)}", batch.run.oldest):
+        doubted += f" OR {_IS_NEW} OR {gave(EMPTIED)}"
     believed = f"NOT ({doubted})" if review.holds else "true"
     if review.trust != "all":
         believed = f"{_IS_NEW} AND {believed}"
@@ -91,7 +92,7 @@ def weigh_readings(db: Tables, batch: Batch, review: Review, receipt: Receipt) -
         is_first_look = f"fingerprint IN (SELECT name FROM held WHERE began >= {batch.run.started})"
         believed += f" AND NOT ({gave(EMPTIED)} AND {is_first_look})"
     query.write(
-        f"""UPDATE held SET free = true WHERE {SETTLED_READING} AND ({_agreed(review)}
+        f"""UPDATE held SET free = true WHERE {_SETTLED_READING} AND ({_agreed(review)}
             OR name IN (SELECT fingerprint FROM pages WHERE {_WAITING} AND {believed}))"""
     )
     kept = f"""{READ} AND {TAKEN}
@@ -256,7 +257,9 @@ def _weigh_lists(query: _Query, review: Review, *, saw_all: bool) -> str | None:
     has_lost_items = f"fingerprint IN (SELECT page FROM sightings WHERE item IN ({_LOOKS_GONE}))"
     # Where a list page led is not known if it redirected, or if its links were not being noted.
     lost_its_trail = f"target IS NOT NULL OR EXISTS ({behind} AND referrer IS NULL AND leads)"
+    lacks_something = f"{behind} UNION SELECT url FROM pages WHERE {has_lost_items}"
     hides = f"""(url IN ({behind} AND referrer IS NOT NULL)
+        OR had = 0 AND coalesce(referrer IN ({lacks_something}), false)
         OR {_WAS_LIST} AND ({has_lost_items} OR {_WAITING} OR {lost_its_trail}))"""
     harmless = f"""{saw_all} AND name IN (
         SELECT fingerprint FROM pages WHERE {suspect} AND NOT {hides} AND NOT {has_lost_items})"""

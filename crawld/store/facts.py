@@ -235,12 +235,16 @@ class Failures(NamedTuple):
     """Pages of one kind that have failed alike."""
 
     kind: str
-    are_missing: bool  # they answer 404 or 410
+    status: int | None
     cause: str
     url: str  # of one of them
     pages: int
     new: int  # those that did not fail before this run
-    recent: int  # those that once worked, or that have had a server error for only a few runs
+    recent: int  # those that once worked, or have failed for only a few runs
+
+    @property
+    def are_missing(self) -> bool:
+        return self.status in (404, 410)
 
 
 @dataclass(slots=True)

@@ -156,7 +156,8 @@ def note_try(page: Page, result: Result, run: Run, *, tracking: bool) -> None:
     result.is_rereading = page.taken == run.number and RULES[page.outcome].is_done
     result.only_changes = page.recheck and (result.status or 400) < 400
     is_answer = result.outcome != "failed" or result.status in MISSING
-    result.supersedes = is_answer and not result.is_rereading and page.believed is not None
+    may_be_waiting = page.believed is not None or page.request is not None
+    result.supersedes = is_answer and may_be_waiting and not result.is_rereading
     page.url, page.kind = result.url, result.kind
     page.taken, page.fetched, page.recheck = run.number, run.started, False
     page.status, page.attempts, page.target = result.status, result.attempts, result.target
@@ -196,7 +197,7 @@ def _note_reading(page: Page, result: Result, run: Run, tracking: bool) -> None:
         page.fields_hash, page.items = result.fields_hash, len(result.items)
         page.filled = orjson.dumps(result.filled).decode()
         page.validators = None if result.waits or page.gave & SUSPECT else result.validators
-    is_doubtful = page.gave & (BLANK | SUSPECT) or _lacks_steady_field(page, result, run)
+    is_doubtful = page.gave & (BLANK | SUSPECT) or _lacks_steady_field(page, page.gave, result, run)
     page.outcome = "flawed" if result.outcome == "flawed" else "doubtful" if is_doubtful else "done"
     page.cause = result.cause
     # A thin page may yet prove to be one of many alike, and is then doubtful too.
@@ -206,9 +207,9 @@ def _note_reading(page: Page, result: Result, run: Run, tracking: bool) -> None:
         page.tries, page.request = 0, None
 
 
-def _lacks_steady_field(page: Page, result: Result, run: Run) -> bool:
+def _lacks_steady_field(page: Page, gave: int, result: Result, run: Run) -> bool:
     """Whether its item has no value in a field that all but a few of its kind have filled."""
-    if not content.is_one_item(page.gave) or not (baseline := run.kept.get("baseline")):
+    if not content.is_one_item(gave) or not (baseline := run.kept.get("baseline")):
         return False
     steady = baseline.get("steady", {}).get(page.kind, ())
     return any(result.filled.get(name) == 0 for name in steady)
@@ -224,10 +225,13 @@ def _note_content(page: Page, result: Result, run: Run, tracking: bool) -> None:
     if content.has_lost_its_point(page.had, gave):
         gave |= SUSPECT
     is_new = page.believed == NOTHING or page.filled is None
+    has_history = run.kept.get("baseline")
+    # A list's rows may have slid onto a new page of it, which shows none.
+    if tracking and has_history and gave & BLANK and not result.items:
+        gave |= SUSPECT if is_new else page.gave & SUSPECT
     if is_new:
         odd = gave & (THIN | BLANK)
         if tracking:
-            has_history = run.kept.get("baseline")
             waits = result.by_temporary_redirect or gave & BLANK or (odd and has_history)
         else:
             waits = result.by_temporary_redirect and odd
@@ -237,7 +241,9 @@ def _note_content(page: Page, result: Result, run: Run, tracking: bool) -> None:
             gave |= content.compare(page.believed, found)
         waits = gave & (EMPTIED | REPLACED | SUSPECT)
     else:
-        waits = False
+        # Nobody has asked for this reading, so a bad one need not replace the item that there is.
+        is_bad = gave & SUSPECT or (gave & THIN and _lacks_steady_field(page, gave, result, run))
+        waits = result.only_changes and page.had & ITEMS and is_bad
     result.waits = bool(waits and result.items)
     page.gave, page.digest, page.body = gave, found.digest, found.body
     if result.waits and is_new:
@@ -249,10 +255,10 @@ def _note_content(page: Page, result: Result, run: Run, tracking: bool) -> None:
             page.believed = found.digest if tracking else None
 
 
-def believe(page: Page) -> None:
+def believe(page: Page, *, tracking: bool) -> None:
     """Takes a page's last reading as the truth."""
     page.gave &= ~(EMPTIED | REPLACED | SUSPECT)
-    page.had, page.believed = page.gave & ANYTHING, page.digest
+    page.had, page.believed = page.gave & ANYTHING, page.digest if tracking else None
     if page.outcome == "doubtful" and page.gave & ITEMS and not page.gave & THIN:
         page.outcome, page.tries, page.request = "done", 0, None
 

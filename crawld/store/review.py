@@ -8,7 +8,7 @@ import orjson
 
 from crawld.clock import iso_time
 from crawld.store import changes, items, life, pages
-from crawld.store.conditions import TAKEN, gave
+from crawld.store.conditions import READ, TAKEN, gave
 from crawld.store.content import THIN
 from crawld.store.facts import Batch, Receipt, Result, Review
 from crawld.store.life import Page
@@ -24,13 +24,22 @@ def apply(db: Tables, batch: Batch, review: Review, receipt: Receipt, *, trackin
         _doubt_lookalikes(db, batch)
         _settle_redirects(db, batch, review, receipt)
         if not tracking:
-            db.write(f"UPDATE held SET free = true WHERE {changes.SETTLED_READING}")
+            _free_readings(db)
             items.keep_tracked(db)
     elif review.step == "readings":
         changes.weigh_readings(db, batch, review, receipt)
     elif review.step == "gone":
         changes.weigh_gone(db, batch, review, receipt)
     _pass_on_freed(db, batch, receipt, tracking)
+
+
+def _free_readings(db: Tables) -> None:
+    """Under `emit = "all"`. A reading that would replace a good item must be seen three times."""
+    db.write(
+        f"""UPDATE held SET free = true WHERE name IN (SELECT fingerprint FROM pages WHERE {READ}
+                AND fingerprint IN (SELECT name FROM held)
+                AND (believed IS NOT NULL OR tries >= {changes.AGREEING_RUNS}))"""
+    )
 
 
 def _doubt_lookalikes(db: Tables, batch: Batch) -> None:
@@ -120,10 +129,10 @@ def _pass_on_freed(db: Tables, batch: Batch, receipt: Receipt, tracking: bool) -
 
     believed = pages.load(db, [name for name, is_item, _ in rows if not is_item])
     for page in believed.values():
-        life.believe(page)
+        life.believe(page, tracking=tracking)
     pages.save(db, believed.values())
     readings = [
-        Result(0, name, "", "", "done", items=items.unpack(reading, run))
+        Result(0, name, "", "", "done", only_changes=True, items=items.unpack(reading, run))
         for name, _, reading in rows
         if reading
     ]

@@ -38,11 +38,11 @@ class Site:
     """`pages` maps a path, with or without its query, to HTML, a Reply, or a function of the Hit
     that returns one. "*" matches any other path; without it they answer 404."""
 
-    def __init__(self, pages, host="127.0.0.1"):
+    def __init__(self, pages, host="127.0.0.1", port=0):
         self.pages = pages
         self.hits = []
         self._closing = threading.Event()
-        self._server = _Server((host, 0), _Handler)
+        self._server = _Server((host, port), _Handler)
         self._server.site = self
         self.port = self._server.server_port
         self.url = f"http://{host}:{self.port}"
