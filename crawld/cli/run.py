@@ -54,7 +54,6 @@ def run(
         raise click.UsageError("--only-new needs -o FILE")
     prepare_process()  # first, as it speeds up the imports
 
-    from crawld.cli.output_file import OutputFile, OutputStream
     from crawld.cli.progress import Progress
     from crawld.cli.summary import summarize
     from crawld.clock import steady_reactor
@@ -64,6 +63,8 @@ def run(
 
     config_dir = paths.config_dir(config)
     job = load_job(paths.job_file(job_file, config_dir), load_settings(config_dir).defaults)
+    if output:
+        from crawld.cli.output_file import OutputFile, OutputStream
     directory = paths.state_dir(state, config_dir) / "jobs" / job.name
     is_piped = str(output) == "-"
     file = OutputFile(output, only_new=only_new) if output and not is_piped else None

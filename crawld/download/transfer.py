@@ -19,6 +19,7 @@ from crawld.response import Response
 
 CONNECT_TIMEOUT = 15.0
 
+_PROXY_HEADER = b"Proxy-Authorization:"
 _ABORT = -1  # from a header or write callback: any count but the one given
 
 
@@ -45,7 +46,7 @@ class Transfer:
         self._sending = sending
         self._timeout: float | None = None
         self._proxy: str | None = None
-        self._names_target = False
+        self._names_target = self._has_proxy_header = False
         self._headers: list[bytes] = []
         self._is_plain_get = True
         self._reception: Reception | None = None  # None until the request goes out
@@ -59,10 +60,7 @@ class Transfer:
             setopt(pycurl.REQUEST_TARGET, outgoing.request_target(url, attempt.proxy))
             self._names_target = True  # from now on, since pycurl cannot unset it
         if (headers := outgoing.header_lines(request)) != self._headers:
-            for_proxy = [line for line in headers if line.startswith(b"Proxy-Authorization:")]
-            setopt(pycurl.PROXYHEADER, for_proxy or None)
-            setopt(pycurl.HTTPHEADER, [line for line in headers if line not in for_proxy] or None)
-            self._headers = headers
+            self._set_headers(headers)
         if attempt.proxy != self._proxy:
             setopt(pycurl.PROXY, outgoing.proxy_url(attempt.proxy).encode())
             self._proxy = attempt.proxy
@@ -131,6 +129,17 @@ class Transfer:
     def clear(self) -> None:
         """Lets go of the body, and makes ready for the next request."""
         self._reception = self._refusal = None
+
+    def _set_headers(self, lines: list[bytes]) -> None:
+        self._headers = for_site = lines
+        for_proxy = []
+        if _PROXY_HEADER in b"\n".join(lines):
+            for_proxy = [line for line in lines if line.startswith(_PROXY_HEADER)]
+            for_site = [line for line in lines if line not in for_proxy]
+        if for_proxy or self._has_proxy_header:
+            self.curl.setopt(pycurl.PROXYHEADER, for_proxy or None)
+            self._has_proxy_header = bool(for_proxy)
+        self.curl.setopt(pycurl.HTTPHEADER, for_site or None)
 
     def _set_method(self, method: str, body: bytes) -> None:
         setopt = self.curl.setopt

@@ -46,12 +46,20 @@ class Dupefilter:
         unseen = [url for url in listed if url not in recent and url not in older]
         if repeats := len(listed) - len(unseen):
             self._context.stats.inc_value("dupefilter/filtered", repeats)
-        wanted = [url for url in unseen if url not in dismissed]
+        if not (dismissed and unseen):
+            return unseen
+        # Up to the slash that ends a normalized URL's host, which is past that of "https://".
+        wanted = [
+            url
+            for url in unseen
+            if url[: url.find("/", 8)] not in dismissed and url not in dismissed
+        ]
         if unwanted := len(unseen) - len(wanted):
             self._context.stats.inc_value("offsite/filtered", unwanted)
         return wanted
 
     def dismiss(self, url: str) -> None:
+        """`url` may be an origin, which stands for all its URLs."""
         if len(self._dismissed) >= _DISMISSED_URLS:
             self._dismissed.clear()
         self._dismissed.add(url)

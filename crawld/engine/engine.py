@@ -243,7 +243,7 @@ class Engine:
             page.result.content = content
 
     def dismiss(self, url: str) -> None:
-        """Says that no link to this URL is wanted, so that `unseen` may drop it from now on."""
+        """Says that no link to this URL or origin is wanted, so that `unseen` may drop them."""
         if self._dispatcher.feeder.done:  # until then, the sources may yet widen the scope
             self._dispatcher.dupefilter.dismiss(url)
 

@@ -22,7 +22,7 @@ from crawld.exceptions import CloseSpider, CrawldError, DropItem, describe
 from crawld.request import Request
 from crawld.response import Response
 from crawld.spider import Flaw, PageKind
-from crawld.store.content import EMPTY_LIST, LINKS, MORE, Content, has_value, summarize
+from crawld.store.content import EMPTY_LIST, LINKS, MORE, NO_VALUE, Content, summarize
 from crawld.store.facts import Item
 from crawld.urls import is_web
 
@@ -101,7 +101,7 @@ class Harvest:
         if result:
             result.items.append(stored)
             for name, value in fields.items():
-                filled = has_value(value)
+                filled = value not in NO_VALUE
                 result.filled[str(name)] = result.filled.get(str(name), 0) + filled
 
     def _identify(self, item: Item, fields: dict[str, Any], fact: Fact) -> None:
@@ -147,7 +147,7 @@ def content_of(outputs: list[Any], response: Response, *, tracking: bool) -> Con
 
 def _if_read(value: Any, response: Response) -> Any:
     is_url = isinstance(value, str) and value == response.url
-    return value if has_value(value) and not is_url else None
+    return value if value not in NO_VALUE and not is_url else None
 
 
 def _fields_of(item: Any) -> dict[str, Any]:

@@ -258,7 +258,7 @@ class Visit:
         except USER_ERRORS as error:
             if error is not handled:
                 await self._spider_error(as_error(error), outputs)
-        if response and self.result.outcome == "done" and not self._has_content(response, outputs):
+        if response and self.result.outcome == "done" and self._is_empty(response, outputs):
             await self._handle_failure(DownloadError(_EMPTY.format(response.status), "empty"))
             return
         try:
@@ -284,19 +284,19 @@ class Visit:
             if pacer.spent():
                 await pacer.turn()
 
-    def _has_content(self, response: Response, outputs: list[Any]) -> bool:
-        """Notes what the page gave. False if it has no body, and gave nothing."""
+    def _is_empty(self, response: Response, outputs: list[Any]) -> bool:
+        """Notes what the page gave. True if it has no body, and gave nothing."""
         context, result, request = self._context, self.result, self.request
         is_declared = result.content is not None
         if result.content is None:
             result.content = content_of(outputs, response, tracking=context.job.emit == "changes")
         if (response.body and not response.body.isspace()) or self.fact.acts_aside:
-            return True
+            return False
         if result.content.gave & (ITEMS | LINKS | MORE) or response.status >= 300:
-            return True
+            return False
         if is_declared:
-            return not result.content.gave & BLANK
-        return request.method != "GET" or is_handled(response, context.spider)
+            return bool(result.content.gave & BLANK)
+        return request.method == "GET" and not is_handled(response, context.spider)
 
     def _note_requests(self, requests: list[Request]) -> None:
         if self.result.outcome == "done":

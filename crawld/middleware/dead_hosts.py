@@ -71,9 +71,10 @@ class DeadHosts(Middleware):
         self, request: Request, response: Response
     ) -> NowOrLater[Request | Response]:
         origin, status = origin_of(request.url), response.status
-        if _is_bad(status):
+        if status >= 400 and status not in _HARMLESS:
             return self._bad_response(request, response)
-        if status < 305 and request.method == "GET" and _is_page(request, status):
+        # Only a page will do for a check: a file may be huge, and robots.txt is often apart.
+        if status in (200, 304) and request.method == "GET" and not request.attempt.is_errand:
             self._working[origin] = request.url
         elif origin not in self._working:
             self._working[origin] = ""
@@ -153,16 +154,7 @@ class DeadHosts(Middleware):
             response = await self.crawler.engine.download(Request(url, meta=meta))
         except (DownloadError, IgnoreRequest) as error:
             return not (_is_silence(error) or isinstance(error, HostGivenUp))
-        return not _is_bad(response.status) if is_page else response.status < 500
-
-
-def _is_bad(status: int) -> bool:
-    return status >= 400 and status not in _HARMLESS
-
-
-def _is_page(request: Request, status: int) -> bool:
-    """Whether it would show, fetched again, that the server works. A file may be too large."""
-    return status not in (301, 302, 303) and not request.attempt.is_errand
+        return response.status < (400 if is_page else 500) or response.status in _HARMLESS
 
 
 def _is_silence(error: Exception) -> bool:

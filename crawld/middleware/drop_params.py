@@ -58,7 +58,10 @@ class DropParams(Middleware):
         return map(self._clean, start_requests)
 
     def process_spider_output(self, response: Response, result: list[Any]) -> list[Any]:
-        return [self._clean(output) for output in result]
+        for output in result:
+            if isinstance(output, Request) and (self._has_names or "=" in output.url):
+                return list(map(self._clean, result))
+        return result
 
     def _clean(self, output: Any) -> Any:
         if not isinstance(output, Request):

@@ -22,6 +22,8 @@ class Scope(Middleware):
         scope = crawler.settings.scope
         self._allow, self._deny = scope.allow, scope.deny
         self._has_patterns = bool(scope.allow or scope.deny)
+        # One of them may turn some of a site's links into others, as it might a redirector's.
+        self._has_plug_ins = bool(crawler.settings.middlewares or crawler.settings.extensions)
         self._sources = SourceSites(crawler)
         self._hosts: HostPatterns | None = None  # None: the sites of the job's sources
         self._setting = "[scope] hosts"
@@ -37,7 +39,8 @@ class Scope(Middleware):
             if isinstance(output, Request) and not output.meta.get("any_host"):
                 if not (self._is_plainly_ours(output.url) or await self._is_ours(output.url)):
                     self.crawler.stats.inc_value("offsite/filtered")
-                    self.crawler.engine.dismiss(output.url)
+                    url = output.url
+                    self.crawler.engine.dismiss(url if self._has_plug_ins else origin_of(url))
                     continue
                 if self._has_patterns and not self._is_wanted(output.url):
                     self.crawler.stats.inc_value("scope/filtered")

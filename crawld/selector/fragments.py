@@ -18,6 +18,8 @@ _UP_TO_LAST_PART = re.compile(
 
 def with_table(html: bytes) -> bytes:
     """Outside a table, the parser would drop the tags of rows and cells and keep their text."""
+    if html.startswith((b"<!DOCTYPE", b"<!doctype")):
+        return html
     found = _TAG.search(html)
     while found and found.lastgroup not in ("whole", "part"):
         found = _TAG.search(html, found.end())

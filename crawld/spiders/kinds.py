@@ -27,9 +27,9 @@ from crawld.store.content import (
     ITEMS,
     LINKS,
     MORE,
+    NO_VALUE,
     ROWS,
     Content,
-    has_value,
     summarize,
 )
 
@@ -37,6 +37,9 @@ if TYPE_CHECKING:
     from crawld.config import Job
 
 _ROWS_AT_A_TIME = 20
+# Nearly every page is one item with all its values, or a repeat that gives nothing.
+_ORDINARY = {links: Content(ITEMS | links) for links in (0, LINKS, MORE, LINKS | MORE)}
+_NOTHING = Content(0)
 
 
 @dataclass(slots=True)
@@ -58,12 +61,12 @@ class Kind:
         self._rule = rule
         self._meta = kind_meta(job, name)
         self._tracking = job.emit == "changes"
-        # The fields that are read from the page's body, with the value that they have without it.
-        self._defaults = {
-            name: one.default
+        # The fields that are read from the page's body, and what they hold if it has nothing.
+        self._no_values = [
+            (name, (*NO_VALUE, one.default))
             for name, one in rule.fields.items()
             if one.css or one.xpath or one.each or not _is_from_elsewhere(one)
-        }
+        ]
         self._rows = RowFinder(rule.each) if rule.each else None
         self._followers = [Follower(job, name, follow, tally) for follow in rule.follow]
         self._posts_back = any("__EVENTTARGET" in (one.post_form or ()) for one in rule.follow)
@@ -82,7 +85,7 @@ class Kind:
     def read(self, reading: Reading) -> Iterator[None]:
         """Fills in the reading, with pauses in which a long list lets other pages have a turn."""
         rule, response, carried = self._rule, reading.response, reading.carried
-        reading.content = Content(0)
+        reading.content = _NOTHING
         if is_past_the_end(response):
             return
         page = Page(response)
@@ -121,15 +124,16 @@ class Kind:
         gave = ROWS if self._rows and items else 0
         for lead in leads:
             gave |= MORE if lead.rule.kind == self._name else LINKS
-        defaults = self._defaults.items()
-        found = [
-            {
-                name: v if has_value(v := item[name]) and v != none else None
-                for name, none in defaults
-            }
-            for item in (items if defaults else ())
-        ]
-        if items and not defaults:
+        own, found = self._no_values, []
+        if items and not (self._rows or self._tracking):
+            for name, no in own:
+                if items[0][name] in no:
+                    break
+            else:
+                return _ORDINARY[gave]
+        for item in items if own else ():
+            found.append({name: None if item[name] in no else item[name] for name, no in own})
+        if items and not own:
             gave |= ITEMS
         elif not gave and (self._rows or self._followers) and is_empty_list(self._rule, page):
             return Content(EMPTY_LIST)

@@ -20,6 +20,7 @@ EMPTIED = 128  # a field has lost its value
 REPLACED = 256  # no field has the value that it had
 SUSPECT = 512  # it is likelier a maintenance page, a captcha or a redesign than a change
 
+NO_VALUE: tuple[object, ...] = (None, "", [])
 _LINKS_KEY = "_links"
 _LEAST_ROWS = 3
 
@@ -41,8 +42,8 @@ def summarize(
     Checksums cost time, so a page that looks ordinary gets them only if `links` is given.
     """
     if len(items) == 1 and not gave & ROWS:
-        values = items[0].values()
-        filled = sum(value is not None for value in values)
+        values = list(items[0].values())
+        filled = len(values) - values.count(None)
         gave |= BLANK if not filled else ITEMS | THIN if 2 * filled <= len(values) else ITEMS
     elif any(value is not None for item in items for value in item.values()):
         gave |= ITEMS | ROWS
@@ -61,10 +62,6 @@ def summarize(
     if links is not None and not is_one_item(gave):
         sums[_LINKS_KEY] = _checksum(list(links))
     return Content(gave, orjson.dumps(sums).decode(), zlib.crc32(body))
-
-
-def has_value(value: Any) -> bool:
-    return value is not None and value != "" and value != []
 
 
 def is_one_item(gave: int) -> bool:

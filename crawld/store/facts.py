@@ -131,6 +131,7 @@ class Result:
     # The store sets these.
     is_rereading: bool = False  # the page was read before in this run
     only_changes: bool = False  # an item that the page gave last time gets no line
+    place: int | None = None  # see `store.items`
     waits: bool = False  # its items wait for the review at the end of the run
     supersedes: bool = False  # it takes the place of a reading that may be waiting
 

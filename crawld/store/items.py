@@ -16,6 +16,14 @@ from crawld.store.tables import Tables
 
 # A row of `latest` is named after its page, or else begins with one of these.
 PAGELESS, KEYED = "item ", "key "
+# An index of names would have a page written at random for each row. So a page's rows are found by
+# `place`, the queue's number for its first reading, which only grows. Others are found by name.
+_ROWS_OF = """(id IN (SELECT id FROM latest WHERE place IN (
+        SELECT place FROM pages WHERE fingerprint IN :names))
+    OR id IN (SELECT id FROM latest WHERE place IS NULL AND name IN :names))"""
+# For after page records have been deleted.
+RELEASE_PLACES = """UPDATE latest SET place = NULL
+    WHERE place IS NOT NULL AND name NOT IN (SELECT fingerprint FROM pages)"""
 
 
 def record(db: Tables, batch: Batch, receipt: Receipt, *, tracking: bool) -> None:
@@ -64,11 +72,11 @@ def _keep_latest(
     results = [result for result in results if result.items]
     known: dict[str, dict[bytes, bytes]] = {}
     if rechecked := [result.fingerprint for result in results if result.only_changes]:
-        for name, text in db.select("name, lines", "latest WHERE name IN :names", names=rechecked):
+        for name, text in db.select("name, lines", f"latest WHERE {_ROWS_OF}", names=rechecked):
             earlier = known.setdefault(name, {})
             earlier.update((_content(line), line) for line in text.encode().split(b"\n"))
     given: list[bytes | None] = []
-    rows: list[tuple[str, int, str]] = []
+    rows: list[tuple[str, int | None, int, str]] = []
     singles = {}
     for result in results:
         lines = [item.line for item in result.items]
@@ -78,7 +86,7 @@ def _keep_latest(
             lines = [same.get(_content(line), line) for line in lines]
         else:
             given += lines
-        rows.append((result.fingerprint, run, b"\n".join(lines).decode()))
+        rows.append((result.fingerprint, result.place, run, b"\n".join(lines).decode()))
         is_thin = result.content and result.content.gave & THIN  # and may be a captcha's
         for item, line in zip(result.items, lines, strict=True):
             if item.identity and not is_thin:  # it stays current when it slides off its page
@@ -86,12 +94,18 @@ def _keep_latest(
     for item in pageless:
         given.append(item.line)
         singles[PAGELESS + content_hash(item.line)] = item.line
-    replaced = [result.fingerprint for result in results if not result.is_rereading]
-    if replaced or singles:
-        db.write("DELETE FROM latest WHERE name IN :names", names=[*replaced, *singles])
-    rows += [(name, run, line.decode()) for name, line in singles.items()]
-    db.insert("latest", ("name", "run", "lines"), rows)
+    replaced = [result for result in results if not result.is_rereading]
+    if names := [*(result.fingerprint for result in replaced), *singles]:
+        db.write("DELETE FROM latest WHERE place IS NULL AND name IN :names", names=names)
+    if places := [one.place for one in replaced if one.place and one.place != one.queue_id]:
+        db.write("DELETE FROM latest WHERE place IN :places", places=places)
+    rows += [(name, None, run, line.decode()) for name, line in singles.items()]
+    db.insert("latest", ("name", "place", "run", "lines"), rows)
     return given
+
+
+def discard(db: Tables, pages: list[str]) -> None:
+    db.write(f"DELETE FROM latest WHERE {_ROWS_OF}", names=pages)
 
 
 def keep_tracked(db: Tables) -> None:
@@ -99,7 +113,7 @@ def keep_tracked(db: Tables) -> None:
     db.write(
         """INSERT INTO latest (name, run, lines)
            SELECT page, run, line FROM items JOIN sightings ON item = identity
-           WHERE present AND page != '' AND NOT EXISTS (SELECT 1 FROM latest WHERE name = page)"""
+           WHERE present AND page != '' AND page NOT IN (SELECT name FROM latest)"""
     )
 
 
@@ -117,7 +131,7 @@ def _note_changes(
 ) -> list[bytes | None]:
     """Of items with one identity, the first in a run speaks for all."""
     if whole := [result.fingerprint for result in results if _was_read_whole(result)]:
-        db.write("DELETE FROM latest WHERE name IN :names", names=whole)  # from `emit = "all"`
+        discard(db, whole)  # from when the job had `emit = "all"`
         db.write("UPDATE sightings SET present = false WHERE page IN :names", names=whole)
     if not (found := list(_with_pages(results, pageless))):
         return []

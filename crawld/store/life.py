@@ -89,6 +89,7 @@ class Page:
     digest: str | None = None
     believed: str | None = None  # the digest of the last reading that was believed
     body: int | None = None
+    place: int | None = None  # of its rows in the table `latest`
 
     def age(self, time: float) -> float:
         """A fetch that lies in the future was stamped by a wrong clock, and may be of any age."""
@@ -162,6 +163,8 @@ def note_try(page: Page, result: Result, run: Run, *, tracking: bool) -> None:
     page.taken, page.fetched, page.recheck = run.number, run.started, False
     page.status, page.attempts, page.target = result.status, result.attempts, result.target
     page.is_hop, page.request = result.is_hop, result.request
+    if result.items and not tracking:
+        result.place = page.place = page.place or result.queue_id
     if result.target:
         page.outcome, page.validators, page.fields_hash = "redirected", None, result.fields_hash
     elif result.outcome == "ignored":
@@ -209,9 +212,9 @@ def _note_reading(page: Page, result: Result, run: Run, tracking: bool) -> None:
 
 def _lacks_steady_field(page: Page, gave: int, result: Result, run: Run) -> bool:
     """Whether its item has no value in a field that all but a few of its kind have filled."""
-    if not content.is_one_item(gave) or not (baseline := run.kept.get("baseline")):
+    if 0 not in result.filled.values() or not content.is_one_item(gave):
         return False
-    steady = baseline.get("steady", {}).get(page.kind, ())
+    steady = run.kept.get("baseline", {}).get("steady", {}).get(page.kind, ())
     return any(result.filled.get(name) == 0 for name in steady)
 
 
@@ -222,12 +225,12 @@ def _note_content(page: Page, result: Result, run: Run, tracking: bool) -> None:
     if result.is_rereading:
         page.gave |= gave & ANYTHING
         return
-    if content.has_lost_its_point(page.had, gave):
+    if page.had and content.has_lost_its_point(page.had, gave):
         gave |= SUSPECT
     is_new = page.believed == NOTHING or page.filled is None
-    has_history = run.kept.get("baseline")
+    has_history = tracking and run.kept.get("baseline")
     # A list's rows may have slid onto a new page of it, which shows none.
-    if tracking and has_history and gave & BLANK and not result.items:
+    if has_history and gave & BLANK and not result.items:
         gave |= SUSPECT if is_new else page.gave & SUSPECT
     if is_new:
         odd = gave & (THIN | BLANK)

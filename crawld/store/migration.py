@@ -21,6 +21,7 @@ _COLUMNS = (
     "pages ADD digest text",
     "pages ADD believed text",
     "pages ADD body bigint",
+    "pages ADD place bigint",
     "sightings ADD lost integer NOT NULL DEFAULT 0",
 )
 _GAVE = f"""CASE WHEN items > 1 THEN {content.ITEMS | content.ROWS}

@@ -112,11 +112,8 @@ def _close_hops(db: Tables, passed: list[str], stand_ins: list[str]) -> None:
     )
     db.write("DELETE FROM held WHERE name IN :names", names=stand_ins)
     # A page that gave items under that address keeps them, should it only have failed this time.
-    db.write(
-        """DELETE FROM latest WHERE name IN (
-               SELECT fingerprint FROM pages WHERE fingerprint IN :names AND cause IS NULL)""",
-        names=stand_ins,
-    )
+    junk = "pages WHERE fingerprint IN :names AND cause IS NULL"
+    items.discard(db, [name for (name,) in db.select("fingerprint", junk, names=stand_ins)])
 
 
 def _pass_on_freed(db: Tables, batch: Batch, receipt: Receipt, tracking: bool) -> None:
@@ -139,6 +136,7 @@ def _pass_on_freed(db: Tables, batch: Batch, receipt: Receipt, tracking: bool) -
     for result in readings:
         page = believed.get(result.fingerprint) or Page(result.fingerprint)
         result.outcome = "flawed" if page.outcome == "flawed" else "done"
+        result.place = page.place
     receipt.late += filter(None, items.pass_on(db, readings, [], run, receipt, tracking=tracking))
 
     gone = [name for name, is_item, _ in rows if is_item]

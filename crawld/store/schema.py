@@ -18,9 +18,14 @@ VERSION = 2
 NEWER_TABLES = f"""
 CREATE INDEX pages_unsettled ON pages (fingerprint) WHERE {UNSETTLED};
 CREATE TABLE latest (
-    id INTEGER PRIMARY KEY, name TEXT NOT NULL, run INTEGER NOT NULL, lines TEXT NOT NULL
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL,
+    place INTEGER,
+    run INTEGER NOT NULL,
+    lines TEXT NOT NULL
 );
-CREATE INDEX latest_by_name ON latest (name);
+CREATE INDEX latest_by_place ON latest (place) WHERE place IS NOT NULL;
+CREATE INDEX latest_by_name ON latest (name) WHERE place IS NULL;
 CREATE TABLE held (
     name TEXT PRIMARY KEY,
     is_item INTEGER NOT NULL DEFAULT false,
@@ -75,7 +80,8 @@ CREATE TABLE pages (
     had INTEGER NOT NULL DEFAULT 0,
     digest TEXT,
     believed TEXT,
-    body INTEGER
+    body INTEGER,
+    place INTEGER
 );
 CREATE TABLE links (fingerprint TEXT PRIMARY KEY, requests TEXT NOT NULL);
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from crawld.exceptions import StoreError
+from crawld.store.items import RELEASE_PLACES
 from crawld.store.journal import Journal
 from crawld.store.layout import SEEN
 from crawld.store.schema import Connection
@@ -58,6 +59,7 @@ def _index(db: Connection, unwritten: list[str], time: float) -> int:
            AND fingerprint NOT IN (SELECT value FROM json_each(:rows))""",
         [*unwritten, ""],
     )
+    db.execute(RELEASE_PLACES)
     db.execute("DELETE FROM links WHERE fingerprint NOT IN (SELECT fingerprint FROM pages)")
     db.execute(
         """INSERT INTO pages (fingerprint, seen, outcome, fetched)

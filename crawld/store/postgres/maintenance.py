@@ -9,7 +9,7 @@ from functools import partial
 from itertools import islice
 
 from crawld.exceptions import JobLocked
-from crawld.store import census, changes, layout, pages
+from crawld.store import census, changes, items, layout, pages
 from crawld.store.facts import Run
 from crawld.store.maintenance import url_matches
 from crawld.store.postgres import queue, runs
@@ -67,6 +67,7 @@ class PostgresMaintenance(PostgresStore):
                 count = 0
                 for chunk in self._matching(pattern):
                     count += self._delete_pages(f"fingerprint {among('pages')}", chunk)
+            db.later(items.RELEASE_PLACES)
             if count and (run := self.last_run()):
                 run.notes.pop("start", None)  # so that the start requests are offered again
                 runs.save(db, run)

@@ -118,7 +118,8 @@ CREATE TABLE pages (
     had integer NOT NULL DEFAULT 0,
     digest text,
     believed text,
-    body bigint
+    body bigint,
+    place bigint
 );
 CREATE TABLE links (fingerprint text COLLATE "C" PRIMARY KEY, requests text NOT NULL);
 
@@ -146,10 +147,12 @@ CREATE INDEX pages_unsettled ON pages (fingerprint) WHERE {UNSETTLED};
 CREATE TABLE latest (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     name text COLLATE "C" NOT NULL,
+    place bigint,
     run integer NOT NULL,
     lines text NOT NULL
 );
-CREATE INDEX ON latest USING hash (name);
+CREATE INDEX ON latest (place) WHERE place IS NOT NULL;
+CREATE INDEX ON latest USING hash (name) WHERE place IS NULL;
 CREATE TABLE held (
     name text COLLATE "C" PRIMARY KEY,
     is_item boolean NOT NULL DEFAULT false,

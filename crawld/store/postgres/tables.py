@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from crawld.store.postgres.connection import Connection, Rows, among, as_json
+from crawld.store.postgres.connection import Connection, Rows, as_json
 
 
 class PostgresTables:
@@ -41,6 +41,8 @@ class PostgresTables:
     def _later(self, sql: str, parameters: dict[str, Any]) -> Rows:
         for name, value in parameters.items():
             if isinstance(value, list):
-                sql = sql.replace(f"IN :{name}", among(name))
+                are_numbers = value and isinstance(value[0], int)
+                members = f"json_array_elements_text(:{name}){'::bigint' if are_numbers else ''}"
+                sql = sql.replace(f"IN :{name}", f"= ANY(ARRAY(SELECT {members}))")
                 parameters[name] = as_json(value)
         return self._db.later(sql, **parameters)
