@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from crawld.exceptions import CrawldError, describe
@@ -28,7 +29,13 @@ def is_built_in(function: Callable[..., Any]) -> bool:
 
 
 def is_pending(result: Any) -> bool:
-    return hasattr(type(result), "__await__")
+    kind: Any = type(result)
+    return _is_awaitable(kind)
+
+
+@lru_cache(maxsize=64)  # asking a class for an attribute that it lacks is slow
+def _is_awaitable(kind: type) -> bool:
+    return hasattr(kind, "__await__")
 
 
 async def settle(result: Any) -> Any:

@@ -19,7 +19,8 @@ from crawld.stats import as_data
 from crawld.store.facts import Batch, Held, Receipt, Review, Run
 
 # How long a fact waits for company, while the crawl has other work.
-LINGER_SECONDS = 0.1
+LINGER_SECONDS = 0.25
+_SOONEST_RELEASE = 0.1  # so that retries which fall due one after another share a commit
 RETRY_SECONDS = 2.0
 # A batch this large is committed at once, and no page starts until it is on its way.
 MAX_FACTS = 1000
@@ -176,7 +177,9 @@ class Committer:
                 raise StoreUnavailable(receipt.trouble)
             self.soon(RETRY_SECONDS)
         elif receipt.next_due is not None:
-            self.soon(max(receipt.next_due - now, LINGER_SECONDS))  # a commit releases what is due
+            self.soon(
+                max(receipt.next_due - now, _SOONEST_RELEASE)
+            )  # a commit releases what is due
         self.changed()
         await self._announce(facts, receipt)
         self._ended += 1

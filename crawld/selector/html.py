@@ -48,6 +48,8 @@ class HtmlDocument:
 
     def elements(self, tag: str) -> list[LexborNode]:
         """Every element of a name; quicker than a query."""
+        if tag == "frame" and self.root.last_child.tag == "body":
+            return []  # the parser keeps frames only in a frameset, which takes the body's place
         return self._tree.tags(tag)
 
     @lazy

@@ -30,10 +30,11 @@ def record(db: Tables, batch: Batch, receipt: Receipt, *, tracking: bool) -> Non
     """Fills `receipt.lines`. The items of a result that waits are stored for the review."""
     waiting = [result for result in batch.results if result.waits]
     passed = [result for result in batch.results if not result.waits]
-    given = iter(pass_on(db, passed, batch.items, batch.run.number, receipt, tracking=tracking))
-    for result in batch.results:
-        receipt.lines += [None if result.waits else next(given) for _ in result.items]
-    receipt.lines += given
+    receipt.lines = pass_on(db, passed, batch.items, batch.run.number, receipt, tracking=tracking)
+    if waiting:
+        given = iter(receipt.lines)
+        lines = [None if one.waits else next(given) for one in batch.results for _ in one.items]
+        receipt.lines = [*lines, *given]
     if superseded := [result.fingerprint for result in passed if result.supersedes]:
         db.write("DELETE FROM held WHERE reading IS NOT NULL AND name IN :names", names=superseded)
     db.upsert("held", ("name", "reading"), [(one.fingerprint, _pack(one.items)) for one in waiting])
@@ -87,10 +88,10 @@ def _keep_latest(
         else:
             given += lines
         rows.append((result.fingerprint, result.place, run, b"\n".join(lines).decode()))
-        is_thin = result.content and result.content.gave & THIN  # and may be a captcha's
-        for item, line in zip(result.items, lines, strict=True):
-            if item.identity and not is_thin:  # it stays current when it slides off its page
-                singles[KEYED + item.identity] = line
+        for index, item in enumerate(result.items):
+            # With a key, it stays current once it has left its page. A thin one may be junk.
+            if item.identity and not (result.content and result.content.gave & THIN):
+                singles[KEYED + item.identity] = lines[index]
     for item in pageless:
         given.append(item.line)
         singles[PAGELESS + content_hash(item.line)] = item.line

@@ -1,6 +1,7 @@
 import pytest
 
 from crawld.selector import DocumentError, Selector, check_css, check_xpath
+from crawld.selector.html import HtmlDocument
 from tests.extract.pages import respond
 
 PAGE = """<!doctype html><title>Shop</title>
@@ -200,3 +201,15 @@ def test_bad_xpath_is_named(query):
 def test_good_queries_pass_their_check():
     assert check_css("> a:contains('(')::attr(href), dc|creator") is None
     assert check_xpath("//dc:a[b and (c or contains(., 'f(x)'))]/following-sibling::*") is None
+
+
+@pytest.mark.parametrize(
+    ("html", "frames"),
+    [
+        ("<frameset><frame src=a></frameset><!-- end -->", 1),
+        ("<div></div><frameset><frame src=a>", 1),
+        ("<p>text<frameset><frame src=a>", 0),
+    ],
+)
+def test_frames_are_found_wherever_the_parser_keeps_them(html, frames):
+    assert len(HtmlDocument(html.encode()).elements("frame")) == frames
