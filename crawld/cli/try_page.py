@@ -6,13 +6,14 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
 from crawld.cli.options import config_option
 from crawld.cli.text import counted, printable, printable_json
 from crawld.exceptions import CrawldError
+from crawld.problems import Code
 
 if TYPE_CHECKING:
     from crawld.config import Job
@@ -79,6 +80,7 @@ def _harmless(job: Job) -> Job:
         "emit": "all",
         "fleet": False,
         "checks": type(job.checks).model_validate({}),
+        "health": type(job.health).model_validate({"ignore": list(get_args(Code))}),
         "limits": type(job.limits).model_validate({}),
         "http": job.http.model_copy(update={"retries": 0}),
     }

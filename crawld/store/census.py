@@ -77,15 +77,21 @@ def tally(db: Tables, run: Run, recent_after: int) -> Tally:
 
 def _failures(db: Tables, run: Run) -> list[Failures]:
     """The failed pages of this pass, in groups with a cause and a kind in common."""
-    groups = f"""(SELECT kind, status, min(cause) AS cause, min(url) AS url, count(*) AS size,
+    # One value holds both, so that the cause is that of the page which is named.
+    groups = f"""(SELECT kind, status, min(url || ' ' || cause) AS example, count(*) AS size,
             count(CASE WHEN taken = :run AND since = :run THEN 1 END) AS fresh,
             count(CASE WHEN had > 0 OR since > :run - 3 THEN 1 END) AS recent
         FROM pages WHERE {UNSETTLED} AND {_FAILED} AND {_NOT_BY_CHOICE}
             AND {TAKEN} AND (NOT {MISSING} OR {REACHED})
         GROUP BY kind, status) AS found"""
-    columns = "kind, status, cause, url, size, fresh, recent"
-    rows = db.select(columns, groups, first=run.oldest, run=run.number)
-    return [Failures(*row) for row in rows]
+    columns = "kind, status, example, size, fresh, recent"
+    found = []
+    for kind, status, example, *counts in db.select(
+        columns, groups, first=run.oldest, run=run.number
+    ):
+        url, _, cause = example.partition(" ")
+        found.append(Failures(kind, status, cause, url, *counts))
+    return found
 
 
 def site_items(db: Tables, run: Run) -> Iterator[bytes]:

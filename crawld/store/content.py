@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import orjson
@@ -23,6 +24,7 @@ SUSPECT = 512  # it is likelier a maintenance page, a captcha or a redesign than
 NO_VALUE: tuple[object, ...] = (None, "", [])
 _LINKS_KEY = "_links"
 _LEAST_ROWS = 3
+_VALUES_AT_ONCE = 32  # all of a large page at once would double the memory that it takes
 
 
 class Content(NamedTuple):
@@ -97,7 +99,9 @@ def digest_from_counts(filled: str, content: Content) -> str:
 def _checksum(values: list[Any]) -> int:
     if all(value is None for value in values):
         return 0
-    try:
-        return zlib.crc32(orjson.dumps(values, str, orjson.OPT_NON_STR_KEYS)) or 1
-    except TypeError:  # such an item is refused when it is stored, with the reason
-        return 1
+    total = 0
+    with suppress(TypeError):  # such an item is refused when it is stored, with the reason
+        for start in range(0, len(values), _VALUES_AT_ONCE):
+            some = values[start : start + _VALUES_AT_ONCE]
+            total = zlib.crc32(orjson.dumps(some, str, orjson.OPT_NON_STR_KEYS), total)
+    return total or 1

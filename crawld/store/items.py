@@ -21,6 +21,7 @@ PAGELESS, KEYED = "item ", "key "
 _ROWS_OF = """(id IN (SELECT id FROM latest WHERE place IN (
         SELECT place FROM pages WHERE fingerprint IN :names))
     OR id IN (SELECT id FROM latest WHERE place IS NULL AND name IN :names))"""
+_BYTES_AT_ONCE = 4 * 2**20
 # For after page records have been deleted.
 RELEASE_PLACES = """UPDATE latest SET place = NULL
     WHERE place IS NOT NULL AND name NOT IN (SELECT fingerprint FROM pages)"""
@@ -77,7 +78,7 @@ def _keep_latest(
             earlier = known.setdefault(name, {})
             earlier.update((_content(line), line) for line in text.encode().split(b"\n"))
     given: list[bytes | None] = []
-    rows: list[tuple[str, int | None, int, str]] = []
+    readings: list[tuple[str, int | None, list[bytes]]] = []
     singles = {}
     for result in results:
         lines = [item.line for item in result.items]
@@ -87,7 +88,7 @@ def _keep_latest(
             lines = [same.get(_content(line), line) for line in lines]
         else:
             given += lines
-        rows.append((result.fingerprint, result.place, run, b"\n".join(lines).decode()))
+        readings.append((result.fingerprint, result.place, lines))
         for index, item in enumerate(result.items):
             # With a key, it stays current once it has left its page. A thin one may be junk.
             if item.identity and not (result.content and result.content.gave & THIN):
@@ -100,9 +101,24 @@ def _keep_latest(
         db.write("DELETE FROM latest WHERE place IS NULL AND name IN :names", names=names)
     if places := [one.place for one in replaced if one.place and one.place != one.queue_id]:
         db.write("DELETE FROM latest WHERE place IN :places", places=places)
-    rows += [(name, None, run, line.decode()) for name, line in singles.items()]
-    db.insert("latest", ("name", "place", "run", "lines"), rows)
+    readings += [(name, None, [line]) for name, line in singles.items()]
+    for rows in _as_rows(readings, run):
+        db.insert("latest", ("name", "place", "run", "lines"), rows)
     return given
+
+
+def _as_rows(
+    readings: list[tuple[str, int | None, list[bytes]]], run: int
+) -> Iterator[list[tuple[str, int | None, int, str]]]:
+    """In groups of a bounded size, because a statement copies its rows several times over."""
+    rows, size = [], 0
+    for name, place, lines in readings:
+        for text in lines if sum(map(len, lines)) > _BYTES_AT_ONCE else [b"\n".join(lines)]:
+            rows.append((name, place, run, text.decode()))
+            if (size := size + len(text)) > _BYTES_AT_ONCE:
+                yield rows
+                rows, size = [], 0
+    yield rows
 
 
 def discard(db: Tables, pages: list[str]) -> None:

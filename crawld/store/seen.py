@@ -8,7 +8,7 @@ from crawld.exceptions import StoreError
 from crawld.store.items import RELEASE_PLACES
 from crawld.store.journal import Journal
 from crawld.store.layout import SEEN
-from crawld.store.schema import Connection
+from crawld.store.schema import VERSION, Connection
 
 _FINGERPRINT = re.compile("[0-9a-f]{40}")
 _LONGEST_LINE = 200
@@ -59,7 +59,8 @@ def _index(db: Connection, unwritten: list[str], time: float) -> int:
            AND fingerprint NOT IN (SELECT value FROM json_each(:rows))""",
         [*unwritten, ""],
     )
-    db.execute(RELEASE_PLACES)
+    if db.value("PRAGMA user_version") == VERSION:  # an older format is upgraded after this
+        db.execute(RELEASE_PLACES)
     db.execute("DELETE FROM links WHERE fingerprint NOT IN (SELECT fingerprint FROM pages)")
     db.execute(
         """INSERT INTO pages (fingerprint, seen, outcome, fetched)

@@ -16,6 +16,7 @@ from tests.support.daemon import PlainSocket, RunningDaemon
 from tests.support.site import Reply, page, redirect
 
 MB = 2**20
+FAILURES_EXPECTED = '\nhealth.ignore = ["failed_pages"]'
 XML = {"Content-Type": "application/xml"}
 
 
@@ -30,7 +31,7 @@ def capped(project, job, megabytes=400):
 
 def crawl(project, job, megabytes=400):
     """The titles of the items, and the cause of each failed page by its last path segment."""
-    code, output = capped(project, project.job(job), megabytes)
+    code, output = capped(project, project.job(job + FAILURES_EXPECTED), megabytes)
     assert code == 0, output
     store = SqliteStore(project.directory())
     causes = {failed.url.rpartition("/")[2]: failed.cause for failed in store.failures()}

@@ -309,6 +309,7 @@ def test_any_seen_file_gives_fingerprints_or_names_the_fault(file, content):
 )
 def test_a_request_comes_out_of_the_queue_as_it_went_in(path, options):
     spider = Spider.__new__(Spider)
+    spider.crawler = SimpleNamespace(settings=SimpleNamespace(secrets=None))
     request = Request(f"{URL}/{path}?{path}", **options)
     back = unpack(pack(request, spider), spider)
     assert list(back.headers.items()) == list(request.headers.items())

@@ -51,7 +51,7 @@ def crawl(directory, patient=True):
         if (run := store.last_run()) and run.ended:
             assert not store._journal.warnings, store._journal.warnings
             return
-        commit(Batch(again(store.begin, 1, 1, fresh=False), 1, 1, candidates=[offer("0")]))
+        commit(Batch(again(store.begin, 1, 1), 1, 1, candidates=[offer("0")]))
         while rows := store.take(["one"], 3, []):
             commit(_fetched(store.last_run(), rows))
         ended = replace(store.last_run(), status="finished", ended=2)
