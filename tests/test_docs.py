@@ -1,5 +1,6 @@
 """The manual and the help texts, held to the code."""
 
+import json
 import re
 import tomllib
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 from crawld import signals
 from crawld.cli import main
 from crawld.config import job_from_dict
+from tests.support.daemon import RunningDaemon
 from tests.support.site import page
 
 ROOT = Path(__file__).parents[1]
@@ -20,7 +22,7 @@ def blocks(name, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / name).read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+@pytest.mark.parametrize("path", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda path: path.name)
 def test_every_link_leads_somewhere(path):
     for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):
         linked = path.parent / target if target else path
@@ -35,10 +37,25 @@ def test_the_readme_lists_every_page():
     assert listed == {str(path.relative_to(ROOT)) for path in PAGES[1:]}
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/repeating.md"])
+@pytest.mark.parametrize("name", ["README.md", "docs/repeating.md", "docs/changes.md"])
 def test_the_job_on_the_page_is_valid(name, tmp_path):
     [text] = blocks(name, "toml")
     assert job_from_dict(tomllib.loads(text), "books", tmp_path).pages["list"].follow
+
+
+def test_the_job_of_the_readme_starts_at_once_and_sees_a_change_of_price(project, serve):
+    pages = {"/books/": '<article><h3><a href="1">红楼梦</a></h3></article>'}
+    site = serve(pages | {"/books/1": lambda _: f'<h1>红楼梦</h1><p class="price">¥{price}</p>'})
+    [text] = blocks("README.md", "toml")
+    project.write("job.toml", text.replace("https://shop.example", site.url) + "[http]\ndelay = 0")
+    price = "59.70"
+    daemon = RunningDaemon(project)
+    daemon.wait_for(run=1, outcome="finished")
+    price = "45.00"
+    daemon.ask("start", "job")
+    daemon.wait_for(run=2, outcome="finished")
+    [item] = map(json.loads, (project.directory() / "latest/items.jsonl").read_text().splitlines())
+    assert (item["price"], item["_change"]) == (45.0, "changed")
 
 
 def test_the_spider_and_the_pipeline_of_the_manual_work(project, serve):

@@ -82,7 +82,7 @@ def test_responses(project, serve):
         }
     )
     items, causes = crawl(project, f'start = "{site.url}/"')
-    expected = {name: words for name, (_, words) in refused.items()} | {"hop20": "20"}
+    expected = {name: words for name, (_, words) in refused.items()} | {"hop0": "than 20"}
     assert unexplained(causes, expected) == {}
     assert '"fine"' in items
     assert max(map(len, site.paths)) < 20
