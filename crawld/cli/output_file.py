@@ -4,7 +4,8 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
+from itertools import takewhile
 from pathlib import Path
 
 import orjson
@@ -47,9 +48,14 @@ class OutputFile:
         from crawld.outputs.whole_file import write_items
 
         if run.ended is None or run.status != "finished":
-            return f"{self._path} is left as it was."
+            has_changes = self._wants_changes(crawler) and run.stats.get("item_scraped_count")
+            later = " This run's changes come with those of the next." * bool(has_changes)
+            return f"{self._path} is left as it was.{later}"
         if not self._draft:
-            lines = _items(crawler, run, only_new=self._only_new)
+            if self._wants_changes(crawler):
+                lines = _given(crawler, [*_runs_not_written(crawler, run), run.number])
+            else:
+                lines = _given(crawler, [run.number]) if self._only_new else _site(crawler, run)
             count = write_items(self._path, lines, crawler.settings)
             return f"Wrote {count:,} item{'s' * (count != 1)} to {self._path}."
         if run.stats.get("outputs/problems"):
@@ -59,6 +65,9 @@ class OutputFile:
         except OSError as error:
             raise CrawldError(f"cannot write {self._path}: {error.strerror}") from None
         return f"Wrote {self._path}."
+
+    def _wants_changes(self, crawler: Crawler) -> bool:
+        return crawler.settings.emit == "changes" and not (self._only_new or self._draft)
 
 
 class OutputStream(threading.Thread):
@@ -76,7 +85,7 @@ class OutputStream(threading.Thread):
         crawler.signals.connect(self.start, signals.engine_started)
 
     def run(self) -> None:
-        path, offset = _items_file(self._crawler, self._crawler.run), 0
+        path, offset = _items_file(self._crawler, self._crawler.run.number), 0
         try:
             while True:
                 is_last = self._closed.is_set()
@@ -99,7 +108,7 @@ class OutputStream(threading.Thread):
         if self.error:
             raise self.error
         if run.status == "finished" and not self._only_new and crawler.settings.emit == "all":
-            for line in _items(crawler, run, only_new=False):
+            for line in _site(crawler, run):
                 if orjson.loads(line)["_run"] != run.number:
                     _print(line + b"\n")
 
@@ -109,15 +118,28 @@ def _print(lines: bytes) -> None:
     sys.stdout.buffer.flush()
 
 
-def _items_file(crawler: Crawler, run: Run) -> Path:
-    return layout.run_directory(crawler.directory, run.number) / layout.ITEMS
+def _items_file(crawler: Crawler, number: int) -> Path:
+    return layout.run_directory(crawler.directory, number) / layout.ITEMS
 
 
-def _items(crawler: Crawler, run: Run, *, only_new: bool) -> Iterator[bytes]:
-    if only_new or crawler.settings.emit == "changes":
-        with _items_file(crawler, run).open("rb") as file:
+def _runs_not_written(crawler: Crawler, run: Run) -> list[int]:
+    """The runs just before this one that left the file alone. No later run gives their changes."""
+    with closing(SqliteMaintenance(crawler.directory)) as store:
+        earlier = (one for one in store.runs() if one.number < run.number)
+        failed = takewhile(
+            lambda one: one.status != "finished" or one.reason == "accepted", earlier
+        )
+        return sorted(one.number for one in failed)
+
+
+def _given(crawler: Crawler, numbers: list[int]) -> Iterator[bytes]:
+    for number in numbers:
+        # `keep_runs` may have removed it.
+        with suppress(FileNotFoundError), _items_file(crawler, number).open("rb") as file:
             yield from file
-    else:
-        with closing(SqliteMaintenance(crawler.directory)) as store:
-            # An earlier release stored URLs with their keys.
-            yield from map(crawler.settings.secrets.mask_json, store.site_items(run))
+
+
+def _site(crawler: Crawler, run: Run) -> Iterator[bytes]:
+    with closing(SqliteMaintenance(crawler.directory)) as store:
+        # An earlier release stored URLs with their keys.
+        yield from map(crawler.settings.secrets.mask_json, store.site_items(run))

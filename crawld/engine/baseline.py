@@ -48,7 +48,7 @@ class Baseline:
         new.ever_filled = sorted({*self.ever_filled, *filled})[:10_000]
         if tally.items:
             new.had_items_at, new.accepts_none = run.started, False
-        if whole:
+        if whole and not tally.blank_list:
             earlier = self.counts if self.crawl_hash in ("", run.crawl_hash) else []
             new.counts, new.crawl_hash = [*earlier, tally.items][-_COUNTS_KEPT:], run.crawl_hash
             new.pages = tally.pages

@@ -5,6 +5,7 @@ from typing import Any
 
 from crawld.calls import USER_ERRORS, is_pending, settle
 from crawld.clock import Alarm
+from crawld.engine.baseline import Baseline
 from crawld.engine.chains import SpiderChain
 from crawld.engine.committer import Committer
 from crawld.engine.context import Context
@@ -14,6 +15,7 @@ from crawld.engine.waiting import Condition
 from crawld.exceptions import CloseSpider, StoreError, describe
 from crawld.request import Request
 from crawld.store.facts import Result
+from crawld.store.life import MISSING
 
 DRAW = 500
 LOW_QUEUE = 1000
@@ -195,6 +197,8 @@ class StartLog:
             return
         message = f"cannot fetch {request.url}: {result.cause}"
         progress.setdefault("first_loss", message)
+        if result.status not in MISSING:
+            progress["not_just_missing"] = True
         # A list of URLs, which comes with its own `revisit`, is expected to have some dead ones.
         if result.outcome == "failed" and not answered and request.revisit is None:
             progress.setdefault("unreachable", message)
@@ -208,8 +212,12 @@ class StartLog:
         some_worked = progress.get("some_worked") or self._context.stats.get_value(
             "revisit/skipped"
         )
+        # Watched pages that have been removed are news, which health and the review then weigh.
+        baseline = Baseline.of(self._context.run)
+        is_news = self._context.job.emit == "changes" and baseline.had_items_at > 0
+        is_news &= not progress.get("not_just_missing")
         return (
             progress.get("error")
             or progress.get("unreachable")
-            or (None if some_worked else progress.get("first_loss"))
+            or (None if some_worked or is_news else progress.get("first_loss"))
         )

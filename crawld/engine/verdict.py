@@ -66,7 +66,7 @@ class Verdict:
             self.report(Problem("changes_held", self._held_message(emptied, gone), True))
 
     def _held_message(self, emptied: Held | None, gone: Held | None) -> str:
-        found = {word: held for word, held in (("gone", gone), ("emptied", emptied)) if held}
+        found = {word: held for word, held in (("gone", gone), ("changed", emptied)) if held}
         self._context.stats.set_value("changes/held", sum(held.items for held in found.values()))
         counts = ", ".join(f"{held.items:,} {word}" for word, held in found.items())
         cause = next((held.cause for held in found.values() if held.cause), "the run has failed")

@@ -2,6 +2,7 @@
 
 import random
 import re
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -290,6 +291,8 @@ class Visit:
         is_declared = result.content is not None
         if result.content is None:
             result.content = content_of(outputs, response, tracking=context.job.emit == "changes")
+        if result.by_temporary_redirect and result.content.body is None:
+            result.content = result.content._replace(body=zlib.crc32(response.body))
         if (response.body and not response.body.isspace()) or self.fact.acts_aside:
             return False
         if result.content.gave & (ITEMS | LINKS | MORE) or response.status >= 300:

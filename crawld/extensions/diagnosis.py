@@ -79,6 +79,13 @@ class Diagnosis:
                 f"{count:,} of the pages that list others failed, such as {first.url}: "
                 f"{first.cause}, so what they lead to may be missing. {advice}",
             )
+        elif tally.blank_list and self.job.emit == "all":  # else it shows as held changes
+            yield Problem(
+                "failed_pages",
+                f"{tally.blank_list} has lost its list and its link to the next page, so what it "
+                f"leads to may be missing. {self._try_it} with that URL shows what it gives; the "
+                "next runs look at it again",
+            )
 
     def _is_lost_list(self, group: Failures) -> bool:
         if group.are_missing or not group.recent:
@@ -108,11 +115,15 @@ class Diagnosis:
         if baseline.accepts_none or not (has_fields or before):
             return
         is_true = tally.empty_lists and not (tally.doubtful or self.stats.get("sources/unmatched"))
+        if is_true:
+            yield from self._fewer_items()
         if is_true or (self._is_dated and self.run.started - baseline.had_items_at < _DAYS_OFF):
             return
         since = f"; the last run that passed had {before:,}" if before else ""
         if forbidden := self.stats.get("robotstxt/forbidden"):
             advice = f"robots.txt forbids {forbidden:,} pages, which may be those with the items"
+        elif tally.failures and sum(group.pages for group in tally.failures) == tally.pages:
+            advice = f"{tally.failures[0].url} has failed: {tally.failures[0].cause}"
         else:
             advice = (
                 "The site may be showing a maintenance page, or the selectors no longer fit it: "
@@ -134,8 +145,8 @@ class Diagnosis:
         if usual >= _LEAST_TO_FALL_FROM and 2 * self.tally.items < usual:
             yield Problem(
                 "fewer_items",
-                f"the site has {self.tally.items:,} items, where recent runs saw at least "
-                f"{usual:,}. A list page or a follow rule may have stopped working: "
+                f"the run found {self.tally.items:,} items on the site, where recent runs saw at "
+                f"least {usual:,}. A list page or a follow rule may have stopped working: "
                 f"{self._try_it} shows what a page gives. {self._if_real}",
             )
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import orjson
 
 from crawld.store import life
+from crawld.store.changes import AGREEING_RUNS
 from crawld.store.conditions import (
     MAY_LEAD,
     MISSING,
@@ -16,7 +17,7 @@ from crawld.store.conditions import (
     exists,
     gave,
 )
-from crawld.store.content import BLANK, EMPTY_LIST, LINKS, MORE, THIN
+from crawld.store.content import BLANK, EMPTY_LIST, LINKS, MORE, SUSPECT, THIN
 from crawld.store.facts import CLOSED_HERE, Failures, Fill, Run, Tally
 from crawld.store.items import KEYED, PAGELESS
 from crawld.store.pages import LISTED, UNSETTLED
@@ -33,6 +34,9 @@ _BEHIND_REDIRECTS = f"""fingerprint IN (
     ) SELECT hop FROM targets)"""
 _IN_PASS = f"({REACHED} OR {TAKEN} OR {_BEHIND_REDIRECTS})"
 _SKIPPED_LEADER = f"{MAY_LEAD} AND target IS NULL AND {SKIPPED}"
+# A list page that had these links, and has given nothing for a few runs at most.
+_BLANK_LIST = f"""{UNSETTLED} AND outcome = 'doubtful' AND {REACHED} AND {TAKEN} AND {gave(SUSPECT)}
+    AND tries <= {AGREEING_RUNS} AND (had & :links) > 0"""
 
 
 def tally(db: Tables, run: Run, recent_after: int) -> Tally:
@@ -72,6 +76,9 @@ def tally(db: Tables, run: Run, recent_after: int) -> Tally:
             AND {gave(THIN | BLANK)} AND {TAKEN} GROUP BY body ORDER BY 3 DESC LIMIT 1) AS found"""
         for kind, url, size in db.select("kind, url, size", lookalikes, **values):
             result.lookalikes = (kind, url, size)
+        # One that had no next page may be a category that has really emptied.
+        blank_list = f"SELECT min(url) FROM pages WHERE {_BLANK_LIST}"
+        result.blank_list = db.value(blank_list, first=run.oldest, links=MORE)
     return result
 
 
@@ -99,11 +106,17 @@ def site_items(db: Tables, run: Run) -> Iterator[bytes]:
     is_partial = run.reason != "finished" or exists(
         db, f"({_SKIPPED_LEADER} OR {MAY_LEAD} AND had > 0 AND {UNREAD})", run.oldest
     )
+    on_site = "true" if is_partial else _IN_PASS
+    blank_for = f"SELECT max(tries) FROM pages WHERE {_BLANK_LIST}"
+    if runs := db.value(blank_for, first=run.oldest, links=LINKS | MORE):
+        # What was on the site before that page went blank may lie behind it.
+        on_site += f" OR reached >= :first - {runs} OR {run.oldest != run.number}"
     # A page that failed this time still has the items that it gave before, unless it is missing.
-    has_items = f"(items > 0 AND NOT {MISSING} OR taken = {run.number} AND run = {run.number})"
+    has_items = f"""(items > 0 AND NOT {MISSING} OR taken = {run.number} AND run = {run.number}
+        OR {_BLANK_LIST.replace(":links", str(MORE))})"""
     sql = f"""SELECT lines FROM latest WHERE name LIKE '{PAGELESS}%' AND run >= :first
         OR EXISTS (SELECT 1 FROM pages WHERE fingerprint = name AND {has_items}
-                   AND ({is_partial} OR {_IN_PASS})) ORDER BY id"""
+                   AND ({on_site})) ORDER BY id"""
     return _lines(db, sql.replace(":first", str(run.oldest)))
 
 

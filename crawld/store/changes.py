@@ -6,6 +6,7 @@ The `lost` of a sighting is 0, or else says how the run has shown that its page 
 from collections.abc import Sequence
 from typing import Any
 
+from crawld.store import lookalikes
 from crawld.store.conditions import (
     ANSWERED,
     MAY_LEAD,
@@ -27,8 +28,6 @@ from crawld.store.tables import Tables
 # What is held is believed once this many passes, over about a day, have agreed on it.
 AGREEING_RUNS = 3
 _AGREEING_SECONDS = 23 * 3600
-# So many pages that are alike are one page, shown in place of them all.
-LOOKALIKES = 3
 # With fewer items than this, even most of them may really go at once.
 _LEAST_FOR_MOST = 20
 
@@ -51,7 +50,11 @@ class _Query:
 
     def __init__(self, db: Tables, batch: Batch) -> None:
         self.db = db
-        self.values = {"run": batch.run.number, "first": batch.run.oldest, "time": batch.time}
+        self.values: dict[str, Any] = {
+            "run": batch.run.number,
+            "first": batch.run.oldest,
+            "time": batch.time,
+        }
 
     def write(self, sql: str) -> None:
         self.db.write(sql, **self.values)
@@ -73,6 +76,7 @@ def accept(db: Tables) -> int:
 def weigh_readings(db: Tables, batch: Batch, review: Review, receipt: Receipt) -> None:
     """Frees the readings that are believed, and says in `receipt.held` what is not."""
     query = _Query(db, batch)
+    _clear_ends_of_lists(query)
     if not query.value("SELECT EXISTS (SELECT 1 FROM held WHERE reading IS NOT NULL)"):
         return
     query.write(
@@ -81,7 +85,9 @@ def weigh_readings(db: Tables, batch: Batch, review: Review, receipt: Receipt) -
     )
     cause = _mark_suspect_readings(query)
     # What would pass on another day waits, too, while any page of the site is suspect.
-    doubted = f"{gave(SUSPECT)} OR {_IS_NEW} AND {_alike('body', BLANK)}"
+    doubted = (
+        f"{gave(SUSPECT)} OR {_IS_NEW} AND {lookalikes.same_body(f'{_WAITING} AND {gave(BLANK)}')}"
+    )
     if exists(db, f"{TAKEN} AND had > 0 AND {gave(SUSPECT)}", batch.run.oldest):
         doubted += f" OR {_IS_NEW} OR {gave(EMPTIED)}"
     believed = f"NOT ({doubted})" if review.holds else "true"
@@ -98,20 +104,26 @@ def weigh_readings(db: Tables, batch: Batch, review: Review, receipt: Receipt) -
     kept = f"""{READ} AND {TAKEN}
         AND fingerprint IN (SELECT name FROM held WHERE reading IS NOT NULL AND NOT free)"""
     query.write(f"UPDATE pages SET outcome = 'doubtful' WHERE outcome = 'done' AND {kept}")
-    is_told = gave(SUSPECT) if review.trust == "all" else f"NOT {_IS_NEW}"
+    is_told = f"{gave(SUSPECT)} AND {REACHED}" if review.trust == "all" else f"NOT {_IS_NEW}"
     if count := query.value(f"SELECT sum(items) FROM pages WHERE {kept} AND {is_told}"):
         if url := query.value(f"SELECT min(url) FROM pages WHERE {kept} AND {gave(SUSPECT)}"):
             cause = cause or f"pages such as {url} no longer give the values that they had"
         receipt.held = Held(count, cause)
 
 
+def _clear_ends_of_lists(query: _Query) -> None:
+    """The last page of a list has really emptied if it now looks as the page after it did."""
+    is_past_end = f"""(url, body) IN (SELECT referrer, body FROM pages WHERE had = 0 AND items = 0
+        AND {gave(BLANK)} AND referrer IS NOT NULL AND body IS NOT NULL AND NOT {ON_SITE})"""
+    query.write(
+        f"""UPDATE pages SET gave = gave & ~{SUSPECT}, had = 0 WHERE {REACHED} AND {TAKEN}
+            AND {gave(SUSPECT)} AND outcome = 'doubtful' AND {gave(BLANK)} AND {is_past_end}"""
+    )
+
+
 def _mark_suspect_readings(query: _Query) -> str:
     """Marks readings that are suspect for being alike, or many. Returns why, if the latter."""
-    several_fields = "digest LIKE '%,%'"
-    query.write(
-        f"""UPDATE pages SET gave = gave | {SUSPECT} WHERE {_WAITING}
-            AND ({_alike("body", REPLACED)} OR {several_fields} AND {_alike("digest", REPLACED)})"""
-    )
+    lookalikes.mark_replaced(query.db, f"{_WAITING} AND {gave(REPLACED)}", query.values["run"])
     emptied = f"{_WAITING} AND {gave(EMPTIED | SUSPECT)}"
     by_kind = f"""SELECT sum(CASE WHEN {emptied} THEN items ELSE 0 END) AS hit, sum(items) AS known
         FROM pages WHERE taken = :run AND {READ} GROUP BY kind"""
@@ -119,12 +131,6 @@ def _mark_suspect_readings(query: _Query) -> str:
         return ""
     query.write(f"UPDATE pages SET gave = gave | {SUSPECT} WHERE {emptied}")
     return f"{most} items have lost a value at once"
-
-
-def _alike(column: str, bits: int) -> str:
-    return f"""({gave(bits)} AND coalesce({column} IN (
-        SELECT {column} FROM pages WHERE {_WAITING} AND {gave(bits)}
-        GROUP BY {column} HAVING count(*) >= {LOOKALIKES}), false))"""
 
 
 def _most(by_kind: Sequence[Sequence[int]], new: int) -> str:
@@ -155,7 +161,7 @@ def weigh_gone(db: Tables, batch: Batch, review: Review, receipt: Receipt) -> No
     most = _most_are_gone(query, batch, whole=review.whole)
     own_page_is_missing = f"name IN ({lacking} GROUP BY item HAVING min(lost) = {_PAGE_IS_MISSING})"
     on_suspect_page = f"""name IN (SELECT item FROM sightings JOIN pages ON fingerprint = page
-        WHERE lost > 0 AND {gave(SUSPECT)})"""
+        WHERE lost > 0 AND {gave(SUSPECT)} AND ({REACHED} OR {not saw_all}))"""
     doubted = f"{bool(most)} OR NOT {own_page_is_missing} AND ({bool(hiding)} OR {on_suspect_page})"
     if review.trust != "all" or not review.holds:
         doubted = str(review.trust != "all")
@@ -199,10 +205,11 @@ def _mark_lost(query: _Query, receipt: Receipt, *, whole: bool) -> bool:
     complete = whole and unread_leader is None
     skipped_leader = f"({MAY_LEAD} OR target IS NOT NULL) AND {SKIPPED}"
     saw_all = complete and not exists(query.db, skipped_leader, int(query.values["first"]))
-    # The rows of a list slide from page to page, so any page of it that was not read may have them.
+    # The rows of a list slide from page to page, so any page of it that was not read may have them,
+    # and so may one whose reading is held.
     slid = f"movable AND {kind_has(f'(items > 1 OR (had & {ROWS}) > 0)')}"
     if saw_all:
-        slid += " AND " + kind_has(f"({UNREAD} OR {SKIPPED})")
+        slid += " AND " + kind_has(f"({UNREAD} OR {SKIPPED} OR {gave(ROWS)} AND {_WAITING})")
 
     # A page of a kind that accepts 404 may give an item for it; that one is not gone.
     given = "target IS NULL AND outcome IN ('done', 'doubtful') AND items > 0 AND present"
@@ -244,13 +251,6 @@ def _weigh_lists(query: _Query, review: Review, *, saw_all: bool) -> str | None:
             AND NOT {gave(SUSPECT)} AND NOT {_WAITING}"""
     )
     suspect = f"{REACHED} AND {TAKEN} AND {gave(SUSPECT)}"
-    # The last page of a list has really emptied if it now looks as the page after it did.
-    is_past_end = f"""(url, body) IN (SELECT referrer, body FROM pages WHERE had = 0 AND items = 0
-        AND {gave(BLANK)} AND referrer IS NOT NULL AND body IS NOT NULL AND NOT {ON_SITE})"""
-    query.write(
-        f"""UPDATE pages SET gave = gave & ~{SUSPECT}, had = 0
-            WHERE {suspect} AND outcome = 'doubtful' AND {gave(BLANK)} AND {is_past_end}"""
-    )
     _count(query, f"SELECT fingerprint FROM pages WHERE {suspect}", is_item=False)
 
     behind = f"SELECT referrer FROM pages WHERE had > 0 AND NOT {ON_SITE}"

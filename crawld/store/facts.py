@@ -264,6 +264,7 @@ class Tally:
     empty_lists: int = 0
     # The most doubtful pages that have one and the same body: their kind, a URL and their number.
     lookalikes: tuple[str, str, int] = ("", "", 0)
+    blank_list: str | None = None  # a page in the middle of a list that now gives nothing
 
     @property
     def items(self) -> int:

@@ -144,7 +144,8 @@ def is_retired(page: Page) -> bool:
 def note_queued(page: Page, decision: Decision) -> int:
     """For a page that a link has put in the queue. Returns what to add to its priority."""
     has_failed = page.outcome == "failed" and page.attempts > 0
-    if decision == "fetch" or RULES[page.outcome].is_listed:
+    # A suspect page goes on counting, so that it is believed in the end.
+    if (decision == "fetch" and not page.gave & SUSPECT) or RULES[page.outcome].is_listed:
         page.tries = 0
     page.outcome, page.recheck = "queued", decision == "recheck"
     return -LAST if has_failed else 0

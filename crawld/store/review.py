@@ -7,21 +7,19 @@ looks gone. A step marks rows as `free`, and commits then pass those on, a few t
 import orjson
 
 from crawld.clock import iso_time
-from crawld.store import changes, items, life, pages
-from crawld.store.conditions import READ, TAKEN, gave
-from crawld.store.content import THIN
+from crawld.store import changes, items, life, lookalikes, pages
+from crawld.store.conditions import READ
 from crawld.store.facts import Batch, Receipt, Result, Review
 from crawld.store.life import Page
 from crawld.store.tables import Tables
 
 FREED_PER_COMMIT = 2000
 _MOST_HOPS = 25
-_SHARED_TARGETS = 10_000
 
 
 def apply(db: Tables, batch: Batch, review: Review, receipt: Receipt, *, tracking: bool) -> None:
     if review.step == "pages":
-        _doubt_lookalikes(db, batch)
+        lookalikes.doubt_thin(db, batch.run.oldest)
         _settle_redirects(db, batch, review, receipt)
         if not tracking:
             _free_readings(db)
@@ -42,23 +40,10 @@ def _free_readings(db: Tables) -> None:
     )
 
 
-def _doubt_lookalikes(db: Tables, batch: Batch) -> None:
-    """A captcha may fill a field, such as the title, but does so alike on every page."""
-    db.write(
-        f"""UPDATE pages SET outcome = 'doubtful'
-            WHERE outcome = 'done' AND target IS NULL AND {TAKEN} AND {gave(THIN)}
-            AND digest IN (
-                SELECT digest FROM pages WHERE {gave(THIN)}
-                GROUP BY digest HAVING count(*) >= {changes.LOOKALIKES})""",
-        first=batch.run.oldest,
-    )
-
-
 def _settle_redirects(db: Tables, batch: Batch, review: Review, receipt: Receipt) -> None:
-    shared = f"""(SELECT target, count(*) AS sharers FROM pages
-        WHERE {pages.UNSETTLED} AND outcome = 'redirected' GROUP BY target HAVING count(*) > 1
-        ORDER BY 2 DESC LIMIT {_SHARED_TARGETS}) AS shared"""
-    sharers = {row[0]: row[1] for row in db.select("target, sharers", shared)}
+    sharers = lookalikes.shared_targets(db, "fingerprint")
+    # A maintenance page may have an address for each page that it stands in for.
+    by_body = lookalikes.shared_targets(db, "body")
     for chunk in pages.in_chunks(db, "outcome = 'redirected' AND NOT is_hop"):
         chains = _follow(db, chunk)
         settled = []
@@ -68,7 +53,9 @@ def _settle_redirects(db: Tables, batch: Batch, review: Review, receipt: Receipt
             *hops, end = chain = chains[page.fingerprint] or [page]
             if end.target or end.outcome == "queued":
                 continue  # it has yet to arrive, and is fetched again if a link leads to it
-            most = max(sharers.get(one.fingerprint, 1) for one in chain)
+            most = max(
+                by_body.get(end.body, 1), *(sharers.get(one.fingerprint, 1) for one in chain)
+            )
             life.note_redirect(
                 page, end, most, batch.run, wants_item=page.kind in review.item_kinds
             )

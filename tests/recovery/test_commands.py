@@ -54,6 +54,32 @@ def test_the_file_holds_the_site_s_items_after_every_good_run(project, shop):
     assert sorted(json.loads(line)["title"] for line in current) == sorted([*shop.prices, "b023"])
 
 
+@pytest.mark.parametrize(("path", "health"), [("/1", "warning"), ("/2", "ok")])
+def test_the_file_keeps_what_lies_behind_a_blank_list_page_for_three_runs(
+    project, shop, path, health
+):
+    file, counts = project.root / "books.csv", []
+    project.run(shop.job())
+    shop.faults[path] = MAINTENANCE
+    for number in range(4):
+        run = project.run(shop.job(), "-o", file)
+        assert number or f"Health: {health}" in run.output
+        counts.append(len(rows(file)))
+    assert counts == [24, 24, 24, 8 * int(path[1])]
+
+
+def test_the_real_changes_of_a_failed_run_reach_the_file_with_the_next(project, shop):
+    file, text = project.root / "changes.csv", shop.job('emit = "changes"')
+    project.run(text, "-o", file)
+    shop.faults, shop.prices["b001"] = {"/b003": MAINTENANCE}, 11
+    failed = project.run(text, "-o", file)
+    assert (failed.code, len(rows(file))) == (1, 24)
+    assert "changes come with those of the next" in failed.output
+    shop.faults, shop.prices["b002"] = {}, 11
+    for expected in (["b001", "b002"], []):
+        assert (project.run(text, "-o", file).code, rows(file)) == (0, expected)
+
+
 def test_the_file_grows_while_a_limit_cuts_the_pass(project, shop):
     file, counts = project.root / "books.csv", []
     for _ in range(3):

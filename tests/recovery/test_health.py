@@ -51,6 +51,14 @@ def test_a_well_formed_empty_list_is_a_true_answer(sim, each, reply, health):
     assert run.stats["health"] == health
 
 
+def test_an_empty_list_where_there_were_many_items_is_a_warning(sim):
+    text = '[pages.list]\neach = { json = "rows" }\nfields.t = { json = "t" }'
+    for rows, expected in (([{"t": n} for n in range(1, 41)], []), ([], ["fewer_items"])):
+        sim.pages = {"/": Reply(json.dumps({"rows": rows}), headers=JSON)}
+        run = sim.crawl(text)
+        assert (run.status, codes(run)) == ("finished", expected)
+
+
 @pytest.mark.parametrize(("body", "health"), [("<urlset/>", "ok"), (page("Home"), "failing")])
 def test_a_sitemap_may_be_empty_but_not_html(sim, body, health):
     sim.pages = {"/map": Reply(body, headers={"Content-Type": "text/xml"})}
@@ -96,7 +104,9 @@ def test_far_fewer_items_are_a_warning_until_they_are_the_norm(sim):
     shop.prices = dict(list(shop.prices.items())[:12])
     runs = [sim.crawl(ALWAYS) for _ in range(5)]
     assert [codes(run) for run in runs] == [["fewer_items"]] * 3 + [[]] * 2
-    assert "has 12 items, where recent runs saw at least 40" in message(runs[0], "fewer_items")
+    assert "12 items on the site, where recent runs saw at least 40" in message(
+        runs[0], "fewer_items"
+    )
 
 
 @pytest.mark.parametrize(("bad", "health"), [(1, "ok"), (3, "warning"), (11, "failing")])

@@ -37,6 +37,9 @@ BAD_DAYS = {
     "one list page is": lambda shop: {"/4": MAINTENANCE},
     "a captcha fills the title of one book": lambda shop: {"/b003": CAPTCHA},
     "a captcha fills every field": lambda shop: {"books": CAPTCHA + '<p class="price">42</p>'},
+    "a captcha differs each time": lambda shop: {
+        "books": lambda fetch: f'{CAPTCHA}<p class="price">Ray 9{fetch.path[2:]}</p>'
+    },
     "books redirect to maintenance": lambda shop: {"books": redirect("/maintenance")},
     "one book redirects to a captcha": lambda shop: {"/b003": redirect("/captcha")},
     "one book redirects home": lambda shop: {"/b003": redirect("/")},
@@ -78,6 +81,68 @@ def test_ordinary_changes_are_told_at_once(sim):
     shop.faults = {"/b004": Reply("", 410), "/b005": redirect("/", 301)}
     told = [("changed", "b002"), ("changed", "b003"), *(("gone", f"b00{n}") for n in "145")]
     assert (changes(sim), codes(sim.run)) == (told, [])
+
+
+def one_field(css):
+    kinds = KINDS.partition("title =")[0] + f'title = "{css}"'
+    return job('emit = "changes"', kinds=kinds)
+
+
+def test_a_captcha_in_a_job_s_only_field_is_held_though_its_pages_differ(sim):
+    shop = open_shop(sim, 25)
+    sim.crawl(one_field("h1"))
+    shop.faults["books"] = lambda fetch: f"{CAPTCHA}<!-- {fetch.path} -->"
+    assert (changes(sim, one_field("h1")), codes(sim.run)) == ([], ["changes_held"])
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("<b>有货</b>", "<b>缺货</b>"), ("<b>{}</b>", "<b>9.99</b>{}")],
+    ids=["sold out", "one price"],
+)
+def test_a_few_pages_may_come_to_agree_in_a_job_s_only_field(sim, before, after):
+    shop = open_shop(sim, 10)
+    shop.faults["books"] = lambda fetch: before.format(fetch.path)
+    sim.crawl(one_field("b"))
+    shop.spoil(["b001", "b002", "b003"], lambda fetch: after.format(fetch.path))
+    assert (len(changes(sim, one_field("b"))), codes(sim.run)) == (3, [])
+
+
+def test_a_page_that_says_it_is_sold_is_gone_once_no_link_leads_to_it(sim):
+    shop = open_shop(sim, 25)
+    sim.crawl(CHANGES)
+    shop.faults["/b003"] = "<h1>No longer available</h1>"
+    assert changes(sim) == []
+    del shop.prices["b003"]
+    assert (changes(sim), codes(sim.run)) == ([("gone", "b003")], [])
+
+
+def test_the_only_watched_page_can_be_accepted_as_gone(sim):
+    text = job('emit = "changes"', kinds='[pages.book.fields]\ntitle = "h1"')
+    sim.pages = {"/": "<h1>Tea</h1>"}
+    sim.crawl(text)
+    sim.pages = {"/": Reply("", 404)}
+    assert (changes(sim, text), codes(sim.run)) == ([], ["no_items", "changes_held"])
+    assert "HTTP 404" in sim.run.error
+    with store_of(sim) as store:
+        store.accept(partial(accept, job="job"))
+    assert (changes(sim, text), codes(sim.run)) == ([("gone", "Tea")], [])
+
+
+def test_a_row_that_slides_off_the_last_page_is_not_gone(sim):
+    def open_list(*rows):
+        def page(fetch):
+            number = int(fetch.path.partition("=")[2] or 1)
+            return "<ul>" + "".join(f"<li>{row}</li>" for row in rows[2 * number - 2 : 2 * number])
+
+        sim.pages = {"*": page}
+
+    kinds = '[pages.list]\neach = "li"\npaginate = "page"\nkey = "title"\n'
+    text = job('emit = "changes"', kinds=kinds + 'fields = { title = "b", note = "i" }')
+    open_list("<b>a</b><i>signed</i>", "<b>b</b>", "<b>c</b><i>used</i>", "<b>d</b>", "<b>e</b>")
+    sim.crawl(text)
+    open_list("<b>a</b><i>signed</i>", "<b>b</b>", "<b>d</b>", "<b>e</b>")
+    assert (changes(sim, text), codes(sim.run)) == ([("gone", "c")], [])
 
 
 def test_a_feed_whose_entries_are_all_replaced_is_not_held(sim):

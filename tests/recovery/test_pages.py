@@ -14,6 +14,7 @@ from tests.recovery.shop import (
     failed,
     job,
     open_shop,
+    store_of,
     titles,
 )
 from tests.support.simulation import EPOCH
@@ -93,6 +94,17 @@ def test_pages_that_fill_one_field_alike_are_looked_at_again(sim):
     assert codes(sim.crawl(JOB)) == ["empty_field"]
     shop.faults = {}
     assert titles(sim, sim.crawl(JOB)) == ["b001", "b002", "b003"]
+
+
+def test_a_maintenance_page_with_an_address_for_each_page_is_known_by_its_body(sim):
+    shop, text = open_shop(sim, 12), job(kinds=KINDS.replace('".price", type = "int"', '"body"'))
+    shop.faults["books"] = lambda fetch: redirect(f"/away?from={fetch.path}")
+    shop.spoil([f"away?from=/{name}" for name in shop.prices], "<h1>系统维护中</h1>")
+    assert sim.crawl(text).status == "failed"
+    shop.faults = {}
+    assert titles(sim, sim.crawl(text)) == list(shop.prices)
+    with store_of(sim) as store:
+        assert len(list(store.latest_items())) == 12
 
 
 def test_a_python_page_that_gave_requests_is_not_forgotten_for_giving_none(sim):
