@@ -160,3 +160,61 @@ def test_what_the_job_shows_anyway_is_not_masked():
     loaded = job(f"{HOME}{KEY}/", http=http, pages=pages)
     assert not loaded.secrets
     assert loaded.dump()["pages"]["params"]["fields"]["headers"] == {"css": ["th.name"]}
+
+
+GUESS = "autumn2031sale"
+
+
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        ("key", {"start": f"{HOME}?key={GUESS}"}),
+        ("token", {"start": f"{HOME}?token={GUESS}"}),
+        ("cookie_consent", {"start": f"{HOME}?cookie_consent={GUESS}"}),
+        ("token", {"start": {"url": HOME, "post_json": {"token": GUESS}}}),
+        ("offer", {"http": {"params": {"offer": GUESS}}}),
+        ("offer", {"http": {"cookies": {"offer": GUESS}}}),
+        ("offer", {"http": {"headers": {"Cookie": f"offer={GUESS}"}}}),
+        ("X-Offer", {"http": {"headers": {"X-Offer": GUESS}}}),
+        ("code", {"login": {"url": HOME, "fields": {"user": "me", "code": GUESS}}}),
+    ],
+)
+def test_a_guess_is_masked_in_messages_and_as_a_parameter_only(name, keys):
+    secrets = job(**keys).secrets
+    whole = [GUESS, f"{HOME}c/{GUESS}?q={GUESS}", f"see {name}={GUESS}", f'"{name}":"{GUESS}"']
+    assert secrets.mask_scraped(whole) == whole
+    assert secrets.mask_scraped(f"{HOME}?{name}={GUESS}&a") == f"{HOME}?{name}=***&a"
+    assert secrets.mask_message(f"sent {GUESS}") == "sent ***"
+
+
+def test_what_is_certainly_a_secret_is_masked_in_scraped_text(monkeypatch):
+    monkeypatch.setenv("PW", KEY)
+    for http in (
+        {"params": {"shop": {"env": "PW"}}},
+        {"params": {"apiKey": KEY}},
+        {"headers": {"Authorization": f"Bearer {KEY}"}},
+        {"auth": {"bearer": KEY}},
+    ):
+        assert job(http=http).secrets.mask_scraped(f"bad key {KEY}") == "bad key ***"
+
+
+def test_the_fields_beside_a_password_are_no_secrets():
+    fields = {"user": "me", "password": KEY, "firm": "北京茶叶有限公司", "realm": "shop.example"}
+    secrets = job(login={"url": HOME, "fields": fields}).secrets
+    text = f"北京茶叶有限公司 at {HOME}"
+    assert secrets.mask_message(text) == secrets.mask_scraped(text) == text
+
+
+@pytest.mark.parametrize(
+    "echo",
+    [
+        *(r"/?password\u003d@", r"/?a\u003d1\u0026password\u003D@\u0026b", r"\x3fpassword\x3d@"),
+        *("?a&amp;password&#61;@", "?password&#x3D;@", "%3fpassword%3d@", '"password=@"'),
+        *("%253Fpassword%253D@%2526b", r"{\"password\":\"@\"}", "{password: '@'}"),
+        *("&quot;password&quot;:&quot;@&quot;", '<input name="password" value="@">'),
+    ],
+)
+def test_a_weak_password_is_masked_however_a_page_escapes_its_name(echo):
+    secrets = job(http={"params": {"password": "winter2031"}}).secrets
+    body = f"winter2031 {echo}".replace("@", "winter2031").encode()
+    assert secrets.mask_page(body, HOME).decode() == f"winter2031 {echo}".replace("@", "*" * 10)

@@ -180,7 +180,8 @@ def _show(
     from crawld.urls import without_userinfo
 
     def show_item(item: Any) -> None:
-        text = orjson.dumps(secrets.mask_data(item), default=str, option=orjson.OPT_INDENT_2)
+        masked = secrets.mask_scraped(item, response.url)
+        text = orjson.dumps(masked, default=str, option=orjson.OPT_INDENT_2)
         click.echo(printable_json(text).decode())
 
     def show_line(line: str) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 
@@ -20,6 +21,11 @@ _CERTAIN = re.compile(
     r"passw|passphrase|secret(?!ar)|credential|authorization|cookie|signature|密码|密碼|密钥|令牌"
     r"|(api|app|access|auth|private|subscription|license)_?(key|token)|(refresh|bearer)_?token"
     r"|(^|_)(pwd|pw|jwt|sig|hmac|bearer)($|_)"
+)
+# "cookie_consent" and "signature_method" are treated with care too, but may be about a secret.
+_UNAMBIGUOUS = re.compile(
+    r"(passw(or)?d|passphrase|secret|credentials?|authorization|signature|密码|密碼|密钥|令牌"
+    r"|key|token|pwd|pw|jwt|sig|hmac|bearer)_?(\d*|confirm\w*|hash|value)$"
 )
 # As often a search word, a coin's symbol or a switch, so the value decides.
 _POSSIBLE = re.compile(
@@ -45,6 +51,11 @@ def is_harmless_header(name: str) -> bool:
 def is_certain(name: str) -> bool:
     """Whether a value of this name is a credential, whatever it looks like."""
     return _CERTAIN.search(_words(name)) is not None
+
+
+def is_unambiguous(name: str) -> bool:
+    """Whether the name can mean nothing but a secret, so that scraped data may lose its value."""
+    return is_certain(name) and _UNAMBIGUOUS.search(_words(name)) is not None
 
 
 def is_credential(name: str, value: str) -> bool:
@@ -111,5 +122,6 @@ def _is_free(parent: str, key: str, member: Any) -> bool:
     return key in _FREE_TABLES and isinstance(member, dict | list) and not is_users_name
 
 
+@lru_cache(1024)
 def _words(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[\W_]+", "_", name).lower().strip("_")

@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, unquote, unquote_plus
 
@@ -11,6 +12,7 @@ from crawld.config.credentials import (
     is_certain,
     is_credential,
     is_harmless_header,
+    is_unambiguous,
     is_written_secret,
     mask_urls,
     may_be_key,
@@ -20,6 +22,8 @@ from crawld.config.fetching import Auth
 from crawld.config.secret import Placeholder, Secret
 from crawld.config.table import Table
 from crawld.masking import Credential, Reach, Secrets, host_in
+
+MAX_LISTED_VALUES = 20  # of one name and site; any more are found by their name
 
 _URL_KEYS = ("url", "sitemaps", "template", "value", "replace")
 _PLAIN_TABLES = ("headers", "post_form", "post_json", "options")
@@ -42,11 +46,16 @@ def secrets_of(job: Table) -> Secrets:
     urls = [text for text in texts if isinstance(text, str)]
     credentials = list(_in_urls(urls))
     public = mask_urls("\n".join(urls))
+    # A login form may call its password anything, so any field may be it, unless one plainly is.
+    seeks_password = not any(
+        table == "fields" and isinstance(value, Secret) and _is_password(name, value)
+        for name, table, value in found
+    )
     for name, table, value in found:
         # A shop's id in a header is no secret if the job's URLs show it too.
         is_plain = isinstance(value, Secret) and value.shown == value.reveal()
         if not (is_plain and value.shown in public and not is_credential(name, value.shown)):
-            credentials += _in_value(name, table, value)
+            credentials += _in_value(name, table, value, seeks_password=seeks_password)
     return Secrets((one for one in credentials if one.value), map(host_in, urls))
 
 
@@ -57,14 +66,29 @@ def secrets_in_urls(document: dict[str, Any]) -> Secrets:
 
 
 def listed_credentials(urls: Iterable[str]) -> list[Credential]:
-    """The keys in a list of start URLs. A value that differs from line to line names its page."""
-    values: dict[tuple[str, str], set[str]] = {}
+    """The keys in a list of start URLs. A `key` that differs from line to line names its page."""
+    values: dict[tuple[str, str], dict[str, None]] = {}
     for url in urls:
         for name, written in query_credentials(url):
-            values.setdefault((host_in(url), name), set()).add(written)
-    return [
-        _in_query(host, name, *found) for (host, name), found in values.items() if len(found) == 1
-    ]
+            values.setdefault((host_in(url), name), {})[written] = None
+    credentials: list[Credential] = []
+    for (host, name), found in values.items():
+        if len(found) <= (MAX_LISTED_VALUES if is_unambiguous(unquote(name)) else 1):
+            # The queue tells a site's keys apart by digest. Any left out are found by name.
+            keys = (_in_query(host, name, written) for written in found)
+            credentials += {one.digest: one for one in keys}.values()
+    return credentials
+
+
+def note_keys(secrets: Secrets, url: str, *, is_listed: bool) -> None:
+    """For each start URL. `is_listed`: reading the list again would give this URL again."""
+    if "?" not in url:
+        return
+    for name, written in query_credentials(url):
+        if is_unambiguous(unquote(name)):
+            secrets.add_key_name(name, written)
+    for key in secrets.keys_of(url) if is_listed else ():
+        secrets.listed.hold(key, url)
 
 
 def members(value: Any, name: str = "", table: str = "") -> Iterator[tuple[str, str, Any]]:
@@ -82,21 +106,24 @@ def members(value: Any, name: str = "", table: str = "") -> Iterator[tuple[str, 
             yield from members(member, name, table or (name if name == "post_json" else ""))
     elif isinstance(value, str | Secret):
         yield name, table, value
+    elif table == "post_json" and type(value) is int:
+        yield name, table, str(value)
 
 
-def _in_value(name: str, table: str, value: Any) -> Iterator[Credential]:
+def _in_value(name: str, table: str, value: Any, *, seeks_password: bool) -> Iterator[Credential]:
     if isinstance(value, Auth):
         if value.user and value.password:
             yield from _basic(value.user.reveal(), value.password.reveal())
     elif isinstance(value, Placeholder):
-        yield from _in_text(name, value.secret.reveal(), is_sure=True)
+        yield from _in_text(name, value.secret.reveal(), is_sure=True, is_declared=True)
     elif isinstance(value, Secret):
-        text = value.reveal()
-        if isinstance(value.shown, dict) or is_credential(name, text) or _is_password(name, table):
-            yield from _in_text(name, text, is_sure=True)
+        text, is_declared = value.reveal(), isinstance(value.shown, dict)
+        may_be_password = seeks_password and table == "fields" and not _ACCOUNT.search(name)
+        if is_declared or is_credential(name, text) or may_be_password:
+            yield from _in_text(name, text, is_sure=True, is_declared=is_declared)
         elif name == "user" or table == "fields":
             if _RANDOM.search(text) and "@" not in text:  # some services take a key as the user
-                yield Credential(name, text, Reach.MESSAGES)
+                yield Credential(name, text, Reach.MESSAGES, is_guess=True)
         elif not is_harmless_header(name):
             yield from _in_text(name, text, is_sure=False)
     elif table in _PLAIN_TABLES:
@@ -106,24 +133,28 @@ def _in_value(name: str, table: str, value: Any) -> Iterator[Credential]:
             yield from _in_urls([value])
 
 
-def _is_password(name: str, table: str) -> bool:
-    """A login form may call it anything. The account's own name is often on the pages."""
-    return table == "fields" and not _ACCOUNT.search(name)
+def _is_password(name: str, value: Secret) -> bool:
+    return is_unambiguous(name) or (isinstance(value.shown, dict) and not _ACCOUNT.search(name))
 
 
-def _in_text(name: str, text: str, *, is_sure: bool) -> Iterator[Credential]:
+def _in_text(
+    name: str, text: str, *, is_sure: bool, is_declared: bool = False
+) -> Iterator[Credential]:
+    """`is_declared`: the job gives it as `{ env }` or `{ file }`."""
     if url := _URL.match(text):  # a proxy, webhook or database, whose host is no secret
         yield from _in_urls([text])
-        for segment in url[1].split("/"):
-            if _RANDOM.search(segment):
-                yield Credential(name, segment, Reach.EVERYWHERE)
+        for segment in filter(_RANDOM.search, url[1].split("/")):
+            yield Credential(name, segment, Reach.EVERYWHERE, is_guess=True)
+            if is_declared:
+                yield Credential(name, text, Reach.EVERYWHERE)
     elif name.lower() == "cookie" and "=" in text:
         for cookie, _, value in (pair.strip().partition("=") for pair in text.split(";")):
-            yield from _in_text(cookie, value, is_sure=is_credential(cookie, value))
+            is_key = is_credential(cookie, value)
+            yield from _in_text(cookie, value, is_sure=is_key, is_declared=is_declared and is_key)
     else:
         token = found[1] if (found := _SCHEME.fullmatch(text)) else text
         if reach := _reach(name, token, is_sure=is_sure):
-            yield Credential(name, token, reach)
+            yield Credential(name, token, reach, is_guess=not (is_declared or is_unambiguous(name)))
 
 
 def _reach(name: str, value: str, *, is_sure: bool) -> Reach | None:
@@ -143,9 +174,10 @@ def _in_urls(urls: Iterable[str]) -> Iterator[Credential]:
         if userinfo := USERINFO.search(url):
             user, _, password = map(unquote, userinfo[0].partition(":"))
             yield from _basic(user, password)
-            yield from _in_text("password", password or user, is_sure=True)
+            for one in _in_text("password", password or user, is_sure=True):
+                yield replace(one, is_guess=not password)
             if password and _RANDOM.search(user):
-                yield Credential("user", user, Reach.MESSAGES)
+                yield Credential("user", user, Reach.MESSAGES, is_guess=True)
         for name, written in query_credentials(url):
             values.setdefault((url.partition("?")[0], name), {})[written] = None
     for (address, name), found in values.items():
@@ -157,9 +189,8 @@ def _in_urls(urls: Iterable[str]) -> Iterator[Credential]:
 def _in_query(host: str, name: str, written: str) -> Credential:
     value = unquote(written, errors="surrogateescape")
     reach = _reach(name, unquote_plus(written), is_sure=is_certain(name) or "token" in name.lower())
-    return Credential(
-        name, value, reach or Reach.NAMED, quote(written, _LEFT_ALONE_IN_A_QUERY), host
-    )
+    in_url, is_guess = quote(written, _LEFT_ALONE_IN_A_QUERY), not is_unambiguous(unquote(name))
+    return Credential(name, value, reach or Reach.NAMED, in_url, host, is_guess)
 
 
 def _basic(user: str, password: str) -> Iterator[Credential]:

@@ -205,8 +205,8 @@ class Committer:
         run = self._context.run
         stats = self._context.stats.without(fact.ledger for fact in self.in_flight)
         batch.run = replace(run, stats=as_data(stats), notes=as_data(run.notes))
-        if secrets := self._context.job.secrets:
-            mask_batch(batch, secrets)
+        if self._context.job.secrets:
+            mask_batch(batch, self._context)
         return facts, batch
 
     async def _write(self, batch: Batch) -> Receipt:

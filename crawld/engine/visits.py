@@ -60,6 +60,7 @@ class Visits:
         self.committer = committer
         self.close = close
         self.starts = StartLog(context)
+        self.listed_keys = context.job.secrets.listed
         self.served = f"served {context.job.name}"  # a note on a host: the last run that got a page
         self.blocked: list[re.Pattern[str]] = []
         self.suspect = ""  # the fingerprint of the page in hand at the last crash
@@ -134,6 +135,9 @@ class Visit:
 
     async def _visit(self, host: Host) -> None:
         request = self.request
+        if (keys := self._shared.listed_keys).names and keys.restore:
+            await keys.restore(request)
+            self.result.url, self.result.referrer = request.url, request.meta.get("referrer")
         if self._shared.suspect == self._row.fingerprint:
             # The first page of a process is slow, so kills from outside would keep finding this
             # one. It goes to the back, and comes up at a moment that nothing can be in step with.

@@ -5,24 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from crawld import signals
 from crawld.config.credentials import is_harmless_header
-from crawld.config.job_secrets import listed_credentials
 from crawld.headers import Headers
 from crawld.middleware.base import Middleware, NowOrLater, is_source
 from crawld.middleware.credential_hosts import CredentialHosts
 from crawld.middleware.default_headers import PROXY_HEADER, is_credential
 from crawld.middleware.passwords import Passwords, basic
 from crawld.middleware.sites import site_of
-from crawld.middleware.sources import SourceSites, first_listed
+from crawld.middleware.sources import SourceSites
+from crawld.middleware.start_keys import StartKeys
+from crawld.middleware.withhold import Withholding
 from crawld.request import Request
 from crawld.urls import origin_of
 
 if TYPE_CHECKING:
     from crawld.config.fetching import Http
     from crawld.crawler import Crawler
-
-URLS_SEARCHED_FOR_KEYS = 1000
 
 
 def _from_job(http: Http) -> Headers:
@@ -58,22 +56,29 @@ class Auth(Middleware):
         self._hosts = CredentialHosts(crawler)
         self._passwords = Passwords(crawler)
         self._has_warned = False
-        if job.start_file or crawler.spider.start_urls:
-            crawler.signals.connect(self._find_listed_keys, signals.spider_opened)
-
-    async def _find_listed_keys(self) -> None:
-        urls = await first_listed(self.crawler, URLS_SEARCHED_FOR_KEYS)
-        self._secrets.set_listed(listed_credentials(urls))
+        self._keys = StartKeys(crawler)
+        self._withholding = Withholding(crawler)
 
     def process_start_requests(self, start_requests: Iterable[Any]) -> Iterator[Any]:
         for request in start_requests:
             if isinstance(request, Request):
                 self._hosts.note_start(request)
+                self._keys.note(request)
                 yield self._passwords.take_from(request)
             else:
                 yield request
 
     def process_request(self, request: Request) -> NowOrLater[None]:
+        return self._guard(request) if self._secrets else self._add(request)
+
+    async def _guard(self, request: Request) -> None:
+        if (adding := self._add(request)) is not None:
+            await adding
+        await self._withholding.check(request)
+
+    def _add(self, request: Request) -> NowOrLater[None]:
+        if request.is_start:  # in a run that is continued, it was drawn by another process
+            self._keys.note(request)
         password = self._passwords.add_to(request)
         if self._sends_any or ("browser" in request.meta and self._secrets):
             return self._add_credentials(request, password)

@@ -14,6 +14,7 @@ from crawld.exceptions import DownloadError, NotConfigured
 from crawld.middleware.base import Middleware
 from crawld.middleware.credential_hosts import CredentialHosts
 from crawld.middleware.sites import site_of
+from crawld.middleware.withhold import refusal
 from crawld.request import Request
 from crawld.response import Response
 from crawld.urls import escape, origin_of, resolve
@@ -42,8 +43,8 @@ class Params(Middleware):
             for value in listed(values)
         ]
         self._own = set(map(_decoded, self._pairs))
-        self._keys = job.secrets.named(job.http.params)
-        self._secret = {_decoded(one) for one in self._pairs if self._keys.mask_data(one) != one}
+        keys = job.secrets.named(job.http.params)
+        self._secret = {_decoded(one) for one in self._pairs if keys.mask_data(one) != one}
         forms = [rule for page in job.pages.values() for rule in page.follow if rule.submit]
         self._form_fields = {
             f"{quote_plus(name)}={value}"
@@ -60,13 +61,7 @@ class Params(Middleware):
         )
         if not await self._hosts.allow(request):
             if has_secret:
-                raise DownloadError(
-                    f"the request holds a secret, and {origin_of(address)} does not get "
-                    "credentials; name it in [http] credential_hosts if it should",
-                    "bad_request",
-                )
-            # The site may have passed a key on inside another URL, as the page to come back to.
-            request.attempt.url = self._keys.mask_data(request.attempt.url or request.url)
+                raise refusal(request)
             return
         if has_secret:
             request.attempt.body = self._filled(request.body, request.encoding)

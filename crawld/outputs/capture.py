@@ -114,7 +114,7 @@ class Capture:
             body = decode_body(response.body, coding, limit)
         except DownloadError:
             body = response.body
-        if (masked := self._secrets.mask_bytes(body)) == body:
+        if (masked := self._secrets.mask_page(body, response.url)) == body:
             return response
         headers = response.headers.copy()
         headers.pop(b"Content-Encoding")
@@ -135,5 +135,5 @@ class Capture:
     def _masked(self, text: str) -> str:
         text = _USERINFO.sub("", text)
         if self._secrets:
-            text = self._secrets.mask_data(text)
+            text = self._secrets.mask_scraped(text, text)
         return _KEY_IN_LINK.sub(lambda found: found[1] + MASK, text)

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from twisted.internet.defer import Deferred
 
 from crawld.clock import sleep, wall_time
+from crawld.config.job_secrets import note_keys
 from crawld.config.url_patterns import expand
 from crawld.request import Request
 from crawld.response import Response
@@ -53,6 +54,8 @@ class Sources:
             for url in expand(pattern, self._today()):
                 yield _sitemap_request(url, level=1)
         for line in self._lines():
+            if isinstance(line, str):
+                note_keys(job.secrets, line, is_listed=True)
             yield self._listed(line) if isinstance(line, str) else line
 
     def starts(self) -> Iterator[Request]:

@@ -85,7 +85,8 @@ def test_a_queued_url_gets_the_key_that_the_job_has_by_then(crawl, serve):
     crawl(f"{site.url}/?api_key={KEY}", http="delay = 5", stop_after="/1")
     site.pages["/"] = page("/")
     crawl(site.url, http='params.api_key = "n3wKey-n3wKey"')
-    assert site.paths[:3] == [f"/?api_key={KEY}", f"/1?api_key={KEY}", "/2?api_key=n3wKey-n3wKey"]
+    assert site.paths[:2] == [f"/?api_key={KEY}", f"/1?api_key={KEY}"]
+    assert sorted(site.paths[2:]) == ["/2?api_key=n3wKey-n3wKey", "/?api_key=n3wKey-n3wKey"]
 
 
 def test_items_that_were_stored_with_a_key_in_their_url_are_not_repeated(crawl, serve, monkeypatch):
@@ -95,6 +96,7 @@ def test_items_that_were_stored_with_a_key_in_their_url_are_not_repeated(crawl, 
     rest = 'emit = "changes"' + output("sqlite", more='mode = "upsert"')
     with monkeypatch.context() as unmasked:
         unmasked.setattr(job_module, "secrets_of", lambda job: Secrets())
+        unmasked.setattr(Secrets, "add_key_name", lambda *_: None)
         assert crawl(start, rest).has_written(KEY)
     site.pages["/1"] = page("changed")
     done = crawl(start, rest)

@@ -1,77 +1,39 @@
-"""Finds the values of a job's secrets in text, and takes them out."""
+"""The secrets of a job, and what is done with them for each place that text goes to."""
 
-import hashlib
-import html
 import json
 import logging
 import re
 import traceback
-from base64 import b64encode
 from collections.abc import Callable, Container, Iterable, Iterator
-from dataclasses import dataclass
-from enum import IntEnum
 from itertools import count
-from typing import Any
-from urllib.parse import quote, quote_plus
+from typing import Any, TypeAlias
+from urllib.parse import quote
 from weakref import WeakValueDictionary
 
 import orjson
 
-MASK = "***"
+from crawld.masking import listed
+from crawld.masking.credential import (
+    MASK,
+    Credential,
+    Reach,
+    follows_name,
+    for_json,
+    host_in,
+    is_parameter,
+    stands_alone,
+)
+
 SEALED = "secrets"  # the key under which `seal` says what it has taken out
 
 # A message may quote only the beginning of a long token. This much of it gives it away.
 _BEGINNING = 24
 _TOKEN = re.compile(r"[A-Za-z0-9_.~+=%-]*")
-_VALUE_GOES_ON = re.compile(r"[\w+-]|[.~/][\w]|%(?!26|23)")
-_ESCAPE = re.compile(r"%[0-9A-F]{2}")
+# Sites sign their own links, to images for one, and those links are of no use unsigned.
+_SIGNATURE = re.compile(r"sig|hmac|credential", re.IGNORECASE)
 
-
-class Reach(IntEnum):
-    """Where a value is masked. The likelier it is to occur by chance, the fewer the places."""
-
-    NAMED = 1  # only after its name, as in password=test
-    MESSAGES = 2  # also as a word of its own in logs and errors
-    EVERYWHERE = 3  # also in URLs and scraped data
-
-
-@dataclass(frozen=True)
-class Credential:
-    """A secret value, and the name that it is sent under."""
-
-    name: str
-    value: str
-    reach: Reach
-    in_url: str = ""  # how a URL of the job spells it, if that is where it stands
-    host: str = ""  # of that URL
-
-    @property
-    def digest(self) -> str:
-        """Tells the values of one name apart, and is too short to confirm a guess."""
-        return hashlib.sha256(_bytes(self.value)).hexdigest()[:4]
-
-    def spellings(self) -> list[str]:
-        """Queues refer to these by position, so new ones go at the end."""
-        value, data = self.value, _bytes(self.value)
-        escaped, in_json = quote(data, safe=""), _for_json(value)
-        return [
-            self.in_url or escaped,
-            value,
-            escaped,
-            quote_plus(data),
-            quote(data),
-            quote(self.in_url or escaped, safe=""),  # in a URL that is itself a parameter
-            _ESCAPE.sub(lambda found: found[0].lower(), escaped),
-            in_json,
-            json.dumps(value)[1:-1],
-            json.dumps(value)[1:-1].replace("/", r"\/"),
-            html.escape(value),
-            data.decode("latin-1"),  # bodies and headers pass through JSON as Latin-1
-            _bytes(in_json).decode("latin-1"),
-            json.dumps(data.decode("latin-1"))[1:-1],
-            repr(data)[2:-1],
-            b64encode(data).decode(),
-        ]
+# Whether a value is to be replaced where it was found.
+_Rule: TypeAlias = Callable[[re.Match[str], Credential], bool]
 
 
 class Secrets:
@@ -80,10 +42,11 @@ class Secrets:
     def __init__(self, credentials: Iterable[Credential] = (), hosts: Iterable[str] = ()) -> None:
         self._of_job = list(credentials)
         self._hosts = set(hosts)  # those that the job file names
+        self.listed = listed.ListedKeys()
         self.set_listed([])
 
     def __bool__(self) -> bool:
-        return bool(self._masks)
+        return bool(self._masks or self.listed.names)
 
     def set_listed(self, credentials: Iterable[Credential]) -> None:
         """Adds those in a list of start URLs, in place of what the list held in the last run."""
@@ -104,33 +67,63 @@ class Secrets:
         }
         self._masks, self._spelled = masks, spelled
         self._pattern = _any_of(spelled)
-        self._in_json = _any_of({*spelled, *(_for_json(one) for one in spelled)})
+        self._in_json = _any_of({*spelled, *(for_json(one) for one in spelled)})
         self._cut_short = re.compile(f"(?:{_any_of(beginnings).pattern}){_TOKEN.pattern}")
         if masks:
             _loaded[id(self)] = self
+
+    def add_key_name(self, name: str, written: str) -> None:
+        """From now on a parameter of this name is masked, unless this value of it is known."""
+        if not any(one.in_url for one, _ in self._spelled.get(written, [])):
+            self.listed.add_name(name)
+            _loaded[id(self)] = self
+
+    def keys_of(self, url: str) -> list[str]:
+        """Those that are found by their name alone."""
+        return [key for key in self.listed.keys_in(url) if key not in self._spelled]
 
     def named(self, names: Container[str]) -> "Secrets":
         return Secrets(one for one in self._of_job if one.name in names and not one.in_url)
 
     def mask_message(self, text: str) -> str:
         """For logs and errors, where masking too much costs little."""
-        if not self._masks:
+        if not self:
             return text
-        return self._cut_short.sub(MASK, self._replace(text, Reach.MESSAGES, self._mask_of))
+        return self._cut_short.sub(MASK, self._mask(text, _in_message))
 
     def mask_data(self, value: Any) -> Any:
-        """For URLs and scraped values: text, or JSON data that holds some."""
-        return map_text(value, lambda text: self._replace(text, Reach.EVERYWHERE, self._mask_of))
+        """For crawld's own records, such as stats and pages' URLs: text, or JSON data."""
+        return map_text(value, lambda text: self._mask(text, _in_data))
+
+    def mask_scraped(self, value: Any, url: str = "") -> Any:
+        """For what a site gave at `url`, which a guess changes only as a parameter of a URL."""
+        own = self.keys_of(url)
+
+        def masked(text: str) -> str:
+            text = self._mask(text, _in_scraped, own)
+            for key in filter(listed.is_unmistakable, own):
+                text = text.replace(key, MASK)
+            return text
+
+        return map_text(value, masked)
+
+    def mask_item(self, item: Any) -> Any:
+        url = item.get("_url") if isinstance(item, dict) else None
+        return self.mask_scraped(item, url if isinstance(url, str) else "")
 
     def mask_json(self, lines: bytes, *, is_message: bool = False) -> bytes:
-        """For JSON Lines, which stay valid whatever characters a secret has."""
-        if not (self._masks and self._in_json.search(lines.decode(errors="replace"))):
+        """For JSON Lines of items or messages, which stay valid whatever a secret holds."""
+        if not self:
             return lines
-        mask = self.mask_message if is_message else self.mask_data
+        text = lines.decode(errors="replace")
+        if not (self._in_json.search(text) or self.listed.keys_in(text)):
+            return lines
 
         def masked(line: bytes) -> bytes:
             try:
-                return orjson.dumps(map_text(orjson.loads(line), mask))
+                data = orjson.loads(line)
+                new = map_text(data, self.mask_message) if is_message else self.mask_item(data)
+                return line if new == data else orjson.dumps(new)
             except ValueError:
                 return self.mask_bytes(line)
 
@@ -138,15 +131,38 @@ class Secrets:
 
     def mask_bytes(self, data: bytes) -> bytes:
         """Keeps the length, on which a file's format may depend."""
+        return self._starred(data, _in_data, None)
 
-        def stars(one: Credential, place: int) -> str:
-            return "*" * len(one.spellings()[place])
+    def mask_page(self, body: bytes, url: str) -> bytes:
+        """As `mask_scraped`, and keeps the length."""
+        own = self.keys_of(url)
+        body = self._starred(body, _in_scraped, own)
+        for key in filter(listed.is_unmistakable, own):
+            body = body.replace(key.encode(), b"*" * len(key.encode()))
+        return body
 
-        return self._replace(data.decode("latin-1"), Reach.EVERYWHERE, stars).encode("latin-1")
+    def withhold(self, text: str, names: Container[str], is_owner: Callable[[str], bool]) -> str:
+        """Masks the secrets with these names, and the keys in the URLs of other hosts.
+
+        `is_owner` says whether a host is the one to which the text is going.
+        """
+
+        def is_foreign(found: re.Match[str], one: Credential) -> bool:
+            alike = (other for other, _ in self._spelled.get(found[0], []))
+            if any(other.in_url and is_owner(other.host) for other in alike):
+                return False
+            is_there = follows_name(found, one.name) or _in_scraped(found, one)
+            return is_there and bool(one.in_url or one.name in names)
+
+        def listed_key(found: re.Match[str]) -> str | None:
+            host = self.listed.host_of(listed.key_of(found))
+            return None if host is None or is_owner(host) else MASK
+
+        return self._replace(self.listed.replace(text, listed_key), is_foreign, lambda *_: MASK)
 
     def mask_record(self, record: logging.LogRecord) -> bool:
         """A logging filter, so that every handler gets the masked message and traceback."""
-        if not self._masks:
+        if not self:
             return True
         try:
             message = record.getMessage()
@@ -163,9 +179,9 @@ class Secrets:
         """A masked URL as the job wrote it."""
         for one, mask in self._masks.items():
             if one.in_url:
-                pattern = rf"(?<=[?&]{re.escape(one.name)}=){re.escape(mask)}(?!\d)"
+                pattern = rf"(?<=[?&]{re.escape(one.name)}=){re.escape(mask)}(?![\d-])"
                 text = one.in_url.join(re.split(pattern, text))
-        return text
+        return self.listed.unmask(text)
 
     def seal(self, request: dict[str, Any]) -> dict[str, Any]:
         """A request for the queue, with references in place of secrets. `unseal` undoes it."""
@@ -176,11 +192,21 @@ class Secrets:
             references[mark := next(free)] = (one.name, one.digest, place)
             return mark
 
-        def sealed(value: Any, reach: Reach) -> Any:
-            return map_text(value, lambda text: self._replace(text, reach, refer), keys=False)
+        def refer_to_listed(found: re.Match[str]) -> str | None:
+            if self.listed.host_of(key := listed.key_of(found)) is None:
+                return None  # a site's own, which the list could not give back
+            place = -1 if found["nested"] is None else -2
+            references[mark := next(free)] = (found["name"], listed.digest_of(key), place)
+            return mark
+
+        def sealed(value: Any, rule: _Rule) -> Any:
+            def change(text: str) -> str:
+                return self._replace(self.listed.replace(text, refer_to_listed), rule, refer)
+
+            return map_text(value, change, keys=False)
 
         result = {
-            key: sealed(value, Reach.MESSAGES if key == "headers" else Reach.EVERYWHERE)
+            key: sealed(value, _in_message if key == "headers" else _in_data)
             if key in ("url", "body", "headers", "cookies", "meta", "cb_kwargs")
             else value
             for key, value in request.items()
@@ -198,29 +224,64 @@ class Secrets:
         return restored
 
     def _look_up(self, host: str, name: str, digest: str, place: int) -> str:
+        if place < 0:  # a listed key: -1 in its own URL, and -2 in a URL inside another
+            self.listed.add_name(name)
+            _loaded[id(self)] = self
+            if (key := self.listed.recall(digest)) is None:
+                return f"crawld-key-{digest}{'-nested' * (place == -2)}"
+            return key if place == -1 else quote(key, safe="")
         named = [one for one in self._masks if one.name == name]
         same = [one for one in named if one.digest == digest]
+        same.sort(key=lambda one: one.host != host)  # among many keys, two may share a digest
         # Another site's key is no successor, though it has the same name.
         new = [one for one in named if (host == one.host if one.in_url else host in self._hosts)]
         if same or len({one.value for one in new}) == 1:
             return (same or new)[0].spellings()[place]
         return MASK
 
-    def _mask_of(self, one: Credential, place: int) -> str:
-        return self._masks.get(one, MASK)
+    def _is_listed(self, found: re.Match[str], own: Container[str] | None) -> bool:
+        """`own` is given for scraped text, and holds the keys in the URL of its page."""
+        if (key := listed.key_of(found)) in self._spelled:
+            return False  # it has a mask of its own
+        if own is None or key in own or not _SIGNATURE.search(found["name"]):
+            return True
+        return self.listed.host_of(key) is not None
 
-    def _replace(self, text: str, least: Reach, by: Callable[[Credential, int], str]) -> str:
+    def _mask(self, text: str, rule: _Rule, own: Container[str] | None = None) -> str:
+        def by_name(found: re.Match[str]) -> str | None:
+            return listed.mask_of(listed.key_of(found)) if self._is_listed(found, own) else None
+
+        text = self.listed.replace(text, by_name)
+        return self._replace(text, rule, lambda one, _: self._masks.get(one, MASK))
+
+    def _starred(self, data: bytes, rule: _Rule, own: Container[str] | None) -> bytes:
+        def by_name(found: re.Match[str]) -> str | None:
+            return "*" * len(found["value"]) if self._is_listed(found, own) else None
+
+        text = self.listed.replace(data.decode("latin-1"), by_name)
+        text = self._replace(text, rule, lambda one, place: "*" * len(one.spellings()[place]))
+        return text.encode("latin-1")
+
+    def _replace(self, text: str, rule: _Rule, by: Callable[[Credential, int], str]) -> str:
         def replacement(found: re.Match[str]) -> str:
             candidates = self._spelled.get(found[0], [])  # the log's thread may race `set_listed`
-            for one, place in candidates:
-                if _follows_name(found, one.name):
-                    return by(one, place)
-            for one, place in candidates:
-                if one.reach == Reach.EVERYWHERE or (one.reach >= least and _stands_alone(found)):
-                    return by(one, place)
-            return found[0]
+            fitting = [(one, place) for one, place in candidates if rule(found, one)]
+            named = (pair for pair in fitting if follows_name(found, pair[0].name))
+            return by(*next(named, fitting[0])) if fitting else found[0]
 
         return self._pattern.sub(replacement, text)
+
+
+def _in_data(found: re.Match[str], one: Credential) -> bool:
+    return one.reach == Reach.EVERYWHERE or follows_name(found, one.name)
+
+
+def _in_message(found: re.Match[str], one: Credential) -> bool:
+    return _in_data(found, one) or (one.reach == Reach.MESSAGES and stands_alone(found))
+
+
+def _in_scraped(found: re.Match[str], one: Credential) -> bool:
+    return is_parameter(found, one.name) if one.is_guess else _in_data(found, one)
 
 
 _loaded: WeakValueDictionary[int, Secrets] = WeakValueDictionary()
@@ -253,11 +314,6 @@ def map_text(value: Any, change: Callable[[str], str], *, keys: bool = True) -> 
     }
 
 
-def host_in(url: str) -> str:
-    """With its port. The URL may hold ranges or placeholders, so it is not parsed."""
-    return re.split("[/?#]", url.partition("://")[2])[0].rpartition("@")[2].lower()
-
-
 def _unused_marks(request: dict[str, Any]) -> Iterator[str]:
     """None that the request holds already, or a page could have a secret put into its link."""
     written = json.dumps(request, default=str)
@@ -267,32 +323,3 @@ def _unused_marks(request: dict[str, Any]) -> Iterator[str]:
 def _any_of(texts: Iterable[str]) -> re.Pattern[str]:
     """The longest comes first, so that a secret which begins with another is masked whole."""
     return re.compile("|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or r"\A(?!)")
-
-
-def _follows_name(found: re.Match[str], name: str) -> bool:
-    """As in name=value, the same percent-encoded, or "name":"value"."""
-    text, start = found.string, found.start()
-    if _VALUE_GOES_ON.match(text, found.end()):
-        return False
-    if text.endswith((f'"{name}":"', f'"{name}": "'), 0, start):
-        return text.startswith('"', found.end())
-    for lead in (f"{name}=", f"{quote_plus(name)}=", f"{name}%3D"):
-        if text.endswith(lead, 0, start):
-            before = start - len(lead)
-            return before == 0 or text.endswith(("?", "&", ";", " ", "%3F", "%26"), 0, before)
-    return False
-
-
-def _stands_alone(found: re.Match[str]) -> bool:
-    text, start, end = found.string, found.start(), found.end()
-    return not any(
-        c.isascii() and c.isalnum() for c in text[start - 1 : start] + text[end : end + 1]
-    )
-
-
-def _for_json(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)[1:-1]
-
-
-def _bytes(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
