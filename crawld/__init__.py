@@ -18,10 +18,10 @@ if TYPE_CHECKING:
         IgnoreRequest,
         NotConfigured,
     )
-    from crawld.request import FormRequest, Request
-    from crawld.response import Response
+    from crawld.http.request import FormRequest, Request
+    from crawld.http.response import Response
     from crawld.selector import Selector
-    from crawld.spider import PageKind, Spider
+    from crawld.spider.base import PageKind, Spider
 
 __all__ = [
     "CloseSpider",
@@ -48,13 +48,13 @@ __all__ = [
 _MODULE_OF = {
     "Crawl": "embed.crawl",
     "Daemon": "embed.daemon",
-    "FormRequest": "request",
-    "PageKind": "spider",
-    "Request": "request",
-    "Response": "response",
+    "FormRequest": "http.request",
+    "PageKind": "spider.base",
+    "Request": "http.request",
+    "Response": "http.response",
     "Result": "embed.crawl",
     "Selector": "selector",
-    "Spider": "spider",
+    "Spider": "spider.base",
     "run": "embed.script",
 }
 

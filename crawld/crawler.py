@@ -13,24 +13,24 @@ from crawld.config import Job
 from crawld.config.job import Component
 from crawld.download.downloader import Downloader
 from crawld.engine import components
+from crawld.engine.api import Engine
 from crawld.engine.context import Context
-from crawld.engine.engine import Engine
 from crawld.engine.runtime import Runtime
 from crawld.engine.shelf import Shelf
-from crawld.engine.starts import Source
+from crawld.engine.start_requests import Source
 from crawld.exceptions import ConfigError
 from crawld.outputs.capture import Capture
 from crawld.outputs.delivery import Delivery
 from crawld.signals import SignalManager
-from crawld.spider import PageKind, Spider
-from crawld.spiders.declarative import DeclarativeSpider
-from crawld.spiders.sources import Sources
+from crawld.spider.base import PageKind, Spider
+from crawld.spider.declarative import DeclarativeSpider
+from crawld.spider.sources import Sources
 from crawld.stats import Stats
 from crawld.store import job_file
-from crawld.store.facts import Beginning, Run
 from crawld.store.interface import Store
+from crawld.store.records import Beginning, Run
 from crawld.store.sqlite import SqliteStore
-from crawld.worker import Worker
+from crawld.util.threads import Worker
 
 _MIDDLEWARES = middleware.BUILT_IN | {"warc": Capture}
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from crawld.response import Response
+    from crawld.http.response import Response
 
 
 class IgnoreRequest(Exception):

@@ -9,7 +9,7 @@ from typing import Any
 
 from twisted.internet.defer import Deferred, DeferredList
 
-from crawld.calls import accepted_names, is_built_in, is_pending, is_survivable, settle
+from crawld.util.user_code import accepted_names, is_built_in, is_pending, is_survivable, settle
 
 engine_started = "engine_started"
 engine_stopped = "engine_stopped"

@@ -7,7 +7,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from w3lib.url import canonicalize_url
 
-from crawld import Request, urls
+from crawld import Request
+from crawld.http import urls
 from crawld.signals import SignalManager
 from crawld.stats import Stats, as_data
 

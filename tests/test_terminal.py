@@ -5,7 +5,7 @@ import json
 from click.testing import CliRunner
 
 from crawld.cli import main
-from crawld.terminal import printable, printable_json
+from crawld.util.text import printable, printable_json
 
 CONTROLS = "\x1b\x07\x7f\x9b\x9d\u202e\u2066\u200f\u061c"
 

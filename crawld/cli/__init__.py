@@ -7,7 +7,7 @@ import click
 
 from crawld.cli.completion import JobName
 from crawld.exceptions import ConfigError, CrawldError
-from crawld.terminal import printable
+from crawld.util.text import printable
 
 # A command's module is imported only when it runs, which keeps `crawld status` quick.
 _MODULE_OF = {

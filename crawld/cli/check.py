@@ -82,7 +82,7 @@ def _check_job(path: Path, settings: DaemonSettings | None) -> None:
     from crawld.crawler import Crawler
     from crawld.download.chromium import find_chromium
     from crawld.engine.runtime import Runtime
-    from crawld.store.fleet import address_for
+    from crawld.fleet.settings import address_for
 
     job = load_job(path, settings.defaults if settings else None)
     if settings:

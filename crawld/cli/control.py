@@ -10,7 +10,7 @@ from crawld.cli.options import config_option, state_option
 from crawld.config import paths
 from crawld.daemon.client import NoDaemon, ask
 from crawld.exceptions import ConfigError
-from crawld.terminal import printable
+from crawld.util.text import printable
 
 NO_DAEMON = 3
 

@@ -15,7 +15,7 @@ from twisted.logger import STDLibLogObserver, globalLogBeginner
 
 from crawld.masking import mask_known
 from crawld.store.permissions import close_to_others
-from crawld.terminal import printable
+from crawld.util.text import printable
 
 LOG_FILE = "crawld.log"
 MAX_BYTES = 10 * 2**20

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from crawld.daemon.service import Daemon
+    from crawld.daemon.supervisor import Daemon
 
 JOB_NAME = "demo"
 SETTINGS = """\
@@ -37,7 +37,7 @@ def demo() -> None:
     """
     from crawld import practice
     from crawld.cli.hosting import serve
-    from crawld.clock import steady_reactor
+    from crawld.util.clock import steady_reactor
 
     root = Path(tempfile.mkdtemp(prefix="crawld-demo-"))
     config_dir = root / "etc"

@@ -12,13 +12,13 @@ import orjson
 from crawld.cli.options import config_option, state_option
 from crawld.cli.stored_job import StoredJob, find_job
 from crawld.cli.text import counted, printable, printable_json
-from crawld.clock import iso_time
 from crawld.config.document import Document
 from crawld.config.table import listed
 from crawld.exceptions import CrawldError
 from crawld.problems import report_of
-from crawld.store.facts import Run
 from crawld.store.maintenance import Maintenance
+from crawld.store.records import Run
+from crawld.util.clock import iso_time
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
 _COLUMNS = "{:>6}  {:<9}  {:<16}  {:>9}  {:>9}  {:>9}  {:>7}  {}"

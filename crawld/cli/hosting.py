@@ -11,12 +11,12 @@ from pathlib import Path
 from twisted.internet.defer import Deferred
 
 from crawld.cli.daemon_log import DaemonLog
-from crawld.cli.process import end_start_up, prepare_process, release_memory
-from crawld.clock import Alarm, Reactor, steady_reactor
-from crawld.daemon.service import Daemon
 from crawld.daemon.signals import run_finished
+from crawld.daemon.supervisor import Daemon
 from crawld.daemon.systemd import SystemdReporter, under_systemd
 from crawld.exceptions import CrawldError
+from crawld.util.clock import Alarm, Reactor, steady_reactor
+from crawld.util.process import end_start_up, prepare_process, release_memory
 
 log = logging.getLogger("crawld.daemon")
 

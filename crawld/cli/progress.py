@@ -8,8 +8,8 @@ from typing import Self
 
 from crawld import signals
 from crawld.cli.text import printable
-from crawld.clock import Alarm
 from crawld.crawler import Crawler
+from crawld.util.clock import Alarm
 
 _REFRESH_SECONDS = 0.25
 _RATE_SAMPLES = 20

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from crawld.cli.options import config_option, state_option
-from crawld.cli.process import end_start_up, prepare_process
 from crawld.exceptions import CrawldError
+from crawld.util.process import end_start_up, prepare_process
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler
-    from crawld.store.facts import Run
+    from crawld.store.records import Run
 
 _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -56,10 +56,10 @@ def run(
 
     from crawld.cli.progress import Progress
     from crawld.cli.summary import summarize
-    from crawld.clock import steady_reactor
     from crawld.config import load_job, load_settings, paths
     from crawld.crawler import Crawler
     from crawld.engine.runtime import Runtime
+    from crawld.util.clock import steady_reactor
 
     config_dir = paths.config_dir(config)
     job = load_job(paths.job_file(job_file, config_dir), load_settings(config_dir).defaults)

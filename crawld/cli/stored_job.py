@@ -9,8 +9,8 @@ from crawld.config import paths
 from crawld.config.document import Document
 from crawld.config.suggest import suggest
 from crawld.exceptions import ConfigError
+from crawld.fleet.settings import address_of, fleet_settings
 from crawld.store import job_file
-from crawld.store.fleet import address_of, fleet_settings
 from crawld.store.maintenance import Maintenance, maintenance_of
 
 
@@ -29,7 +29,7 @@ class StoredJob:
         if not self._is_a_fleets():
             return maintenance_of(self.directory)
         address = address_of(self.name, fleet_settings(self.config_dir))
-        from crawld.store.postgres.maintenance import PostgresMaintenance
+        from crawld.fleet.postgres.maintenance import PostgresMaintenance
 
         return PostgresMaintenance(address, self.directory)
 

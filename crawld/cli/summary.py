@@ -8,7 +8,7 @@ from crawld.cli.text import counted, printable
 from crawld.crawler import Crawler
 from crawld.problems import report_of
 from crawld.store import layout
-from crawld.store.facts import Run
+from crawld.store.records import Run
 
 _FAILURES_SHOWN = 5
 # Links that were left out though the job did not ask for that.

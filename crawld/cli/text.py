@@ -1,6 +1,6 @@
 """Wording for the terminal."""
 
-from crawld.terminal import printable, printable_json
+from crawld.util.text import printable, printable_json
 
 __all__ = ["counted", "printable", "printable_json"]
 

@@ -18,9 +18,9 @@ from crawld.problems import Code
 if TYPE_CHECKING:
     from crawld.config import Job
     from crawld.crawler import Crawler
+    from crawld.http.request import Request
+    from crawld.http.response import Response
     from crawld.masking import Secrets
-    from crawld.request import Request
-    from crawld.response import Response
 
 _STARTS_SEARCHED = 10_000
 _OF_A_RUN = ("_url", "_kind", "_job", "_run", "_fetched")
@@ -46,10 +46,10 @@ def try_page(job_file: str, url: str | None, kind: str | None, config: Path | No
     """
     from crawld.cli.progress import Progress
     from crawld.cli.run import _crawl
-    from crawld.clock import steady_reactor
     from crawld.config import load_job, load_settings, paths
     from crawld.crawler import Crawler
     from crawld.engine.runtime import Runtime
+    from crawld.util.clock import steady_reactor
 
     config_dir = paths.config_dir(config)
     defaults = load_settings(config_dir).defaults
@@ -88,8 +88,8 @@ def _harmless(job: Job) -> Job:
 
 
 def _web_url(url: str, job: Job) -> str:
-    from crawld.spiders.requests import typed_encoding
-    from crawld.urls import encode_query, is_web, normalize
+    from crawld.http.urls import encode_query, is_web, normalize
+    from crawld.spider.requests import typed_encoding
 
     try:
         if not is_web(normalized := normalize(encode_query(url, typed_encoding(job)))):
@@ -139,9 +139,9 @@ class Probe:
 
     def _choose(self, start_requests: Iterable[Any]) -> Request | None:
         """A start request is taken whole where one fits, since it may have a body and a kind."""
-        from crawld.request import Request
-        from crawld.spiders.requests import first_kind
-        from crawld.spiders.sources import Sources
+        from crawld.http.request import Request
+        from crawld.spider.requests import first_kind
+        from crawld.spider.sources import Sources
 
         sources = Sources(self._crawler)
         for start in islice(sources.starts(), _STARTS_SEARCHED):
@@ -153,7 +153,7 @@ class Probe:
         return next((one for one in start_requests if isinstance(one, Request)), None)
 
     def _read_as(self, kind: str, request: Request) -> Request:
-        from crawld.spiders.requests import kind_meta
+        from crawld.spider.requests import kind_meta
 
         job = self._crawler.settings
         if job.spider:
@@ -161,7 +161,7 @@ class Probe:
         return request.replace(kind=kind, meta=kind_meta(job, kind), callback=None, cb_kwargs={})
 
     def process_spider_output(self, response: Response, result: list[Any]) -> list[Any]:
-        from crawld.request import Request
+        from crawld.http.request import Request
 
         self.response = response
         for output in result:
@@ -176,8 +176,8 @@ def _show(
     import orjson
 
     from crawld.config.secret import PLACEHOLDER
+    from crawld.http.urls import without_userinfo
     from crawld.masking import MASK
-    from crawld.urls import without_userinfo
 
     def show_item(item: Any) -> None:
         masked = secrets.mask_scraped(item, response.url)

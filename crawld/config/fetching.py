@@ -26,7 +26,7 @@ from crawld.config.web_values import (
     Proxy,
     Url,
 )
-from crawld.urls import form_encoding
+from crawld.http.urls import form_encoding
 
 
 class Scope(Table):

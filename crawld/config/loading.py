@@ -16,7 +16,7 @@ from crawld.config.secret import is_reference, mask_text
 from crawld.config.settings import DaemonSettings, Defaults
 from crawld.config.table import Table
 from crawld.exceptions import ConfigError
-from crawld.terminal import printable
+from crawld.util.text import printable
 
 MAX_PROBLEMS = 100
 _MAX_MESSAGE = 600

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 from urllib.parse import urlsplit
 
-from crawld import urls
 from crawld.config.credentials import mask_urls
 from crawld.config.secret import Secret, is_reference, read_placeholder, read_secret
 from crawld.config.table import Parsed
 from crawld.config.url_patterns import expand
 from crawld.config.values import SCALAR, SECRET, TEXT, shown
+from crawld.http import urls
 from crawld.masking import MASK
 
 _PROXY_SCHEMES = ("http", "https", "socks4", "socks4a", "socks5", "socks5h")

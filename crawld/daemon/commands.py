@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING, Any
 
 from twisted.internet.defer import Deferred, DeferredList, TimeoutError, gatherResults
 
-from crawld.clock import iso_time, wall_time
 from crawld.config import job_from_dict
-from crawld.daemon import states
+from crawld.daemon import job_states
 from crawld.exceptions import CrawldError
-from crawld.request import Request
+from crawld.http.request import Request
+from crawld.util.clock import iso_time, wall_time
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler
     from crawld.daemon.job import ManagedJob
-    from crawld.daemon.service import Daemon
+    from crawld.daemon.supervisor import Daemon
     from crawld.daemon.table import Status
 
 log = logging.getLogger("crawld.daemon")
 
-ACTIONS: tuple[states.Event, ...] = ("start", "pause", "resume", "stop", "cancel")
+ACTIONS: tuple[job_states.Event, ...] = ("start", "pause", "resume", "stop", "cancel")
 SETTLE_SECONDS = 10
 
 
@@ -79,7 +79,7 @@ class Commands:
             described[job.name] = facts
         return described
 
-    async def act(self, action: states.Event, pattern: str) -> list[str]:
+    async def act(self, action: job_states.Event, pattern: str) -> list[str]:
         """Answers once the action is stored, and any run that it opens or closes has done so."""
         self._require_service()
         jobs = self.matching(pattern)
@@ -153,7 +153,7 @@ class Commands:
         self._daemon.stop_soon()
         return ["shutting down"]
 
-    def _refusal_of(self, job: ManagedJob, action: states.Event) -> Deferred[str | None]:
+    def _refusal_of(self, job: ManagedJob, action: job_states.Event) -> Deferred[str | None]:
         async def check() -> str | None:
             try:
                 await job.refresh()
@@ -193,7 +193,7 @@ class Commands:
                 job.runner.log_action(action, self._source, {})
 
 
-def _refusal(job: ManagedJob, action: states.Event) -> str | None:
+def _refusal(job: ManagedJob, action: job_states.Event) -> str | None:
     if job.unreadable:
         return f"{job.name}: {job.unreadable}"
     if job.definition is None and action in ("start", "cancel"):

@@ -12,14 +12,14 @@ from twisted.internet.error import CannotListenError
 from twisted.internet.protocol import Factory
 from twisted.protocols.basic import LineOnlyReceiver
 
-from crawld.calls import settle
 from crawld.daemon.client import PATIENCE, PROTOCOL_VERSION, SOCKET_NAME, socket_address
 from crawld.daemon.commands import ACTIONS, Commands
 from crawld.exceptions import ConfigError, CrawldError, describe
 from crawld.masking import mask_known
+from crawld.util.user_code import settle
 
 if TYPE_CHECKING:
-    from crawld.daemon.service import Daemon
+    from crawld.daemon.supervisor import Daemon
 
 log = logging.getLogger("crawld.control")
 

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 
 from twisted.internet.defer import Deferred, DeferredLock
 
-from crawld.clock import iso_time, wall_time
 from crawld.crawler import Crawler
-from crawld.daemon import signals, states
+from crawld.daemon import job_states, signals
 from crawld.daemon.late_outputs import LateOutputs
 from crawld.daemon.memo import JobMemo, read_memo, write_memo
 from crawld.daemon.retries import retry_time
@@ -21,13 +20,14 @@ from crawld.exceptions import ConfigError, StoreError
 from crawld.outputs.delivery import catch_up
 from crawld.problems import RUN_FAILED, Problem, as_report, outputs_behind
 from crawld.store.history import last_run
+from crawld.util.clock import iso_time, wall_time
 
 if TYPE_CHECKING:
     from crawld.config import Job
-    from crawld.daemon.service import Daemon
+    from crawld.daemon.supervisor import Daemon
     from crawld.daemon.table import Status
-    from crawld.store.facts import Run
-    from crawld.store.postgres.address import Address
+    from crawld.fleet.postgres.address import Address
+    from crawld.store.records import Run
 
 log = logging.getLogger("crawld.daemon")
 
@@ -41,7 +41,7 @@ class ManagedJob:
     def __init__(self, name: str, daemon: Daemon) -> None:
         self.name = name
         self.directory = daemon.state_dir / "jobs" / name
-        self.state: states.State = "idle"
+        self.state: job_states.State = "idle"
         self.since = 0.0
         self.definition: Job | None = None  # the last good one
         self.run: Run | None = None  # the open run, or else the latest
@@ -89,7 +89,7 @@ class ManagedJob:
 
     @property
     def retry_time(self) -> float | None:
-        if self.definition is None or self.definition.schedule or self.state in states.HELD:
+        if self.definition is None or self.definition.schedule or self.state in job_states.HELD:
             return None
         return retry_time(self.run) if self.runnable and not self.runner.error else None
 
@@ -212,7 +212,7 @@ class ManagedJob:
             return
         due = self._timetable.is_due(now)
         if due and self.runnable:
-            busy = self.state in states.HELD or (self.unfinished and self.state != "failed")
+            busy = self.state in job_states.HELD or (self.unfinished and self.state != "failed")
             if busy and self.definition.overlap == "skip":
                 log.info("%s: a tick is skipped, since the job is %s", self.name, self.state)
             elif busy or not self.unfinished:
@@ -239,7 +239,7 @@ class ManagedJob:
         if self.crawler or self.unsaved or self._announced[1]:
             self.announce()
 
-    def command(self, action: states.Event, reason: str = "") -> None:
+    def command(self, action: job_states.Event, reason: str = "") -> None:
         """One of the operator's events."""
         if action == "start" and not self.unfinished:
             self._owe_run()
@@ -248,14 +248,14 @@ class ManagedJob:
         self.runner.expect(action)
         self.fire(action, reason)
 
-    def fire(self, event: states.Event, reason: str = "") -> None:
-        state = states.after(self.state, event)
+    def fire(self, event: job_states.Event, reason: str = "") -> None:
+        state = job_states.after(self.state, event)
         if (state == "idle" and self._has_work) or (event == "fail" and self._may_try_next):
-            state = states.after(state, "due")
+            state = job_states.after(state, "due")
         if state != self.state:
             self.state, self.since = state, self._daemon.reactor.seconds()
             self.memo.held, self.memo.reason = (
-                (state, reason) if state in states.HELD else (None, "")
+                (state, reason) if state in job_states.HELD else (None, "")
             )
         self.follow_up()
 

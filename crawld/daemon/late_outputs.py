@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from twisted.internet.defer import CancelledError, Deferred
 
-from crawld.clock import Reactor, sleep
-from crawld.outputs.courier import BEHIND
+from crawld.outputs.scheduler import BEHIND
+from crawld.util.clock import Reactor, sleep
 
 if TYPE_CHECKING:
     from crawld.config.results import Output

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from crawld.daemon.states import State
+from crawld.daemon.job_states import State
 from crawld.exceptions import StoreError
 from crawld.store.layout import make_directory, replace_file
 

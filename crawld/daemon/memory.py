@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 
 from twisted.internet.defer import Deferred, DeferredList
 
-from crawld.clock import Alarm, wall_time
 from crawld.daemon import signals
 from crawld.daemon.memo import DaemonMemo, read_memo, write_memo
 from crawld.exceptions import ConfigError
 from crawld.extensions.memory import resident_bytes
 from crawld.signals import memusage_warning_reached
+from crawld.util.clock import Alarm, wall_time
 
 if TYPE_CHECKING:
     from crawld.config import DaemonSettings
-    from crawld.daemon.service import Daemon
+    from crawld.daemon.supervisor import Daemon
 
 log = logging.getLogger("crawld.memory")
 

@@ -1,7 +1,7 @@
 """When a job with no schedule runs again by itself, for the pages that it could not get."""
 
-from crawld.store.facts import Run
 from crawld.store.passes import retries_in_a_row
+from crawld.store.records import Run
 
 # After the run and after each of its retries. The last comes when its pages are owed a try again.
 PAUSES = (30.0, 600.0, 3 * 3600.0, 25 * 3600.0)

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from twisted.internet.defer import Deferred
 
 from crawld import signals as crawl_signals
-from crawld.clock import Alarm
 from crawld.daemon import signals
 from crawld.daemon.latch import Latch
 from crawld.exceptions import (
@@ -21,14 +20,15 @@ from crawld.exceptions import (
     StoreUnavailable,
     describe,
 )
+from crawld.util.clock import Alarm
 
 if TYPE_CHECKING:
     from crawld.config import Job
     from crawld.crawler import Crawler
     from crawld.daemon.job import ManagedJob
-    from crawld.daemon.service import Daemon
-    from crawld.daemon.states import Event
-    from crawld.store.facts import Run
+    from crawld.daemon.job_states import Event
+    from crawld.daemon.supervisor import Daemon
+    from crawld.store.records import Run
 
 log = logging.getLogger("crawld.daemon")
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from crawld.crawler import Crawler
     from crawld.daemon.control import ControlSocket
     from crawld.daemon.job import ManagedJob
-    from crawld.daemon.service import Daemon
+    from crawld.daemon.supervisor import Daemon
 
 log = logging.getLogger("crawld.daemon")
 

@@ -9,7 +9,7 @@ import sdnotify
 from twisted.internet.task import LoopingCall
 
 from crawld.daemon import signals
-from crawld.daemon.service import Daemon
+from crawld.daemon.supervisor import Daemon
 
 STATUS_SECONDS = 2
 _EXTENSION_USEC = 30_000_000

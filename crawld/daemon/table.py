@@ -4,7 +4,7 @@ import unicodedata
 from datetime import datetime
 from typing import Any, TypeAlias
 
-from crawld.terminal import printable
+from crawld.util.text import printable
 
 Status: TypeAlias = dict[str, Any]
 

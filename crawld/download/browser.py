@@ -17,12 +17,12 @@ from playwright.async_api import BrowserContext, Playwright, async_playwright
 from playwright.async_api import Error as BrowserError
 from twisted.internet.defer import Deferred, DeferredSemaphore
 
-from crawld.clock import Reactor
 from crawld.download.chromium import is_snap
 from crawld.download.tab import Rendering, Tab
 from crawld.download.tab_cookies import JarAccess
 from crawld.exceptions import DownloadError
-from crawld.response import Response
+from crawld.http.response import Response
+from crawld.util.clock import Reactor
 
 Result = TypeVar("Result")
 

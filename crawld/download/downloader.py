@@ -12,7 +12,6 @@ import pycurl
 from twisted.internet.defer import Deferred, fail
 from twisted.python.failure import Failure
 
-from crawld.clock import Reactor
 from crawld.download.errors import CuredError
 from crawld.download.pump import Ended, Pump
 from crawld.download.resolver import Addresses, Resolver
@@ -20,9 +19,10 @@ from crawld.download.tls import trust_options
 from crawld.download.transfer import CONNECT_TIMEOUT, Transfer
 from crawld.download.workarounds import Options, Workarounds, new_pool
 from crawld.exceptions import DownloadError
-from crawld.request import Request
-from crawld.response import Response
-from crawld.urls import host_of, origin_of
+from crawld.http.request import Request
+from crawld.http.response import Response
+from crawld.http.urls import host_of, origin_of
+from crawld.util.clock import Reactor
 
 if TYPE_CHECKING:
     from crawld.config import Job

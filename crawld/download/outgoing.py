@@ -7,8 +7,8 @@ from functools import lru_cache
 from crawld.download.addresses import is_plainly_private
 from crawld.download.errors import MAX_HEADER_SIZE, MAX_URL_LENGTH, private_address
 from crawld.exceptions import DownloadError
-from crawld.request import Request
-from crawld.urls import host_of, is_web, origin_of
+from crawld.http.request import Request
+from crawld.http.urls import host_of, is_web, origin_of
 
 _TOKEN = re.compile(rb"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _LOWER_CASE_ESCAPE = re.compile(r"%[0-9A-F]?[a-f]")

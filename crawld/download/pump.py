@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import pycurl
 
-from crawld.clock import Alarm, Reactor
+from crawld.util.clock import Alarm, Reactor
 
 _INTEREST = {
     pycurl.POLL_IN: select.EPOLLIN,

@@ -10,9 +10,9 @@ import threading
 
 from twisted.internet.defer import Deferred, DeferredSemaphore
 
-from crawld.clock import Reactor
 from crawld.exceptions import DownloadError
-from crawld.lru import LRU
+from crawld.util.clock import Reactor
+from crawld.util.lru import LRU
 
 MAX_LOOKUPS = 512
 KEPT_NAMES = 4096

@@ -18,9 +18,9 @@ from crawld.download.snapshot import INIT_SCRIPT, snapshot
 from crawld.download.tab_cookies import JarAccess, TabCookies, add_cookies
 from crawld.download.tab_redirects import TabRedirects
 from crawld.exceptions import DownloadError, describe
-from crawld.request import Request
-from crawld.response import Response
-from crawld.urls import host_of, origin_of
+from crawld.http.request import Request
+from crawld.http.response import Response
+from crawld.http.urls import host_of, origin_of
 
 if TYPE_CHECKING:
     from playwright.async_api import BrowserContext, Page, Route

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from playwright.async_api import Error as BrowserError
 
 from crawld.download.cookie import Cookie
-from crawld.urls import host_of
+from crawld.http.urls import host_of
 
 if TYPE_CHECKING:
     from playwright.async_api import BrowserContext

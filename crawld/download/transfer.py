@@ -11,11 +11,11 @@ import pycurl
 from crawld.download import outgoing
 from crawld.download.addresses import is_public
 from crawld.download.errors import curl_error, private_address
-from crawld.download.reception import Reception
 from crawld.download.resolver import Addresses
+from crawld.download.response_builder import Reception
 from crawld.exceptions import DownloadError, IgnoreRequest
-from crawld.request import Request
-from crawld.response import Response
+from crawld.http.request import Request
+from crawld.http.response import Response
 
 CONNECT_TIMEOUT = 15.0
 

@@ -6,7 +6,7 @@ import pycurl
 
 from crawld.download.errors import HTTP2_ERRORS
 from crawld.download.tls import allow_servers_without_rfc5746
-from crawld.lru import LRU
+from crawld.util.lru import LRU
 
 REMEMBERED_ORIGINS = 50_000
 SEPARATE_POOLS = 32

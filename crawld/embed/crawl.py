@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 import orjson
 
 from crawld import signals
-from crawld.clock import Reactor
 from crawld.config import Job, job_from_dict, load_job, load_settings, paths
 from crawld.config.settings import Defaults
 from crawld.crawler import Crawler
@@ -18,9 +17,10 @@ from crawld.embed.loops import Pending, shared_runtime
 from crawld.embed.service import Embedded
 from crawld.exceptions import ConfigError
 from crawld.signals import Handler
-from crawld.spider import Spider
+from crawld.spider.base import Spider
 from crawld.store.layout import read_lines, run_directory
-from crawld.worker import Worker
+from crawld.util.clock import Reactor
+from crawld.util.threads import Worker
 
 JobLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | type[Spider]
 

@@ -6,10 +6,9 @@ from typing import Any
 
 from twisted.internet.defer import Deferred
 
-from crawld.clock import Reactor
 from crawld.config import paths
 from crawld.crawler import Crawler
-from crawld.daemon import service
+from crawld.daemon import supervisor
 from crawld.daemon.commands import ACTIONS, Commands
 from crawld.daemon.latch import Latch
 from crawld.daemon.signals import crawler_created
@@ -17,6 +16,7 @@ from crawld.embed.loops import Pending, shared_runtime
 from crawld.embed.service import Embedded
 from crawld.exceptions import CrawldError
 from crawld.signals import Handler
+from crawld.util.clock import Reactor
 
 
 class Daemon(Embedded[None]):
@@ -32,7 +32,7 @@ class Daemon(Embedded[None]):
         super().__init__()
         config_dir, runtime = paths.config_dir(config), shared_runtime(reactor)
         state_dir = paths.state_dir(state, config_dir)
-        self._daemon = service.Daemon(runtime.reactor, config_dir, state_dir)
+        self._daemon = supervisor.Daemon(runtime.reactor, config_dir, state_dir)
         self._daemon.runtime = runtime
         self._daemon.signals.connect(self._adopt, crawler_created)
         self._commands = Commands(self._daemon, "host program")

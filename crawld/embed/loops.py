@@ -9,8 +9,8 @@ from weakref import WeakValueDictionary
 from twisted.internet.asyncioreactor import AsyncioSelectorReactor
 from twisted.internet.defer import Deferred
 
-from crawld.clock import Reactor
 from crawld.engine.runtime import Runtime
+from crawld.util.clock import Reactor
 
 Value = TypeVar("Value")
 

@@ -10,10 +10,10 @@ from twisted.internet.defer import Deferred
 from twisted.internet.pollreactor import PollReactor
 from twisted.python.failure import Failure
 
-from crawld.clock import Reactor, make_steady
 from crawld.embed.crawl import Crawl, JobLike, Result
 from crawld.embed.loops import drop_waker
 from crawld.signals import Handler
+from crawld.util.clock import Reactor, make_steady
 
 
 class _OwnReactor(PollReactor):

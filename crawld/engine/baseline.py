@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from crawld.exceptions import CrawldError
 from crawld.problems import Problem, as_report
-from crawld.store.facts import Run, Tally
+from crawld.store.records import Run, Tally
 
 _STEADY = 0.98
 _COUNTS_KEPT = 10

@@ -9,12 +9,12 @@ from functools import partial
 from types import CoroutineType, MappingProxyType
 from typing import Any
 
-from crawld.calls import is_built_in, is_pending, settle
-from crawld.engine.pacer import Pacer
+from crawld.engine.time_slicer import Pacer
 from crawld.exceptions import CrawldError, Postpone
-from crawld.request import Request
-from crawld.response import Response
-from crawld.spider import Flaw, Spider
+from crawld.http.request import Request
+from crawld.http.response import Response
+from crawld.spider.base import Flaw, Spider
+from crawld.util.user_code import is_built_in, is_pending, settle
 
 MAX_OUTPUTS = 500_000
 _MAX_MARKS = 10_000

@@ -4,11 +4,11 @@ import traceback
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from crawld.calls import USER_ERRORS
 from crawld.config import Secret
 from crawld.config.job import Component
 from crawld.config.suggest import suggest
 from crawld.exceptions import ConfigError, NotConfigured, describe
+from crawld.util.user_code import USER_ERRORS
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

@@ -5,16 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from crawld.clock import Reactor
 from crawld.config import Job
 from crawld.engine.runtime import Runtime
-from crawld.request import Request
+from crawld.http.request import Request
 from crawld.signals import SignalManager
-from crawld.spider import PageKind, Spider
+from crawld.spider.base import PageKind, Spider
 from crawld.stats import Stats
-from crawld.store.facts import Run
 from crawld.store.interface import Store
-from crawld.worker import Worker
+from crawld.store.records import Run
+from crawld.util.clock import Reactor
+from crawld.util.threads import Worker
 
 
 @dataclass

@@ -10,15 +10,15 @@ from typing import Any
 import orjson
 
 from crawld import signals
-from crawld.clock import wall_time
 from crawld.config.units import parse_duration
 from crawld.engine.context import Context
 from crawld.engine.packing import pack
 from crawld.exceptions import CrawldError
-from crawld.request import Request, Revisit
-from crawld.spider import PageKind
-from crawld.store.facts import Candidate
-from crawld.urls import host_of
+from crawld.http.request import Request, Revisit
+from crawld.http.urls import host_of
+from crawld.spider.base import PageKind
+from crawld.store.records import Candidate
+from crawld.util.clock import wall_time
 
 # For each of two generations. A URL takes about 100 bytes besides its text.
 _CACHE_BYTES = 12 * 2**20

@@ -6,7 +6,7 @@ import orjson
 
 from crawld.engine.context import Context
 from crawld.masking import map_text
-from crawld.store.facts import Batch
+from crawld.store.records import Batch
 
 MASKED_FIELDS = "secrets/masked_fields"
 

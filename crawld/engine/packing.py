@@ -6,9 +6,9 @@ from typing import Any
 import orjson
 
 from crawld.exceptions import CrawldError
+from crawld.http.request import Callback, Request
 from crawld.masking import SEALED
-from crawld.request import Callback, Request
-from crawld.spider import Spider
+from crawld.spider.base import Spider
 
 MAX_REQUEST_BYTES = 2**20
 

@@ -1,8 +1,8 @@
 """What the jobs of one process share."""
 
-from crawld.clock import Reactor
-from crawld.engine.pacer import Pacer
-from crawld.engine.politeness import Politeness
+from crawld.engine.time_slicer import Pacer
+from crawld.hosts.state import Politeness
+from crawld.util.clock import Reactor
 
 
 class Runtime:

@@ -7,9 +7,9 @@ from itertools import count
 from math import inf
 from typing import NamedTuple
 
-from crawld.engine.politeness import Claim, Host, Limits, Politeness
-from crawld.store.facts import Queued
+from crawld.hosts.state import Claim, Host, Limits, Politeness
 from crawld.store.interface import LONGEST_WAIT
+from crawld.store.records import Queued
 
 MAX_LANES = 10_000
 BUFFERED_REQUESTS = 8192

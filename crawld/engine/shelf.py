@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from crawld.engine.context import Context
-from crawld.lru import LRU
+from crawld.util.lru import LRU
 
 CACHED_VALUES = 4096
 

@@ -3,9 +3,9 @@
 import orjson
 
 from crawld.engine.context import Context
-from crawld.engine.fact import Fact
-from crawld.engine.waiting import Condition
+from crawld.engine.transaction import Fact
 from crawld.exceptions import CrawldError
+from crawld.util.waiting import Condition
 
 MAX_STATE_BYTES = 16 * 2**20
 # A commit waits this long for callbacks in progress, rather than store half of their changes.

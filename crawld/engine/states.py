@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import Literal, TypeAlias
 
-from crawld.store.facts import RunStatus
+from crawld.store.records import RunStatus
 
 State: TypeAlias = Literal["new", "opening", "running", "paused", "closing", "closed"]
 Event: TypeAlias = Literal["open", "opened", "pause", "unpause", "stop", "closed"]

@@ -10,10 +10,10 @@ from typing import Any
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
-from crawld.calls import as_error
-from crawld.engine.fact import Fact
+from crawld.engine.transaction import Fact
 from crawld.exceptions import StoreUnavailable
 from crawld.stats import Stats
+from crawld.util.user_code import as_error
 
 # Crashes inside one page's code, in one run, after which it is set aside.
 MAX_CRASHES = 3

@@ -8,10 +8,10 @@ import orjson
 
 from crawld import signals
 from crawld.engine.context import Context
-from crawld.request import Request
-from crawld.response import Response
-from crawld.spider import PageKind
-from crawld.store.facts import TRY_COUNTERS
+from crawld.http.request import Request
+from crawld.http.response import Response
+from crawld.spider.base import PageKind
+from crawld.store.records import TRY_COUNTERS
 
 _CONDITIONS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
 # These differ from one try to the next without changing what the page gives.

@@ -2,11 +2,11 @@
 
 from crawld import signals
 from crawld.engine.baseline import Baseline
-from crawld.engine.committer import Committer
+from crawld.engine.commit import Committer
 from crawld.engine.context import Context
 from crawld.problems import CHECKS, RUN_FAILED, Problem
 from crawld.store.changes import AGREEING_RUNS
-from crawld.store.facts import Held, Review, Tally
+from crawld.store.records import Held, Review, Tally
 
 _PASS_GOES_ON = tuple(
     f"closespider_{limit}" for limit in ("pagecount", "itemcount", "errorcount", "timeout")

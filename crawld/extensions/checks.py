@@ -11,7 +11,7 @@ from crawld.engine.baseline import Baseline
 from crawld.exceptions import NotConfigured
 from crawld.extensions.base import Extension
 from crawld.problems import Problem
-from crawld.store.facts import Tally
+from crawld.store.records import Tally
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

@@ -5,8 +5,8 @@ from __future__ import annotations
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from crawld.clock import Alarm, wall_time
 from crawld.extensions.base import Extension
+from crawld.util.clock import Alarm, wall_time
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

@@ -6,9 +6,9 @@ import logging
 import threading
 from typing import TYPE_CHECKING
 
-from crawld.clock import iso_time
 from crawld.extensions.base import Extension
-from crawld.terminal import printable
+from crawld.util.clock import iso_time
+from crawld.util.text import printable
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

@@ -8,7 +8,7 @@ from typing import Any
 from crawld.config import Job
 from crawld.engine.baseline import Baseline
 from crawld.problems import Problem
-from crawld.store.facts import Failures, Run, Tally
+from crawld.store.records import Failures, Run, Tally
 
 # Every site has a few of these, however small it is.
 _DEAD_LINKS_FORGIVEN = 2

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from crawld import signals
-from crawld.clock import iso_time, wall_time
 from crawld.exceptions import describe
+from crawld.util.clock import iso_time, wall_time
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

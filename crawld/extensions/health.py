@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from crawld.clock import Alarm, iso_time, wall_time
 from crawld.engine.baseline import Baseline
 from crawld.extensions.base import Extension
 from crawld.extensions.diagnosis import Diagnosis
 from crawld.extensions.growth import growing_pattern
 from crawld.problems import Problem, as_report, outputs_behind
+from crawld.util.clock import Alarm, iso_time, wall_time
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from crawld.exceptions import NotConfigured
 from crawld.extensions.base import Extension
-from crawld.request import Request
-from crawld.store.facts import NEXT_RUN
-from crawld.urls import host_of
+from crawld.http.request import Request
+from crawld.http.urls import host_of
+from crawld.store.records import NEXT_RUN
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

@@ -5,9 +5,9 @@ from __future__ import annotations
 from math import inf
 from typing import TYPE_CHECKING
 
-from crawld.clock import Alarm
 from crawld.exceptions import NotConfigured
 from crawld.extensions.base import Extension
+from crawld.util.clock import Alarm
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

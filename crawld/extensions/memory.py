@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from crawld import signals
-from crawld.clock import Alarm
+from crawld.util.clock import Alarm
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import orjson
 
-from crawld.clock import Alarm, iso_time, wall_time
 from crawld.extensions.base import Extension
 from crawld.stats import as_data
+from crawld.util.clock import Alarm, iso_time, wall_time
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

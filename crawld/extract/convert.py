@@ -11,8 +11,8 @@ from crawld.extract.links import link_encoding
 from crawld.extract.numbers import to_float, to_int
 from crawld.extract.templates import as_text
 from crawld.extract.typed_text import Unclear
-from crawld.response import Response
-from crawld.urls import is_web, resolve
+from crawld.http.response import Response
+from crawld.http.urls import is_web, resolve
 
 _TRUE = ("true", "yes", "y", "on", "1", "是", "有", "✓", "✔")
 _FALSE = ("false", "no", "n", "off", "0", "否", "无", "無", "✗", "✘")

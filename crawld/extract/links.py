@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from crawld.response import Response
+from crawld.http.response import Response
+from crawld.http.urls import is_web, resolve
 from crawld.selector.html import HtmlDocument
-from crawld.urls import is_web, resolve
 
 _LINKING = {"a": "href", "area": "href", "frame": "src", "iframe": "src"}
 _FROM_ROOT = ("/", "http://", "https://")

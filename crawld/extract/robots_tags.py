@@ -2,7 +2,7 @@
 
 import re
 
-from crawld.response import Response
+from crawld.http.response import Response
 from crawld.selector.html import HtmlDocument
 
 _NOFOLLOW = re.compile(r"(?:^|[,;\s])(?:nofollow|none)(?![^,;\s])")

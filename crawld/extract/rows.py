@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from crawld.lazy import lazy
-from crawld.response import Response
+from crawld.http.response import Response
 from crawld.selector import (
     Document,
     DocumentError,
@@ -17,6 +16,7 @@ from crawld.selector import (
 )
 from crawld.selector.document import PLAIN
 from crawld.selector.text import CONTROLS
+from crawld.util.lazy import lazy
 
 
 class Page:

@@ -15,11 +15,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
-from crawld.encoding import as_utf8, declared_in_xml
+from crawld.http.encoding import as_utf8, declared_in_xml
+from crawld.http.sniffing import FEED_ROOTS, format_of
+from crawld.http.urls import resolve
 from crawld.selector import DocumentError
 from crawld.selector.xml_tokens import tokens
-from crawld.sniffing import FEED_ROOTS, format_of
-from crawld.urls import resolve
 
 MAX_URLS = 50_000
 MAX_SIZE = 50 * 1024 * 1024

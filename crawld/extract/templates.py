@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from crawld.urls import escape
+from crawld.http.urls import escape
 
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
 

@@ -6,17 +6,17 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from crawld.config.credentials import is_harmless_header
-from crawld.headers import Headers
+from crawld.http.headers import Headers
+from crawld.http.request import Request
+from crawld.http.sites import site_of
+from crawld.http.urls import origin_of
 from crawld.middleware.base import Middleware, NowOrLater, is_source
 from crawld.middleware.credential_hosts import CredentialHosts
 from crawld.middleware.default_headers import PROXY_HEADER, is_credential
 from crawld.middleware.passwords import Passwords, basic
-from crawld.middleware.sites import site_of
 from crawld.middleware.sources import SourceSites
 from crawld.middleware.start_keys import StartKeys
 from crawld.middleware.withhold import Withholding
-from crawld.request import Request
-from crawld.urls import origin_of
 
 if TYPE_CHECKING:
     from crawld.config.fetching import Http

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from crawld.exceptions import DownloadError, NotConfigured
+from crawld.http.request import Request
+from crawld.http.response import Response
+from crawld.http.urls import host_of
 from crawld.middleware.base import Middleware
-from crawld.request import Request
-from crawld.response import Response
-from crawld.urls import host_of
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from crawld.clock import wall_time
+from crawld.http.cookies import http_date
+from crawld.http.request import Request
+from crawld.http.response import Response
+from crawld.http.urls import host_of
 from crawld.middleware.base import Middleware
-from crawld.middleware.cookie_jar import http_date
 from crawld.middleware.retry import wait_before_try
 from crawld.middleware.streak import MAX_STEPS, Streak
-from crawld.request import Request
-from crawld.response import Response
-from crawld.urls import host_of
+from crawld.util.clock import wall_time
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
 
-from crawld.request import Request
+from crawld.http.request import Request
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from crawld.exceptions import DownloadError, NotConfigured
+from crawld.http.request import Request
+from crawld.http.response import Response
+from crawld.http.urls import host_of
 from crawld.middleware.base import Middleware, from_the_start
 from crawld.middleware.markup import has_match
 from crawld.middleware.streak import Streak
-from crawld.request import Request
-from crawld.response import Response
-from crawld.urls import host_of
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

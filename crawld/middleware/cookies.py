@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from crawld.clock import wall_time
 from crawld.download.cookie import Cookie
 from crawld.exceptions import NotConfigured
-from crawld.middleware.base import Middleware, NowOrLater
-from crawld.middleware.cookie_jar import (
+from crawld.http.cookies import (
     MAX_HEADER_SIZE,
     Jar,
     cookies_for,
@@ -18,9 +16,11 @@ from crawld.middleware.cookie_jar import (
     parse_cookie,
     with_cookie,
 )
-from crawld.request import Request
-from crawld.response import Response
-from crawld.urls import host_of
+from crawld.http.request import Request
+from crawld.http.response import Response
+from crawld.http.urls import host_of
+from crawld.middleware.base import Middleware, NowOrLater
+from crawld.util.clock import wall_time
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from crawld.http.request import Request
+from crawld.http.sites import HostPatterns, site_of, site_patterns
+from crawld.http.urls import origin_of
 from crawld.middleware.base import is_source
-from crawld.middleware.sites import HostPatterns, site_of, site_patterns
 from crawld.middleware.sources import SourceSites, first_listed
-from crawld.request import Request
-from crawld.urls import origin_of
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

@@ -10,15 +10,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from crawld.exceptions import DownloadError, HostGivenUp, IgnoreRequest
-from crawld.lru import LRU
+from crawld.http.request import Request
+from crawld.http.response import Response
+from crawld.http.urls import host_of, origin_of
 from crawld.middleware.base import Middleware, NowOrLater
 from crawld.middleware.once import Once
 from crawld.middleware.retry import wait_before_try
 from crawld.middleware.streak import MAX_STEPS, Streak
-from crawld.request import Request
-from crawld.response import Response
-from crawld.spider import is_handled
-from crawld.urls import host_of, origin_of
+from crawld.spider.base import is_handled
+from crawld.util.lru import LRU
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

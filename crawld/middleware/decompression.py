@@ -2,11 +2,11 @@
 
 from crawld.download.decoding import decode_body
 from crawld.exceptions import DownloadError
+from crawld.http.request import Request
+from crawld.http.response import Response
 from crawld.middleware.base import Middleware
 from crawld.middleware.locations import is_redirect
-from crawld.request import Request
-from crawld.response import Response
-from crawld.spider import is_handled
+from crawld.spider.base import is_handled
 
 
 class Decompression(Middleware):

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from crawld.config.credentials import is_harmless_header
-from crawld.headers import Headers
+from crawld.http.headers import Headers
+from crawld.http.request import Request
 from crawld.middleware.base import Middleware
-from crawld.request import Request
 
 if TYPE_CHECKING:
     from crawld.config.secret import Secret

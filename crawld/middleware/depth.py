@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from crawld.http.request import Request
+from crawld.http.response import Response
 from crawld.middleware.base import Middleware
-from crawld.request import Request
-from crawld.response import Response
 
 
 class Depth(Middleware):

@@ -9,12 +9,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from crawld.exceptions import DownloadError, IgnoreRequest, NotConfigured
+from crawld.http.request import Request
+from crawld.http.response import Response
+from crawld.http.urls import is_web
 from crawld.middleware.base import Middleware, NowOrLater
 from crawld.middleware.locations import is_redirect, is_same_page, target_of
-from crawld.request import Request
-from crawld.response import Response
-from crawld.spider import is_handled
-from crawld.urls import is_web
+from crawld.spider.base import is_handled
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from crawld import signals
 from crawld.exceptions import DownloadError, IgnoreRequest
+from crawld.http.request import Request
+from crawld.http.response import Response
 from crawld.middleware.base import Middleware
-from crawld.request import Request
-from crawld.response import Response
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote_plus
 
+from crawld.http.request import Request
+from crawld.http.response import Response
 from crawld.middleware.base import Middleware
-from crawld.request import Request
-from crawld.response import Response
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

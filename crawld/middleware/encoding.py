@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from crawld.exceptions import NotConfigured
+from crawld.http.request import Request
+from crawld.http.response import Response
 from crawld.middleware.base import Middleware
-from crawld.request import Request
-from crawld.response import Response
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

@@ -1,9 +1,9 @@
 """Fails a page whose status is not 2xx, unless the spider or the request handles that status."""
 
 from crawld.exceptions import HttpError
+from crawld.http.response import Response
 from crawld.middleware.base import Middleware
-from crawld.response import Response
-from crawld.spider import is_handled
+from crawld.spider.base import is_handled
 
 
 class HttpErrors(Middleware):

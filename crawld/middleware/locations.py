@@ -3,10 +3,10 @@
 import re
 from urllib.parse import quote_from_bytes
 
+from crawld.http.response import Response
+from crawld.http.sites import site_of
+from crawld.http.urls import resolve
 from crawld.middleware.markup import meta_words
-from crawld.middleware.sites import site_of
-from crawld.response import Response
-from crawld.urls import resolve
 
 STATUSES = frozenset({301, 302, 303, 307, 308})
 LONGEST_REFRESH = 10.0  # a page that waits longer is there to be read

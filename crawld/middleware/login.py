@@ -13,17 +13,17 @@ from crawld.exceptions import (
     Postpone,
     describe,
 )
+from crawld.http.request import Request
+from crawld.http.response import Response
+from crawld.http.sites import HostPatterns, site_of
+from crawld.http.urls import origin_of, without_userinfo
 from crawld.middleware.base import Middleware, NowOrLater, from_the_start
 from crawld.middleware.locations import is_same_page
 from crawld.middleware.login_form import log_in
 from crawld.middleware.logout_signs import LoggedOut, sign_of_logout
 from crawld.middleware.once import Once
-from crawld.middleware.sites import HostPatterns, site_of
 from crawld.middleware.sources import SourceSites
-from crawld.request import Request
-from crawld.response import Response
-from crawld.spider import is_handled
-from crawld.urls import origin_of, without_userinfo
+from crawld.spider.base import is_handled
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

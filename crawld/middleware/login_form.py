@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from crawld.exceptions import CrawldError
+from crawld.http.request import FormRequest, Request
+from crawld.http.response import Response
+from crawld.http.urls import origin_of, without_userinfo
 from crawld.middleware.markup import has_match
-from crawld.request import FormRequest, Request
-from crawld.response import Response
-from crawld.urls import origin_of, without_userinfo
 
 if TYPE_CHECKING:
     from crawld.config.fetching import Login

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from crawld.exceptions import IgnoreRequest, NotConfigured
 from crawld.extract.links import web_links
-from crawld.lru import LRU
+from crawld.http.request import Request
+from crawld.http.response import Response
 from crawld.middleware.base import Middleware
 from crawld.middleware.dropped import count_dropped
-from crawld.request import Request
-from crawld.response import Response
 from crawld.selector.html import HtmlDocument
+from crawld.util.lru import LRU
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from crawld.exceptions import DownloadError
+from crawld.http.response import Response
 from crawld.middleware.locations import is_same_page, target_of
 from crawld.middleware.login_form import PASSWORD_INPUT, asks_for_password
 from crawld.middleware.markup import has_match
-from crawld.response import Response
 
 if TYPE_CHECKING:
     from crawld.config.fetching import Login

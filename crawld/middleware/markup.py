@@ -1,6 +1,6 @@
 """Cheap looks at a page's tree, which the spider then finds already built."""
 
-from crawld.response import Response
+from crawld.http.response import Response
 from crawld.selector.html import HtmlDocument
 
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from crawld.exceptions import NotConfigured
 from crawld.extract.robots_tags import says_nofollow
+from crawld.http.request import Request
+from crawld.http.response import Response
 from crawld.middleware.base import Middleware
 from crawld.middleware.markup import meta_words
 from crawld.middleware.robots_rules import product_token
-from crawld.request import Request
-from crawld.response import Response
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

@@ -11,13 +11,13 @@ from crawld.config.job_secrets import members
 from crawld.config.secret import PLACEHOLDER, Placeholder
 from crawld.config.table import listed
 from crawld.exceptions import DownloadError, NotConfigured
+from crawld.http.request import Request
+from crawld.http.response import Response
+from crawld.http.sites import site_of
+from crawld.http.urls import escape, origin_of, resolve
 from crawld.middleware.base import Middleware
 from crawld.middleware.credential_hosts import CredentialHosts
-from crawld.middleware.sites import site_of
 from crawld.middleware.withhold import refusal
-from crawld.request import Request
-from crawld.response import Response
-from crawld.urls import escape, origin_of, resolve
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

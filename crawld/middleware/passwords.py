@@ -8,13 +8,13 @@ from base64 import b64encode
 from typing import TYPE_CHECKING
 from urllib.parse import unquote_to_bytes
 
+from crawld.http.request import Request
+from crawld.http.sites import listed_urls, site_of, site_patterns
+from crawld.http.urls import normalize, without_userinfo
 from crawld.middleware.base import NowOrLater
 from crawld.middleware.credential_hosts import is_as_safe
 from crawld.middleware.once import Once
-from crawld.middleware.sites import listed_urls, site_of, site_patterns
 from crawld.middleware.sources import SourceSites, read_listed
-from crawld.request import Request
-from crawld.urls import normalize, without_userinfo
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

@@ -6,8 +6,8 @@ from collections import deque
 from typing import TYPE_CHECKING
 
 from crawld.exceptions import DownloadError
+from crawld.http.request import Request
 from crawld.middleware.base import Middleware
-from crawld.request import Request
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 from w3lib.url import canonicalize_url
 
 from crawld.exceptions import DownloadError
+from crawld.http.request import Request
+from crawld.http.response import Response
+from crawld.http.sites import site_of
+from crawld.http.urls import is_web
 from crawld.middleware.base import Middleware
 from crawld.middleware.drop_params import ParamFilter
 from crawld.middleware.locations import is_redirect, is_same_page, target_of
-from crawld.middleware.sites import site_of
-from crawld.request import Request
-from crawld.response import Response
-from crawld.spider import is_handled
-from crawld.urls import is_web
+from crawld.spider.base import is_handled
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

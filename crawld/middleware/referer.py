@@ -1,8 +1,8 @@
 """The Referer header, by browsers' default policy: strict-origin-when-cross-origin."""
 
+from crawld.http.request import Request
+from crawld.http.urls import origin_of
 from crawld.middleware.base import Middleware
-from crawld.request import Request
-from crawld.urls import origin_of
 
 MAX_LENGTH = 4096
 

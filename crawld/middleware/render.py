@@ -12,12 +12,12 @@ from crawld import signals
 from crawld.download.chromium import PROGRAMS, find_chromium
 from crawld.download.cookie import Cookie
 from crawld.exceptions import DownloadError, describe
-from crawld.lru import LRU
+from crawld.http.request import Request
+from crawld.http.response import Response
+from crawld.http.urls import host_of
 from crawld.middleware.cookies import Cookies, given_cookies
 from crawld.middleware.logout_signs import LoginWatch
-from crawld.request import Request
-from crawld.response import Response
-from crawld.urls import host_of
+from crawld.util.lru import LRU
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable

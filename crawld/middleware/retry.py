@@ -1,9 +1,9 @@
 """Tries a page again after a passing fault. It waits in the queue, so a crash loses nothing."""
 
 from crawld.exceptions import DownloadError
+from crawld.http.request import Request
+from crawld.http.response import Response
 from crawld.middleware.base import Middleware
-from crawld.request import Request
-from crawld.response import Response
 
 STATUSES = frozenset({408, 429, 500, 502, 503, 504, 522, 524})
 FIRST_WAIT = 1.0

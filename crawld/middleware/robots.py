@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from crawld.clock import wall_time
 from crawld.exceptions import DownloadError, IgnoreRequest, NotConfigured
-from crawld.lru import LRU
+from crawld.http.request import Request
+from crawld.http.urls import host_of, origin_of
 from crawld.middleware.base import Middleware, NowOrLater, is_source
 from crawld.middleware.once import Once
 from crawld.middleware.retry import wait_before_try
 from crawld.middleware.robots_rules import Rules, product_token, robots_text
-from crawld.request import Request
-from crawld.urls import host_of, origin_of
+from crawld.util.clock import wall_time
+from crawld.util.lru import LRU
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from crawld.exceptions import DownloadError, IgnoreRequest
+from crawld.http.request import Request
+from crawld.http.response import Response
+from crawld.http.sites import HostPatterns, site_of
+from crawld.http.urls import origin_of
 from crawld.middleware.base import Middleware, NowOrLater, is_source
-from crawld.middleware.sites import HostPatterns, site_of
 from crawld.middleware.sources import SourceSites
-from crawld.request import Request
-from crawld.response import Response
-from crawld.urls import origin_of
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

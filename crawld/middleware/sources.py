@@ -11,12 +11,12 @@ from twisted.internet.defer import Deferred
 
 from crawld import signals
 from crawld.exceptions import CrawldError
-from crawld.lazy import lazy
+from crawld.http.request import Request
+from crawld.http.sites import HostPatterns, listed_urls, site_of
+from crawld.http.urls import origin_of
 from crawld.middleware.base import Middleware, NowOrLater, is_source
 from crawld.middleware.once import Once
-from crawld.middleware.sites import HostPatterns, listed_urls, site_of
-from crawld.request import Request
-from crawld.urls import origin_of
+from crawld.util.lazy import lazy
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

@@ -5,10 +5,10 @@ from collections import Counter
 from typing import Any
 
 from crawld.exceptions import DownloadError, IgnoreRequest
+from crawld.http.request import Request
+from crawld.http.response import Response
 from crawld.middleware.base import Middleware
 from crawld.middleware.dropped import count_dropped
-from crawld.request import Request
-from crawld.response import Response
 
 MAX_URL_LENGTH = 4096
 MAX_REPEATS = 4  # of one segment, in a path that has grown from that of the page before

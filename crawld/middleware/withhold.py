@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from crawld.config.job_secrets import members
 from crawld.exceptions import DownloadError
+from crawld.http.request import Request
+from crawld.http.sites import site_of
+from crawld.http.urls import origin_of
 from crawld.middleware.base import is_source
 from crawld.middleware.credential_hosts import CredentialHosts
-from crawld.middleware.sites import site_of
-from crawld.request import Request
-from crawld.urls import origin_of
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

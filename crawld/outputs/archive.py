@@ -6,8 +6,8 @@ from pathlib import Path
 from crawld.exceptions import StoreUnavailable
 from crawld.outputs.cursor import CursorFile
 from crawld.store import layout
-from crawld.store.facts import Run
 from crawld.store.maintenance import Maintenance, maintenance_of
+from crawld.store.records import Run
 
 
 class Archive:

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import orjson
 
-from crawld.clock import iso_time, wall_time
 from crawld.download.decoding import decode_body
-from crawld.download.reception import is_document
+from crawld.download.response_builder import is_document
 from crawld.exceptions import DownloadError, IgnoreRequest, NotConfigured
+from crawld.http.request import Request
+from crawld.http.response import Response
 from crawld.masking import MASK
-from crawld.request import Request
-from crawld.response import Response
+from crawld.util.clock import iso_time, wall_time
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

@@ -15,18 +15,18 @@ from twisted.internet.defer import CancelledError, Deferred
 from twisted.internet.defer import TimeoutError as TookTooLong
 
 from crawld import signals
-from crawld.clock import Reactor
 from crawld.config import Job
-from crawld.engine.waiting import Condition
 from crawld.exceptions import NotConfigured
 from crawld.outputs import plan
 from crawld.outputs.archive import Archive
 from crawld.outputs.capture import SPOOL
-from crawld.outputs.courier import BEHIND, Courier
 from crawld.outputs.feed import Busy, Feed, explain, make_sink
+from crawld.outputs.scheduler import BEHIND, Courier
 from crawld.outputs.tidying import tidy
-from crawld.store.facts import Run
-from crawld.worker import Worker
+from crawld.store.records import Run
+from crawld.util.clock import Reactor
+from crawld.util.threads import Worker
+from crawld.util.waiting import Condition
 
 if TYPE_CHECKING:
     from crawld.crawler import Crawler

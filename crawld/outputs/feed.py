@@ -12,7 +12,6 @@ from typing import TypeAlias
 
 import orjson
 
-from crawld.clock import Reactor
 from crawld.config import Job
 from crawld.config.results import Output
 from crawld.exceptions import describe
@@ -24,7 +23,8 @@ from crawld.outputs.sink import OutputError, Sink
 from crawld.outputs.spreadsheet import Csv
 from crawld.outputs.table import SqliteTable
 from crawld.outputs.webhook import Webhook
-from crawld.worker import Worker
+from crawld.util.clock import Reactor
+from crawld.util.threads import Worker
 
 # As `Engine.read`: run, file name, offset, size.
 Read: TypeAlias = Callable[[int, str, int, int], Awaitable[bytes]]

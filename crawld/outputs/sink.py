@@ -4,14 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from crawld.clock import Reactor
 from crawld.config import Job
 from crawld.config.results import Output
 from crawld.exceptions import CrawldError
 from crawld.outputs import plan
 from crawld.outputs.cursor import Parcel
 from crawld.store import layout
-from crawld.worker import Worker
+from crawld.util.clock import Reactor
+from crawld.util.threads import Worker
 
 Item: TypeAlias = dict[str, Any]
 # Makes the parcel, with its memo, survive a crash. It blocks.

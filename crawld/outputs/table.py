@@ -10,7 +10,6 @@ from typing import Any
 
 import orjson
 
-from crawld.clock import Reactor
 from crawld.config import Job
 from crawld.config.results import Output
 from crawld.exceptions import StoreError
@@ -20,6 +19,7 @@ from crawld.outputs.cursor import Parcel
 from crawld.outputs.sink import MAX_COLUMNS, OVERFLOW, OWN_FIELDS, Item, OutputError, Promise, Sink
 from crawld.store.layout import make_directory
 from crawld.store.sqlite_version import require_sqlite
+from crawld.util.clock import Reactor
 
 VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"crwl")

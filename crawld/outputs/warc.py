@@ -12,11 +12,11 @@ from urllib.parse import urlsplit
 from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
-from crawld.clock import iso_time, wall_time
 from crawld.outputs import capture
 from crawld.outputs.cursor import Parcel
 from crawld.outputs.files import FileSink, OpenFile
 from crawld.outputs.sink import OutputError
+from crawld.util.clock import iso_time, wall_time
 
 _NOT_MODIFIED = "http://netpreserve.org/warc/1.1/revisit/server-not-modified"
 

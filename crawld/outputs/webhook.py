@@ -4,17 +4,17 @@ from pathlib import Path
 
 import orjson
 
-from crawld.clock import Reactor
 from crawld.config import Job
 from crawld.config.fetching import Http
 from crawld.config.results import Output
 from crawld.download.downloader import Downloader
 from crawld.exceptions import DownloadError
-from crawld.headers import Headers
+from crawld.http.headers import Headers
+from crawld.http.request import Request
 from crawld.outputs.cursor import Parcel
 from crawld.outputs.sink import OutputError, Promise, Sink
-from crawld.request import Request
-from crawld.worker import Worker
+from crawld.util.clock import Reactor
+from crawld.util.threads import Worker
 
 TIMEOUT_SECONDS = 30.0
 LONGEST_RETRY_AFTER = 3600.0

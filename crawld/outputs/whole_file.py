@@ -11,7 +11,6 @@ from typing import cast
 
 import orjson
 
-from crawld.clock import Reactor
 from crawld.config import Job
 from crawld.config.paths import absolute
 from crawld.config.results import Output
@@ -24,6 +23,7 @@ from crawld.outputs.plan import format_of, is_gzip_name
 from crawld.outputs.sink import OutputError, Sink
 from crawld.outputs.table import SqliteTable
 from crawld.store.layout import make_directory, sync_directory
+from crawld.util.clock import Reactor
 
 _BUSY_SECONDS = 10.0
 

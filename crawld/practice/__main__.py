@@ -3,8 +3,8 @@
 import click
 from twisted.internet.error import CannotListenError
 
-from crawld.clock import steady_reactor
 from crawld.practice import listen
+from crawld.util.clock import steady_reactor
 
 
 @click.command()

@@ -6,8 +6,8 @@ from typing import Any
 from twisted.web.resource import Resource
 from twisted.web.server import Site
 
-from crawld.clock import Reactor
 from crawld.practice.pages import ROUTES, Reply, Visit, not_found
+from crawld.util.clock import Reactor
 
 _NUMBER = re.compile(r"[1-9][0-9]{0,5}")
 

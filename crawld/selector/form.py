@@ -12,7 +12,8 @@ from weakref import WeakKeyDictionary
 from frostwork.encoding import codec_name, resolve_label
 from selectolax.lexbor import LexborNode
 
-from crawld.headers import Headers
+from crawld.http.headers import Headers
+from crawld.http.urls import escape, form_encoding, is_web, resolve
 from crawld.selector.controls import (
     SUBMITTING,
     attributes_of,
@@ -27,10 +28,9 @@ from crawld.selector.document import Document, DocumentError, Match
 from crawld.selector.form_owners import Control, FormOwners
 from crawld.selector.input_types import WHITE_SPACE
 from crawld.selector.selection import Selector, parse_document
-from crawld.urls import escape, form_encoding, is_web, resolve
 
 if TYPE_CHECKING:
-    from crawld.response import Response
+    from crawld.http.response import Response
 
 Pairs = list[tuple[str, Any]]
 

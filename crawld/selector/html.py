@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode, SelectolaxError
 
-from crawld.lazy import lazy
 from crawld.selector.css import CONTAINS_MARK, SCOPE_MARK, Branch, Query, parse
 from crawld.selector.document import Match
 from crawld.selector.fragments import with_table
 from crawld.selector.nesting import refuse_deep_nesting
 from crawld.selector.text import holders, visible_text
+from crawld.util.lazy import lazy
 
 if TYPE_CHECKING:
     from crawld.selector.mirror import Mirror

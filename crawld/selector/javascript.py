@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from crawld.lazy import lazy
+from crawld.util.lazy import lazy
 
 _DOUBLE, _SINGLE, _TEMPLATE = (
     rf"(?<!\\){mark}[^{mark}\\{stop}]*+(?:\\.[^{mark}\\{stop}]*+)*{mark}"

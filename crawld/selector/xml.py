@@ -6,12 +6,12 @@ from typing import Any
 
 from lxml import etree
 
+from crawld.http.urls import resolve
 from crawld.selector.document import Match
 from crawld.selector.xml_css import translate
 from crawld.selector.xml_repair import parse_xml
 from crawld.selector.xml_text import text_of
 from crawld.selector.xpath import evaluate, prefixes
-from crawld.urls import resolve
 
 _BASE = "{http://www.w3.org/XML/1998/namespace}base"
 _LINK_ATTRIBUTES = ("href", "src", "url", "{http://www.w3.org/1999/xlink}href")

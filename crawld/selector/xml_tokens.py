@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
+from crawld.http.sniffing import FEED_ROOTS, HTML_TAGS
 from crawld.selector.document import DocumentError
 from crawld.selector.entities import unescape
-from crawld.sniffing import FEED_ROOTS, HTML_TAGS
 
 MAX_DEPTH = 256
 MAX_TEXT = 10_000_000

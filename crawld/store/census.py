@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import orjson
 
-from crawld.store import life
+from crawld.store import rules
 from crawld.store.changes import AGREEING_RUNS
 from crawld.store.conditions import (
     MAY_LEAD,
@@ -18,9 +18,9 @@ from crawld.store.conditions import (
     gave,
 )
 from crawld.store.content import BLANK, EMPTY_LIST, LINKS, MORE, SUSPECT, THIN
-from crawld.store.facts import CLOSED_HERE, Failures, Fill, Run, Tally
 from crawld.store.items import KEYED, PAGELESS
 from crawld.store.pages import LISTED, UNSETTLED
+from crawld.store.records import CLOSED_HERE, Failures, Fill, Run, Tally
 from crawld.store.tables import Tables
 
 # A flawed page that gave something, such as all its rows but one, is no great loss.
@@ -68,7 +68,7 @@ def tally(db: Tables, run: Run, recent_after: int) -> Tally:
     result.failures = _failures(db, run)
     listed = f"SELECT count(*) FROM pages WHERE {UNSETTLED} AND {LISTED}"
     if count := db.value(listed):
-        owed = f"request IS NOT NULL AND NOT {MISSING} AND tries <= {len(life.WAITS)}"
+        owed = f"request IS NOT NULL AND NOT {MISSING} AND tries <= {len(rules.WAITS)}"
         result.listed, result.owed = count, db.value(f"{listed} AND {owed} AND {_NOT_BY_CHOICE}")
     if result.doubtful:
         lookalikes = f"""(SELECT min(kind) AS kind, min(url) AS url, count(*) AS size FROM pages

@@ -21,8 +21,8 @@ from crawld.store.conditions import (
     gave,
 )
 from crawld.store.content import BLANK, EMPTIED, ITEMS, LINKS, MORE, REPLACED, ROWS, SUSPECT
-from crawld.store.facts import Batch, Held, Receipt, Review
-from crawld.store.life import NOTHING
+from crawld.store.records import Batch, Held, Receipt, Review
+from crawld.store.rules import NOTHING
 from crawld.store.tables import Tables
 
 # What is held is believed once this many passes, over about a day, have agreed on it.

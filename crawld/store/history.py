@@ -3,7 +3,7 @@
 from contextlib import closing
 from pathlib import Path
 
-from crawld.store.facts import Run
+from crawld.store.records import Run
 from crawld.store.sqlite import SqliteStore
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Protocol
 
-from crawld.store.facts import Batch, Beginning, FailedPage, Queued, Receipt, Run, Tally
+from crawld.store.records import Batch, Beginning, FailedPage, Queued, Receipt, Run, Tally
 
 # No request waits longer than this for its retry, and no host rests longer.
 LONGEST_WAIT = 3600.0

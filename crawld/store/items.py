@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 import orjson
 
 from crawld.store.content import THIN
-from crawld.store.facts import Batch, Item, Receipt, Result
+from crawld.store.records import Batch, Item, Receipt, Result
 from crawld.store.tables import Tables
 
 # A row of `latest` is named after its page, or else begins with one of these.

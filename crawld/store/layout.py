@@ -11,8 +11,8 @@ from pathlib import Path
 import orjson
 
 from crawld.exceptions import JobLocked
-from crawld.store.facts import Run
 from crawld.store.permissions import close_job_directory
+from crawld.store.records import Run
 
 DATABASE = "state.db"
 SEEN = "requests.seen"

@@ -15,7 +15,7 @@ from urllib.parse import unquote
 
 from crawld.exceptions import JobLocked
 from crawld.store import census, changes, layout, pages, queue, seen
-from crawld.store.facts import FailedPage, Run
+from crawld.store.records import FailedPage, Run
 from crawld.store.schema import VERSION, Connection, connect, explained
 from crawld.store.scrapy_seen import ScrapySeen
 from crawld.store.sqlite import SqliteStore

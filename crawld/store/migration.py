@@ -6,8 +6,8 @@ from itertools import islice
 import orjson
 
 from crawld.store import content
-from crawld.store.facts import Run
 from crawld.store.items import KEYED, PAGELESS, content_hash
+from crawld.store.records import Run
 from crawld.store.tables import Tables
 
 _COLUMNS = (

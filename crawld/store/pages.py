@@ -1,4 +1,4 @@
-"""The table `pages`: applies `store.life` to a batch, and to the pages that are owed a try."""
+"""The table `pages`: applies `store.rules` to a batch, and to the pages that are owed a try."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, fields
@@ -7,11 +7,11 @@ from typing import Any
 
 import orjson
 
-from crawld.store import life
-from crawld.store.facts import TRY_COUNTERS, Batch, Candidate, Edit, Receipt, Run, Verdict
-from crawld.store.life import RULES, Page
+from crawld.http.urls import host_of
+from crawld.store import rules
+from crawld.store.records import TRY_COUNTERS, Batch, Candidate, Edit, Receipt, Run, Verdict
+from crawld.store.rules import RULES, Page
 from crawld.store.tables import Tables, one_of
-from crawld.urls import host_of
 
 COLUMNS = tuple(column.name for column in fields(Page))
 _as_row = attrgetter(*COLUMNS)
@@ -78,7 +78,7 @@ def apply(
         if result.outcome != "again":
             page = known.get(result.fingerprint) or Page(result.fingerprint)
             known[page.fingerprint] = plan.pages[page.fingerprint] = page
-            life.note_try(page, result, batch.run, tracking=tracking)
+            rules.note_try(page, result, batch.run, tracking=tracking)
     for candidate in batch.candidates:
         verdict = "queued" if candidate.unfiltered else _offer(candidate, known, batch, plan)
         receipt.verdicts.append(verdict)
@@ -101,7 +101,7 @@ def _offer(candidate: Candidate, known: dict[str, Page], batch: Batch, plan: Pla
     page = known.get(candidate.fingerprint)
     if page is None:
         page = known[candidate.fingerprint] = Page(candidate.fingerprint)
-    decision = life.judge(candidate, page, batch.run, batch.time)
+    decision = rules.judge(candidate, page, batch.run, batch.time)
     if decision == "duplicate" and page.reached == number and page.url:
         return "duplicate"
     plan.pages[page.fingerprint], page.reached = page, number
@@ -116,7 +116,7 @@ def _offer(candidate: Candidate, known: dict[str, Page], batch: Batch, plan: Pla
         return decision
     page.url, page.kind, page.carried = candidate.url, candidate.kind, candidate.carried
     page.taken = number
-    if (change := life.note_queued(page, decision)) and not candidate.is_start:
+    if (change := rules.note_queued(page, decision)) and not candidate.is_start:
         # A copy, because the batch is applied again if its commit fails.
         candidate = candidate.with_priority(max(candidate.priority + change, _LOWEST_PRIORITY))
     plan.admitted.append(candidate)
@@ -130,8 +130,8 @@ def queue_owed(
     db: Tables, run: Run, time: float, enqueue: Callable[[list[Candidate]], None]
 ) -> int:
     """Queues the pages that this run owes a try, and returns how many."""
-    condition = f"{_MAY_BE_OWED} AND taken < :run AND tries <= {len(life.WAITS)}"
-    return _queue(db, condition, lambda page: life.is_owed(page, time), enqueue, run=run.number)
+    condition = f"{_MAY_BE_OWED} AND taken < :run AND tries <= {len(rules.WAITS)}"
+    return _queue(db, condition, lambda page: rules.is_owed(page, time), enqueue, run=run.number)
 
 
 def queue_failed(db: Tables, enqueue: Callable[[list[Candidate]], None]) -> int:

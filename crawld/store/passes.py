@@ -7,7 +7,7 @@ that follow then go on with it, and do not fetch again what it has done.
 from collections.abc import Sequence
 from copy import deepcopy
 
-from crawld.store.facts import Beginning, Run
+from crawld.store.records import Beginning, Run
 
 # With more hosts than this left unfinished, the whole pass is continued, not each host's own.
 MOST_HOSTS_BEHIND = 200

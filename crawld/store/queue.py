@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from crawld.store import pages
-from crawld.store.facts import Batch, Candidate, Queued, Receipt
+from crawld.store.records import Batch, Candidate, Queued, Receipt
 from crawld.store.schema import Connection, as_json
 
 _COLUMNS = ("host", "priority", "due", "fingerprint", "request")

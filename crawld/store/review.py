@@ -6,12 +6,12 @@ looks gone. A step marks rows as `free`, and commits then pass those on, a few t
 
 import orjson
 
-from crawld.clock import iso_time
-from crawld.store import changes, items, life, lookalikes, pages
+from crawld.store import changes, items, lookalikes, pages, rules
 from crawld.store.conditions import READ
-from crawld.store.facts import Batch, Receipt, Result, Review
-from crawld.store.life import Page
+from crawld.store.records import Batch, Receipt, Result, Review
+from crawld.store.rules import Page
 from crawld.store.tables import Tables
+from crawld.util.clock import iso_time
 
 FREED_PER_COMMIT = 2000
 _MOST_HOPS = 25
@@ -56,17 +56,17 @@ def _settle_redirects(db: Tables, batch: Batch, review: Review, receipt: Receipt
             most = max(
                 by_body.get(end.body, 1), *(sharers.get(one.fingerprint, 1) for one in chain)
             )
-            life.note_redirect(
+            rules.note_redirect(
                 page, end, most, batch.run, wants_item=page.kind in review.item_kinds
             )
             settled.append(page)
             on_the_way = [hop.fingerprint for hop in hops if hop.is_hop]
             (passed if page.outcome == "done" else stand_ins).update(on_the_way)
             # A target that failed has been counted, and its failure is now this page's.
-            was_counted = end.is_hop and life.RULES[end.outcome].is_listed
+            was_counted = end.is_hop and rules.RULES[end.outcome].is_listed
             if page.outcome == "failed" and (not was_counted or end.fingerprint in stand_ins):
                 receipt.counts["request_failed_count"] += 1
-            if life.is_stand_in(end, page):
+            if rules.is_stand_in(end, page):
                 stand_ins.add(end.fingerprint)
         pages.save(db, settled)
         _close_hops(db, list(passed - stand_ins), list(stand_ins))
@@ -113,7 +113,7 @@ def _pass_on_freed(db: Tables, batch: Batch, receipt: Receipt, tracking: bool) -
 
     believed = pages.load(db, [name for name, is_item, _ in rows if not is_item])
     for page in believed.values():
-        life.believe(page, tracking=tracking)
+        rules.believe(page, tracking=tracking)
     pages.save(db, believed.values())
     readings = [
         Result(0, name, "", "", "done", only_changes=True, items=items.unpack(reading, run))

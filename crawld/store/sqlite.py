@@ -10,14 +10,14 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import orjson
 
-from crawld.clock import iso_time
 from crawld.exceptions import StoreError, StoreUnavailable
 from crawld.store import census, items, layout, migration, pages, passes, queue, review, seen
-from crawld.store.facts import Batch, Beginning, FailedPage, Queued, Receipt, Run, Tally
 from crawld.store.interface import LONGEST_WAIT
 from crawld.store.journal import Journal
 from crawld.store.permissions import close_job_directory
+from crawld.store.records import Batch, Beginning, FailedPage, Queued, Receipt, Run, Tally
 from crawld.store.schema import NEWER_TABLES, VERSION, Connection, as_json, connect, explained
+from crawld.util.clock import iso_time
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")

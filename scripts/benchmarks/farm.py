@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from crawld.cli.process import end_start_up, prepare_process
+from crawld.util.process import end_start_up, prepare_process
 from tests.support.system import free_port
 
 _SO_TIMESTAMPNS = 35

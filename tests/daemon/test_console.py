@@ -7,7 +7,7 @@ import pytest
 
 from crawld.daemon.console.editor import MAX_LINE
 from crawld.daemon.console.server import MAX_CONNECTIONS
-from crawld.daemon.service import Daemon
+from crawld.daemon.supervisor import Daemon
 from tests.support.daemon import PlainSocket, RunningDaemon, Telnet
 from tests.support.project import Project
 from tests.support.reactor import react
@@ -125,7 +125,7 @@ def test_ordinary_typing_does_no_harm(empty, client):
         assert [run("if 1:"), run("    pass")] == ["", ""]
         assert "IndentationError" in run("  pass")
 
-        run("from crawld.clock import sleep")
+        run("from crawld.util.clock import sleep")
         assert run("await sleep(daemon.reactor, 0); print('slept')") == "slept"
         for keys in ("half a line", f"sleep(daemon.reactor, 999){console.enter}"):
             console.send(keys)

@@ -1,7 +1,7 @@
 import os
 import signal
 
-from crawld.daemon.directory import Changes, look
+from crawld.daemon.job_files import Changes, look
 from tests.support.site import page
 from tests.support.system import wait_until
 
@@ -107,7 +107,7 @@ def test_an_edit_that_comes_as_a_run_is_ending_gets_a_run_of_its_own(project, la
         "slow.py",
         f"""
         import os
-        from crawld.clock import sleep
+        from crawld.util.clock import sleep
 
         class Slow:
             @classmethod

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from crawld.clock import sleep
 from crawld.crawler import Crawler
-from crawld.daemon import service, signals
+from crawld.daemon import signals, supervisor
 from crawld.daemon.commands import Commands
-from crawld.daemon.service import Daemon
+from crawld.daemon.supervisor import Daemon
+from crawld.util.clock import sleep
 from tests.support.reactor import react
 from tests.support.site import page
 
@@ -35,7 +35,7 @@ class Host:
     async def turn(self, seconds):
         """Moves the calendar, and lets the daemon look at it."""
         self.now += seconds
-        await sleep(self.reactor, 2 * service.LOOK_SECONDS)
+        await sleep(self.reactor, 2 * supervisor.LOOK_SECONDS)
 
     async def until(self, condition):
         while not condition():
@@ -50,7 +50,7 @@ class Host:
 
 @pytest.fixture
 def hosted(project, monkeypatch):
-    monkeypatch.setattr(service, "LOOK_SECONDS", 0.02)
+    monkeypatch.setattr(supervisor, "LOOK_SECONDS", 0.02)
     project.write("crawld.toml", "[console]\nenabled = false")
 
     def run(scenario):

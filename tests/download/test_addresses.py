@@ -1,7 +1,7 @@
 import pytest
 
 from crawld.download.addresses import is_plainly_private, is_public
-from crawld.request import Request
+from crawld.http.request import Request
 from tests.download.wire import OK, fetch, fetch_all
 
 PRIVATE = """

@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 from twisted.internet.defer import CancelledError, Deferred
 
-from crawld.clock import sleep
 from crawld.download import tab
 from crawld.download.browser import MAX_TABS, Browser
 from crawld.download.tab import Rendering
 from crawld.exceptions import DownloadError, IgnoreRequest
-from crawld.request import Request
-from crawld.response import Response
+from crawld.http.request import Request
+from crawld.http.response import Response
+from crawld.util.clock import sleep
 from tests.download.wire import OK
 from tests.support.reactor import react
 from tests.support.system import program, wait_until

@@ -9,8 +9,8 @@ import threading
 import pytest
 from twisted.internet.defer import gatherResults
 
-from crawld.clock import sleep
 from crawld.exceptions import DownloadError
+from crawld.util.clock import sleep
 from tests.download.wire import downloader, fetch_all, local
 from tests.support.nginx import nginx
 from tests.support.reactor import react

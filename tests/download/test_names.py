@@ -7,7 +7,7 @@ from twisted.internet.defer import CancelledError, gatherResults
 from crawld.download import resolver
 from crawld.download.outgoing import name_entry
 from crawld.exceptions import DownloadError
-from crawld.request import Request
+from crawld.http.request import Request
 from tests.download.wire import OK, downloader, fetch, fetch_all, local
 from tests.support.reactor import react
 

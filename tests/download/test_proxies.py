@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from crawld.request import Request
+from crawld.http.request import Request
 from tests.download.wire import OK, fetch, fetch_all, local
 from tests.support.nginx import nginx
 from tests.support.system import free_port, program, wait_until

@@ -9,7 +9,7 @@ from pathlib import Path
 from crawld.config import job_from_dict
 from crawld.download.downloader import Downloader
 from crawld.exceptions import DownloadError, IgnoreRequest
-from crawld.request import Request
+from crawld.http.request import Request
 from tests.support.reactor import react
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"

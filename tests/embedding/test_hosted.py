@@ -8,7 +8,7 @@ from twisted.application.service import MultiService
 from twisted.internet import defer
 
 import crawld
-from crawld import clock
+from crawld.util import clock
 from tests.support.reactor import react
 from tests.support.site import Reply, page
 

@@ -5,7 +5,7 @@ from tests.support.site import page
 
 PLUGINS = """
 from crawld import DropItem, IgnoreRequest, NotConfigured, Response, signals
-from crawld.clock import sleep
+from crawld.util.clock import sleep
 
 class Stamp:
     def __init__(self, mark):

@@ -7,9 +7,8 @@ from datetime import timedelta
 import pytest
 
 from crawld import CloseSpider, Request, Spider, signals
-from crawld.clock import sleep
-from crawld.engine import starts
-from crawld.spider import Flaw
+from crawld.spider.base import Flaw
+from crawld.util.clock import sleep
 from tests.engine.test_spiders import HOME, Titles, failures
 from tests.support.site import Reply, page
 

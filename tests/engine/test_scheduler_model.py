@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 from twisted.internet.task import Clock
 
-from crawld.engine.politeness import Limits, Politeness
 from crawld.engine.scheduler import Scheduler
-from crawld.store.facts import Batch, Candidate, Result
+from crawld.hosts.state import Limits, Politeness
+from crawld.store.records import Batch, Candidate, Result
 from crawld.store.sqlite import SqliteStore
 
 DELAY, PER_HOST = 1.0, 2

@@ -15,9 +15,9 @@ from crawld import (
     Spider,
     signals,
 )
-from crawld.clock import sleep
 from crawld.exceptions import CrawldError, HttpError
 from crawld.store.sqlite import SqliteStore
+from crawld.util.clock import sleep
 from tests.support.site import Reply, page
 
 HOME = "http://site.test/"

@@ -4,7 +4,7 @@ import asyncio
 import threading
 from types import SimpleNamespace
 
-from crawld.worker import Worker
+from crawld.util.threads import Worker
 
 
 def test_it_finishes_its_calls_and_ends_quietly_when_the_loop_has_been_closed(monkeypatch):

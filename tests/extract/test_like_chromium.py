@@ -9,7 +9,7 @@ from playwright.sync_api import sync_playwright
 
 from crawld import Request
 from crawld.extract.links import every_link
-from crawld.urls import is_web
+from crawld.http.urls import is_web
 from tests.extract.pages import respond
 from tests.support.system import program
 

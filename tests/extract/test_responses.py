@@ -9,7 +9,7 @@ from crawld import FormRequest, Request
 from crawld.extract import links
 from crawld.extract.links import every_link, web_links
 from crawld.extract.robots_tags import says_nofollow
-from crawld.urls import escape, is_web, resolve
+from crawld.http.urls import escape, is_web, resolve
 from tests.extract.pages import URL, respond
 
 

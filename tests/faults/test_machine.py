@@ -141,7 +141,7 @@ def test_a_system_clock_that_jumps_neither_stalls_nor_rushes_a_crawl(project, se
 
 KILLERS = """
 import ctypes, os, signal
-from crawld.clock import sleep
+from crawld.util.clock import sleep
 
 class Killer:
     @classmethod

@@ -21,20 +21,20 @@ from crawld.daemon.client import PROTOCOL_VERSION
 from crawld.daemon.console.editor import Interrupted, LineEditor
 from crawld.daemon.control import ControlSocket
 from crawld.download.decoding import decode_body
-from crawld.download.reception import Reception
+from crawld.download.response_builder import Reception
 from crawld.engine.packing import pack, unpack
 from crawld.exceptions import ConfigError, CrawldError, DownloadError, StoreError
 from crawld.extract.sitemaps import read_sitemap
 from crawld.extract.templates import fill, fill_url
-from crawld.middleware import cookie_jar
+from crawld.http import cookies as cookie_jar
+from crawld.http.urls import is_web
 from crawld.middleware.backoff import MAX_RETRY_AFTER, retry_after
 from crawld.middleware.locations import target_of
 from crawld.selector import DocumentError
-from crawld.spider import Flaw
-from crawld.spiders.url_list import read_urls
+from crawld.spider.base import Flaw
+from crawld.spider.url_list import read_urls
 from crawld.store.scrapy_seen import ScrapySeen
 from crawld.store.seen import read_fingerprints
-from crawld.urls import is_web
 
 SEEDS = int(os.environ.get("CRAWLD_TEST_SEEDS", 0))
 examples = settings(max_examples=100 + 300 * SEEDS, derandomize=not SEEDS, database=None)

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from crawld.exceptions import StoreUnavailable
 from crawld.store import journal, layout, schema
-from crawld.store.facts import Batch, Item
+from crawld.store.records import Batch, Item
 from crawld.store.sqlite import SqliteStore
 from tests.faults.disk import Disk
 from tests.support.facts import fingerprint, offer, result_of

@@ -5,12 +5,12 @@ import time
 
 import pytest
 
-from crawld.daemon.fleet.amendments import amended
 from crawld.exceptions import CrawldError
-from crawld.store.postgres.address import Address
-from crawld.store.postgres.maintenance import PostgresMaintenance
-from crawld.store.postgres.orders import Attendee, OrderBook, Orders
-from crawld.store.postgres.schema import schema_of
+from crawld.fleet.amendments import amended
+from crawld.fleet.postgres.address import Address
+from crawld.fleet.postgres.maintenance import PostgresMaintenance
+from crawld.fleet.postgres.orders import Attendee, OrderBook, Orders
+from crawld.fleet.postgres.schema import schema_of
 from tests.fleet.nodes import Web, exported, fleet_job, frozen, hosts_of, locked
 from tests.support.daemon import Chain, PlainSocket
 from tests.support.postgres import PASSWORD, query

@@ -3,8 +3,8 @@
 import pytest
 
 from crawld.exceptions import StoreUnavailable
-from crawld.store.postgres.address import Address
-from crawld.store.postgres.connection import Connection
+from crawld.fleet.postgres.address import Address
+from crawld.fleet.postgres.connection import Connection
 from tests.support.postgres import PASSWORD, Postgres, query
 from tests.support.system import wait_until
 

@@ -7,14 +7,14 @@ from dataclasses import replace
 import pytest
 
 from crawld.exceptions import ConfigError, StoreError, StoreUnavailable
-from crawld.store.facts import Batch, Item
-from crawld.store.postgres import runs
-from crawld.store.postgres.address import Address
-from crawld.store.postgres.connection import Connection
-from crawld.store.postgres.cursors import CursorRow
-from crawld.store.postgres.leases import Lessee, Pace, Turn
-from crawld.store.postgres.store import PostgresStore
-from crawld.store.sharing import Closing, LeaseLost, Report
+from crawld.fleet.postgres import runs
+from crawld.fleet.postgres.address import Address
+from crawld.fleet.postgres.connection import Connection
+from crawld.fleet.postgres.cursors import CursorRow
+from crawld.fleet.postgres.leases import Lessee, Pace, Turn
+from crawld.fleet.postgres.store import PostgresStore
+from crawld.fleet.sharing import Closing, LeaseLost, Report
+from crawld.store.records import Batch, Item
 from tests.support.facts import offer, result_of
 from tests.support.postgres import PASSWORD, query
 

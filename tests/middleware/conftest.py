@@ -15,7 +15,7 @@ from crawld.config import load_job
 from crawld.crawler import Crawler
 from crawld.engine.runtime import Runtime
 from crawld.exceptions import describe
-from crawld.worker import Worker
+from crawld.util.threads import Worker
 from tests.support.project import read_lines
 
 

@@ -1,4 +1,4 @@
-from crawld.spider import Spider
+from crawld.spider.base import Spider
 
 
 def in_turn(*replies):

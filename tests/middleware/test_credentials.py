@@ -1,6 +1,6 @@
 from base64 import b64encode
 
-from crawld.request import Request
+from crawld.http.request import Request
 from tests.download.test_proxies import listening
 from tests.middleware.helpers import Titles, header_of
 from tests.support.nginx import nginx

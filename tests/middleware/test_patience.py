@@ -2,8 +2,8 @@
 
 import pytest
 
+from crawld.http.response import Response
 from crawld.middleware.backoff import retry_after
-from crawld.response import Response
 from tests.middleware.helpers import in_turn
 from tests.support.site import Reply, page, redirect
 

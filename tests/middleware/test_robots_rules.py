@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from crawld.http.urls import normalize
 from crawld.middleware.robots_rules import Rules, robots_text
-from crawld.urls import normalize
 
 
 def rules(text, token="crawld"):

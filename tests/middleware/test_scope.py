@@ -1,10 +1,10 @@
 import pytest
 
 from crawld.exceptions import ConfigError
+from crawld.http.sites import HostPatterns, site_of
+from crawld.http.urls import normalize, origin_of
 from crawld.middleware.referer import referer_for
-from crawld.middleware.sites import HostPatterns, site_of
 from crawld.middleware.traps import trap_in
-from crawld.urls import normalize, origin_of
 from tests.middleware.helpers import Titles, header_of
 from tests.support.site import Reply, page, redirect
 
@@ -198,9 +198,9 @@ def test_error_statuses_fail_their_page_unless_the_spider_handles_them(crawl, se
 
 
 def test_a_link_to_a_site_far_down_the_start_file_is_in_scope(crawl, serve, tmp_path, monkeypatch):
-    monkeypatch.setattr("crawld.engine.starts.DRAW", 1)
-    monkeypatch.setattr("crawld.engine.starts.LOW_QUEUE", 1)
-    monkeypatch.setattr("crawld.engine.starts.LOOKAHEAD_QUEUE", 0)
+    monkeypatch.setattr("crawld.engine.start_requests.DRAW", 1)
+    monkeypatch.setattr("crawld.engine.start_requests.LOW_QUEUE", 1)
+    monkeypatch.setattr("crawld.engine.start_requests.LOOKAHEAD_QUEUE", 0)
     late, stranger = (serve({"*": lambda hit: page(f"late{hit.path}")}) for _ in range(2))
     early = serve({"/1": page("early", f"{late.url}/linked", stranger.url), "/2": page("early")})
     (tmp_path / "urls").write_text(f"{early.url}/1\n{early.url}/2\n{late.url}/listed\n")

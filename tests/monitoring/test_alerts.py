@@ -252,5 +252,5 @@ def test_a_daemon_that_wants_none_of_this_imports_none_of_it(project, launch):
     daemon = launch()
     assert daemon.stop() == 0
     imported = {line.rpartition("|")[2].strip() for line in daemon.output.splitlines()}
-    assert "crawld.daemon.service" in imported
+    assert "crawld.daemon.supervisor" in imported
     assert not imported & {"apprise", "prometheus_client", "twisted.web.http"}

@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from crawld.daemon import retries
-from crawld.store.facts import Run
+from crawld.store.records import Run
 from tests.monitoring.helpers import WEB, Hook, details, metrics, run_again
 from tests.recovery.shop import KINDS, MAINTENANCE, Shop, job
 from tests.support.daemon import Chain

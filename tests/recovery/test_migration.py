@@ -9,8 +9,8 @@ from contextlib import closing
 import pytest
 
 from crawld.exceptions import StoreUnavailable
-from crawld.store.postgres.address import Address
-from crawld.store.postgres.store import PostgresStore
+from crawld.fleet.postgres.address import Address
+from crawld.fleet.postgres.store import PostgresStore
 from crawld.store.sqlite import SqliteStore
 from tests.monitoring.helpers import run_again
 from tests.recovery import format_1

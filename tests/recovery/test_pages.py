@@ -3,7 +3,7 @@
 import pytest
 
 from crawld import Spider
-from crawld.store import life, pages
+from crawld.store import pages, rules
 from tests.recovery.shop import (
     CAPTCHA,
     DAY,
@@ -24,7 +24,7 @@ JOB = job(http="retries = 0")
 
 
 def test_the_index_of_unsettled_pages_covers_every_outcome_that_is_looked_up():
-    wanted = [name for name, rule in life.RULES.items() if rule.owed_a_try or rule.is_listed]
+    wanted = [name for name, rule in rules.RULES.items() if rule.owed_a_try or rule.is_listed]
     assert all(f"'{name}'" in pages.UNSETTLED for name in wanted)
 
 

@@ -2,7 +2,7 @@ import hashlib
 import os
 import random
 
-from crawld.spiders.files import store
+from crawld.spider.files import store
 from tests.spiders.crawling import crawl, fields
 from tests.support.project import read_lines
 from tests.support.site import Reply, page, redirect

@@ -11,7 +11,7 @@ import pytest
 from crawld import Request
 from crawld.config import job_from_dict
 from crawld.extract.fields import Tally
-from crawld.spiders.kinds import Kind, Reading
+from crawld.spider.kinds import Kind, Reading
 from crawld.stats import Stats
 from tests.extract.pages import URL, respond
 from tests.spiders.crawling import crawl

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from crawld.exceptions import CrawldError
-from crawld.spiders.url_list import read_urls
+from crawld.spider.url_list import read_urls
 from tests.spiders.crawling import crawl
 from tests.support.site import Reply, page
 
@@ -199,8 +199,8 @@ def test_the_list_and_the_languages_of_dates_are_read_off_the_reactor(project, s
     def load_languages(locale):
         threads[locale] = threading.current_thread()
 
-    monkeypatch.setattr("crawld.spiders.url_list.read_urls", read_list)
-    monkeypatch.setattr("crawld.spiders.declarative.load_languages", load_languages)
+    monkeypatch.setattr("crawld.spider.url_list.read_urls", read_list)
+    monkeypatch.setattr("crawld.spider.declarative.load_languages", load_languages)
     site = serve({"/": page("2026-01-05")})
     project.write("urls.txt", site.url)
     job = """

@@ -3,8 +3,8 @@ import os
 import pytest
 
 from crawld.exceptions import CrawldError
-from crawld.spider import Flaw
-from crawld.spiders.url_list import read_urls
+from crawld.spider.base import Flaw
+from crawld.spider.url_list import read_urls
 from tests.support.site import page
 
 A, B = "http://a.test/oak", "http://a.test/elm"
@@ -104,11 +104,9 @@ def write_list(sim, word, count):
 def listing(sim, monkeypatch):
     """A simulation that reads its list on the fake clock, and a few lines at a time."""
     sim.pages["*"] = page("listed")
-    monkeypatch.setattr("crawld.engine.starts.DRAW", 20)
-    monkeypatch.setattr("crawld.engine.starts.LOW_QUEUE", 5)
-    monkeypatch.setattr(
-        "crawld.spiders.url_list.read_urls_aside", lambda _, *rest: read_urls(*rest)
-    )
+    monkeypatch.setattr("crawld.engine.start_requests.DRAW", 20)
+    monkeypatch.setattr("crawld.engine.start_requests.LOW_QUEUE", 5)
+    monkeypatch.setattr("crawld.spider.url_list.read_urls_aside", lambda _, *rest: read_urls(*rest))
     return sim
 
 

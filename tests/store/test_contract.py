@@ -10,11 +10,11 @@ import orjson
 import pytest
 
 from crawld.exceptions import JobLocked
-from crawld.store.facts import NEXT_RUN, Batch, Candidate, Fill, Item, Result, Review
+from crawld.fleet.postgres.address import Address
+from crawld.fleet.postgres.leases import Lessee
+from crawld.fleet.postgres.maintenance import PostgresMaintenance
 from crawld.store.maintenance import SqliteMaintenance
-from crawld.store.postgres.address import Address
-from crawld.store.postgres.leases import Lessee
-from crawld.store.postgres.maintenance import PostgresMaintenance
+from crawld.store.records import NEXT_RUN, Batch, Candidate, Fill, Item, Result, Review
 from tests.support.facts import fingerprint, offer, result_of
 from tests.support.postgres import Postgres
 

@@ -5,7 +5,7 @@ import sqlite3
 import pytest
 
 from crawld.exceptions import StoreError
-from crawld.store.facts import Batch, Item
+from crawld.store.records import Batch, Item
 from crawld.store.sqlite import SqliteStore
 
 

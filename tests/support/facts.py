@@ -4,7 +4,7 @@ import hashlib
 
 import orjson
 
-from crawld.store.facts import Candidate, Result
+from crawld.store.records import Candidate, Result
 
 
 def fingerprint(name):

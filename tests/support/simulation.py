@@ -13,7 +13,7 @@ from crawld import Response
 from crawld.config import job_from_dict
 from crawld.crawler import Crawler
 from crawld.engine.runtime import Runtime
-from crawld.headers import Headers
+from crawld.http.headers import Headers
 from crawld.store import layout
 from tests.support.project import read_lines
 from tests.support.site import Reply

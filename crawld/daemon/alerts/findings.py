@@ -14,7 +14,7 @@ from crawld.problems import Problem
 
 if TYPE_CHECKING:
     from crawld.daemon.job import ManagedJob
-    from crawld.daemon.service import Daemon
+    from crawld.daemon.supervisor import Daemon
 
 # For each kind of trouble: its level, and the titles of its beginning and its end.
 KINDS = {

@@ -9,11 +9,11 @@ from contextlib import suppress
 
 from twisted.internet.defer import CancelledError, Deferred, TimeoutError
 
-from crawld.clock import Alarm, Reactor, sleep, wall_time
 from crawld.config import Secret, alert_url
 from crawld.daemon.alerts.book import Alert
 from crawld.daemon.latch import Latch
-from crawld.worker import Worker
+from crawld.util.clock import Alarm, Reactor, sleep, wall_time
+from crawld.util.threads import Worker
 
 log = logging.getLogger("crawld.alerts")
 

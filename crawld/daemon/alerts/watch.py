@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING
 
 from twisted.internet.defer import Deferred, DeferredLock
 
-from crawld.clock import Alarm, iso_time, sleep, wall_time
 from crawld.config.secret import mask_text
 from crawld.daemon import signals
 from crawld.daemon.alerts.book import Alert, Book, read_book, write_book
 from crawld.daemon.alerts.findings import KINDS, Finding, findings, megabytes, of_job
 from crawld.daemon.alerts.outbox import Outbox
 from crawld.signals import memusage_warning_reached
-from crawld.terminal import printable
+from crawld.util.clock import Alarm, iso_time, sleep, wall_time
+from crawld.util.text import printable
 
 if TYPE_CHECKING:
     from crawld.config import DaemonSettings
     from crawld.daemon.job import ManagedJob
-    from crawld.daemon.service import Daemon
+    from crawld.daemon.supervisor import Daemon
 
 log = logging.getLogger("crawld.alerts")
 

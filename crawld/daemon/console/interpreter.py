@@ -12,8 +12,8 @@ from typing import Any
 from twisted.conch.manhole import ManholeInterpreter
 from twisted.internet.defer import CancelledError, Deferred
 
-from crawld.calls import is_pending
 from crawld.exceptions import CrawldError
+from crawld.util.user_code import is_pending
 
 
 class Interpreter(ManholeInterpreter):

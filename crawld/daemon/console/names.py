@@ -17,15 +17,15 @@ from crawld.crawler import Crawler
 from crawld.daemon.commands import ACTIONS, Commands
 from crawld.daemon.table import job_table
 from crawld.exceptions import CrawldError
-from crawld.request import Request
-from crawld.response import Response
-from crawld.spider import Spider
+from crawld.http.request import Request
+from crawld.http.response import Response
+from crawld.spider.base import Spider
 from crawld.stats import Stats
 
 if TYPE_CHECKING:
     from crawld.daemon.job import ManagedJob
-    from crawld.daemon.service import Daemon
-    from crawld.daemon.states import Event
+    from crawld.daemon.job_states import Event
+    from crawld.daemon.supervisor import Daemon
 
 HELP = """\
 jobs()                          the jobs, and how they are doing

@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any
 from twisted.internet.error import CannotListenError
 from twisted.internet.protocol import Factory
 
-from crawld.calls import settle
-from crawld.clock import sleep
 from crawld.exceptions import CrawldError
+from crawld.util.clock import sleep
+from crawld.util.user_code import settle
 
 if TYPE_CHECKING:
     from crawld.config import DaemonSettings
     from crawld.daemon.console.session import Session
-    from crawld.daemon.service import Daemon
+    from crawld.daemon.supervisor import Daemon
 
 log = logging.getLogger("crawld.console")
 

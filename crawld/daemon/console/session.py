@@ -15,7 +15,7 @@ from crawld.daemon.console.editor import INTERRUPT, MAX_LINE, Interrupted, LineE
 from crawld.daemon.console.interpreter import Interpreter
 from crawld.daemon.console.names import Names
 from crawld.masking import mask_known
-from crawld.terminal import printable
+from crawld.util.text import printable
 
 if TYPE_CHECKING:
     from crawld.daemon.console.server import Console

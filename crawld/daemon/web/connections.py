@@ -11,7 +11,7 @@ from twisted.internet.defer import Deferred, DeferredList
 from twisted.internet.protocol import Factory
 from twisted.web import http
 
-from crawld.clock import Reactor
+from crawld.util.clock import Reactor
 
 log = logging.getLogger("crawld.web")
 

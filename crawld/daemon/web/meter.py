@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple, get_args
 
-from crawld.clock import wall_time
 from crawld.daemon import signals
-from crawld.daemon.states import State
+from crawld.daemon.job_states import State
 from crawld.daemon.web.views import STATUS_PREFIX, figures_of, under
 from crawld.problems import Health
+from crawld.util.clock import wall_time
 
 if TYPE_CHECKING:
     from crawld.daemon.job import ManagedJob
-    from crawld.daemon.service import Daemon
+    from crawld.daemon.supervisor import Daemon
 
 _STATES = (*get_args(State), "invalid", "disabled")
 _OUTCOMES = ("finished", "failed", "cancelled")

@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import orjson
 
-from crawld.clock import iso_time
 from crawld.daemon.web.items import clipped, fill_rates, shown_item, shown_url
 from crawld.daemon.web.views import figures, sample
 from crawld.problems import report_of
 from crawld.store import layout
-from crawld.store.facts import FailedPage, Run
+from crawld.store.records import FailedPage, Run
 from crawld.store.sqlite import SqliteStore
+from crawld.util.clock import iso_time
 
 if TYPE_CHECKING:
-    from crawld.store.postgres.address import Address
+    from crawld.fleet.postgres.address import Address
 
 TAIL_BYTES = 2**20
 SAMPLE_BYTES = 2**16
@@ -72,7 +72,7 @@ def read_records(directory: Path, address: Address | None) -> dict[str, Any]:
 def _source(directory: Path, address: Address | None) -> _Source:
     if address is None:
         return _LocalSource(directory)
-    from crawld.daemon.web.fleet import FleetSource
+    from crawld.fleet.records import FleetSource
 
     return FleetSource(address, directory)
 

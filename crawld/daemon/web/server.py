@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from twisted.internet.error import CannotListenError
 
-from crawld.calls import settle
 from crawld.exceptions import CrawldError
+from crawld.util.user_code import settle
 
 if TYPE_CHECKING:
     from crawld.config.settings import Web
-    from crawld.daemon.service import Daemon
+    from crawld.daemon.supervisor import Daemon
     from crawld.daemon.web.site import Site
 
 log = logging.getLogger("crawld.web")

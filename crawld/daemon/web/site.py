@@ -15,10 +15,10 @@ from crawld.daemon.web.meter import Meter, Sample
 from crawld.daemon.web.readers import Readers
 from crawld.daemon.web.views import job_view, overview
 from crawld.masking import mask_known
-from crawld.worker import Worker
+from crawld.util.threads import Worker
 
 if TYPE_CHECKING:
-    from crawld.daemon.service import Daemon
+    from crawld.daemon.supervisor import Daemon
 
 _SCRIPTS = ("main", "dom", "words", "jobs", "job", "chart")
 _ASSETS = {

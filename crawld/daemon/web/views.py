@@ -6,13 +6,13 @@ import math
 import socket
 from typing import TYPE_CHECKING, Any
 
-from crawld.clock import Reactor, iso_time, wall_time
 from crawld.config.secret import mask_data
 from crawld.extensions.memory import resident_bytes
+from crawld.util.clock import Reactor, iso_time, wall_time
 
 if TYPE_CHECKING:
     from crawld.daemon.job import ManagedJob
-    from crawld.daemon.service import Daemon
+    from crawld.daemon.supervisor import Daemon
 
 STATUS_PREFIX = "downloader/response_status_count/"
 _EXCEPTION_PREFIX = "downloader/exception_type_count/"

@@ -1,1 +1,0 @@
-"""Jobs with `fleet = true`. Importing any module of this package needs psycopg."""

@@ -1,0 +1,272 @@
+"""The daemon. It installs no signal handler and configures no logging: that is its host's job."""
+
+import logging
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from twisted.internet.defer import Deferred, DeferredList, DeferredLock, TimeoutError
+
+from crawld.config import DaemonSettings, load_settings
+from crawld.config.paths import SETTINGS_FILE
+from crawld.daemon import signals
+from crawld.daemon.alerts.watch import Alerts
+from crawld.daemon.console.server import Console
+from crawld.daemon.control import ControlSocket
+from crawld.daemon.job import ManagedJob
+from crawld.daemon.job_files import Changes, look
+from crawld.daemon.jobs import Roster
+from crawld.daemon.latch import Latch
+from crawld.daemon.memory import MemoryGuard
+from crawld.daemon.state_watch import StateWatch
+from crawld.daemon.web.server import WebServer
+from crawld.engine.runtime import Runtime
+from crawld.exceptions import ConfigError, CrawldError
+from crawld.signals import SignalManager
+from crawld.util.clock import Alarm, Reactor, wall_time
+from crawld.util.threads import Worker
+
+log = logging.getLogger("crawld.daemon")
+
+LOOK_SECONDS = 0.8
+SETTLE_SECONDS = 0.5
+LOOK_AGAIN_SECONDS = 2.0
+DRAIN_SECONDS = 8.5
+
+
+class Daemon:
+    """Runs the jobs of a config directory. `supervised` says that something will start the
+    process again if it exits, which decides what the memory limit does."""
+
+    worker: Worker  # reads; `writer` is apart so that its fsyncs never hold up a new job file
+    writer: Worker
+    settings: DaemonSettings
+
+    def __init__(
+        self, reactor: Reactor, config_dir: Path, state_dir: Path, *, supervised: bool = False
+    ) -> None:
+        self.reactor = reactor
+        self.config_dir = config_dir.absolute()
+        self.state_dir = state_dir.absolute()
+        self.supervised = supervised
+        self.serving = self.stopping = False
+        self.config_error: str | None = None  # why the settings in force are not those on disk
+        self.failure: CrawldError | None = None  # why it has stopped without being asked to
+        self.signals = SignalManager(log, self)
+        self.runtime = Runtime(reactor)
+        self.roster = Roster(self)
+        self.console = Console(self)
+        self.memory = MemoryGuard(self)
+        self.alerts = Alerts(self)
+        self.web = WebServer(self)
+        self._control = ControlSocket(self)
+        self.state_watch = StateWatch(self, self._control)
+        self._changes = Changes()
+        self._looked_again = 0.0
+        self._reading = DeferredLock()
+        self._heartbeat = Alarm(reactor, self._beat)
+        self._resources = ExitStack()
+        self._released = Latch()
+        self._stopped = Latch()
+
+    async def start(self) -> None:
+        """Returns once the jobs are loaded. Raises CrawldError, and then holds nothing."""
+        try:
+            async with self._reading:
+                await self._start()
+        except BaseException:
+            await self.stop()
+            raise
+
+    async def reload(self) -> None:
+        """Reads everything again. If crawld.toml is bad, raises after reading the jobs."""
+        async with self._reading:
+            if not self.serving:
+                return
+            self.signals.send(signals.daemon_reloading)
+            try:
+                listing = await self.worker.call(look, self.config_dir)
+                await self._read(self._changes.accept(listing) | {self._settings_file})
+            finally:
+                self.signals.send(signals.daemon_reloaded, error=self.config_error)
+        if self.config_error:
+            raise ConfigError(self.config_error)
+
+    async def stop(self) -> None:
+        """Commits every open run, to be continued by the next start. Takes under 10 s."""
+        self.stop_soon()
+        await self.stopped()
+
+    def stop_soon(self) -> None:
+        if not self.stopping:
+            was_serving, self.serving, self.stopping = self.serving, False, True
+            Deferred.fromCoroutine(self._stop(was_serving))
+
+    def released(self) -> Deferred[None]:
+        """Fires when another daemon could start on the same state directory."""
+        return self._released.wait()
+
+    def stopped(self) -> Deferred[None]:
+        """Fires when the daemon has stopped, whoever asked it to."""
+        return self._stopped.wait()
+
+    @property
+    def _settings_file(self) -> Path:
+        return self.config_dir / SETTINGS_FILE
+
+    async def _start(self) -> None:
+        self.worker = Worker(self.reactor, "crawld-reads")
+        self.writer = Worker(self.reactor, "crawld-writes")
+        self._resources.callback(self.worker.stop)
+        self._resources.callback(self.writer.stop)
+        if not await self.worker.call(self.config_dir.is_dir):
+            raise ConfigError(
+                f"{self.config_dir}: there is no such directory; name one with --config"
+            )
+        paths = self._changes.accept(await self.worker.call(look, self.config_dir))
+        self.settings = await self.worker.call(load_settings, self.config_dir)
+        self.memory.check(self.settings)
+        self._resources.callback(self.state_watch.release)
+        await self.worker.call(self.state_watch.claim)
+        await self._configure(self.settings)
+        await self._read_jobs(paths)
+        await self.memory.start()
+        if self.stopping:
+            return
+        self.state_watch.listen()
+        self.serving = True
+        log.info(
+            "ready: %d jobs from %s, state in %s",
+            len(self.roster.jobs),
+            self.config_dir,
+            self.state_dir,
+        )
+        self.alerts.follow()
+        self.roster.admit()
+        for job in self.roster.listed():
+            job.runner.follow()
+        self._heartbeat.set(LOOK_SECONDS)
+        self.signals.send(signals.daemon_started)
+
+    async def _configure(self, settings: DaemonSettings) -> None:
+        """If any part cannot take the settings, raises and leaves all as they were."""
+        await self.alerts.prepare(settings)
+        async with self.web.moving_to(settings.web):
+            await self.console.configure(settings)
+
+    def _beat(self) -> None:
+        self._heartbeat.set(LOOK_SECONDS)
+        now = wall_time(self.reactor)
+        for job in list(self.roster.jobs.values()):
+            job.look_at_clock(now)
+            job.look_at_disk()
+        if not self._reading.locked:
+            Deferred.fromCoroutine(self._look_for_changes())
+
+    async def _look_for_changes(self) -> None:
+        async with self._reading:
+            await self._mend_state()
+            if not self.serving:
+                return
+            try:
+                listing = await self.worker.call(look, self.config_dir)
+            except ConfigError as error:
+                self._keep_settings(error)  # and the jobs: an unreadable directory is not empty
+                self._changes.doubt(self._settings_file)
+                return
+            await self._read(self._changes.settle(listing))
+            if self.reactor.seconds() >= self._looked_again + LOOK_AGAIN_SECONDS:
+                self._looked_again = self.reactor.seconds()
+                await self.roster.look_again(self._changes.is_settled)
+            if self._changes.unsettled and self.serving:
+                self._heartbeat.cancel()
+                self._heartbeat.set(SETTLE_SECONDS)
+
+    async def _mend_state(self) -> None:
+        try:
+            if await self.state_watch.mend():
+                await self._read_settings()  # which writes a new console.password
+        except CrawldError as error:
+            self.failure = CrawldError(f"the daemon's state is gone, and it cannot go on: {error}")
+            log.error("%s", self.failure)
+            self.stop_soon()
+
+    async def _read(self, paths: set[Path]) -> None:
+        if self._settings_file in paths and self.serving and await self._read_settings():
+            paths = paths | self._changes.settled_paths()  # the defaults may have changed
+        await self._read_jobs(paths)
+
+    async def _read_settings(self) -> bool:
+        try:
+            settings = await self.worker.call(load_settings, self.config_dir)
+            self.memory.check(settings)
+            await self._configure(settings)
+        except CrawldError as error:
+            self._keep_settings(error)
+            return False
+        if settings.state_dir != self.settings.state_dir:
+            log.warning("a new state_dir takes effect when the daemon is next started")
+        self.settings, self.config_error = settings, None
+        self.memory.watch()
+        self.alerts.follow()
+        self.roster.admit()
+        return True
+
+    def _keep_settings(self, error: CrawldError) -> None:
+        said, self.config_error = self.config_error, f"{error}\nThe old settings stay in force."
+        if said != self.config_error:
+            log.error("%s", self.config_error)
+
+    async def _read_jobs(self, paths: set[Path]) -> None:
+        for path in sorted(paths - {self._settings_file}):
+            if self.stopping:
+                break
+            if path in self._changes.accepted:
+                await self.roster.read(path)
+            else:
+                self.roster.remove(path)
+
+    async def _stop(self, was_serving: bool) -> None:
+        try:
+            if was_serving:
+                log.info("stopping")
+            self.signals.send(signals.daemon_stopping)
+            self._heartbeat.cancel()
+            self.memory.stop()
+            await self._drain()
+            self.memory.stop()
+            await self.console.close()
+            await self.web.close()
+            await self.state_watch.stop_listening()
+            if was_serving:
+                log.info("stopped")
+        finally:
+            self._resources.close()
+            self._released.open()
+            await self._control.hang_up()
+            self._stopped.open()
+
+    async def _drain(self) -> None:
+        jobs = list(self.roster.jobs.values())
+        work = [Deferred.fromCoroutine(_close(job)) for job in jobs]
+        work.append(self._reading.run(lambda: None))
+        if self.memory.wants_restart:
+            work.append(Deferred.fromCoroutine(self.memory.save()))
+        drained: Deferred[object] = Deferred()
+        # Alerts come last, since a run may fail as it closes.
+        closed = DeferredList(work)
+        flushed = closed.addCallback(lambda _: Deferred.fromCoroutine(self.alerts.flush()))
+        flushed.addCallback(drained.callback)
+        with suppress(TimeoutError):
+            await drained.addTimeout(DRAIN_SECONDS, self.reactor)
+        self.alerts.close()
+        for job in jobs:
+            if job.crawler:
+                log.warning("%s did not close in time; it continues from its last commit", job.name)
+
+
+async def _close(job: ManagedJob) -> None:
+    job.runner.follow()
+    await job.save()
+    await job.runner.settled()
+    await job.save()
+    job.runner.abandon()

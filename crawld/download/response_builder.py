@@ -1,0 +1,109 @@
+"""A response as it arrives, line by line and chunk by chunk. No I/O happens here."""
+
+import re
+from functools import lru_cache
+
+from crawld.download.errors import (
+    MAX_HEADER_SIZE,
+    body_too_large,
+    headers_too_large,
+    no_status_line,
+)
+from crawld.exceptions import IgnoreRequest
+from crawld.http.headers import Headers
+from crawld.http.request import Request
+
+_DOCUMENT = re.compile(
+    rb"text/|application/([\w.-]+\+|x-)?(json|ndjson|xml|xhtml|javascript)\b|(?![\w-]+/)", re.I
+)
+_STATUS_LINE = re.compile(rb"\s*(HTTP/[\d.]+)\s+(\d{3})", re.I)
+_NO_HEADERS = Headers()
+_REDIRECTS = frozenset({301, 302, 303, 307, 308})
+
+
+@lru_cache(maxsize=16)
+def _protocol_and_status(line: bytes) -> tuple[str, int]:
+    if not (match := _STATUS_LINE.match(line)):
+        raise no_status_line()
+    return match[1].decode(), int(match[2])
+
+
+@lru_cache(maxsize=16)
+def is_document(content_type: bytes) -> bool:
+    """Text, XML, JSON or JavaScript. A body of no stated type may be any of them."""
+    return _DOCUMENT.match(content_type) is not None
+
+
+class Reception:
+    """`add_line` and `add_chunk` raise DownloadError or IgnoreRequest to end the transfer."""
+
+    __slots__ = (
+        "_max_size",
+        "_request",
+        "_size",
+        "_spare",
+        "chunks",
+        "has_headers",
+        "headers",
+        "lines",
+        "protocol",
+        "room",
+        "status",
+    )
+
+    def __init__(self, request: Request, max_size: int) -> None:
+        self._request = request
+        self._max_size = max_size
+        self._size = self.status = 0
+        # Bytes that may still be put in `lines` without a call, and bytes besides those.
+        self.room, self._spare = 0, MAX_HEADER_SIZE
+        self.protocol = ""
+        self.lines: list[bytes] = []
+        self.headers = _NO_HEADERS
+        self.has_headers = False
+        self.chunks: list[bytes] = []
+
+    @property
+    def needs_body(self) -> bool:
+        """False if the headers say all that is wanted, so that a broken body does no harm."""
+        if self.status >= 400:
+            return not self._request.meta.get("ignore_error_body")
+        return not (self.status in _REDIRECTS and "Location" in self.headers)
+
+    @property
+    def ends_by_closing(self) -> bool:
+        framed = "Content-Length" in self.headers or "Transfer-Encoding" in self.headers
+        return self.protocol.startswith("HTTP/1") and not framed
+
+    def add_line(self, line: bytes) -> None:
+        self.room, self._spare = 0, self._spare + self.room - len(line)
+        if self._spare < 0:
+            raise headers_too_large()
+        if self.has_headers:
+            return  # a trailer
+        if not self.status:
+            self.protocol, self.status = _protocol_and_status(line)
+            self.room, self._spare = self._spare, 0
+        elif b":" in line:
+            self.lines.append(line)
+        elif self.status < 200:  # the end of an interim reply, such as 103 Early Hints
+            self.status, self.lines = 0, []
+        elif line.isspace():
+            self.headers, self.has_headers = Headers.from_lines(self.lines), True
+            self._judge_headers()
+
+    def add_chunk(self, chunk: bytes) -> None:
+        self._size += len(chunk)
+        if self._size > self._max_size:
+            raise body_too_large(self._max_size)
+        self.chunks.append(chunk)
+
+    def _judge_headers(self) -> None:
+        if self._request.method == "HEAD" or self.status in (204, 304):
+            return
+        is_choosy = self.status < 300 and self._request.meta.get("documents_only")
+        if is_choosy and not is_document(self.headers.get(b"Content-Type", b"")):
+            raise IgnoreRequest(f"not a document: {self.headers.text('Content-Type')}")
+        length = self.headers.get(b"Content-Length", b"")
+        if length.isdigit() and float(length) > self._max_size:
+            raise body_too_large(self._max_size)

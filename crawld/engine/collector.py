@@ -1,0 +1,201 @@
+"""Turns what a spider gives into the requests and items of a fact."""
+
+import dataclasses
+import hashlib
+from collections.abc import Mapping
+from contextlib import suppress
+from decimal import Decimal
+from pathlib import PurePath
+from typing import Any
+
+import orjson
+from twisted.python.failure import Failure
+
+from crawld import signals
+from crawld.engine.chains import Pipelines
+from crawld.engine.context import Context
+from crawld.engine.dupefilter import Dupefilter
+from crawld.engine.transaction import Fact
+from crawld.exceptions import CloseSpider, CrawldError, DropItem, describe
+from crawld.http.request import Request
+from crawld.http.response import Response
+from crawld.http.urls import is_web
+from crawld.spider.base import Flaw, PageKind
+from crawld.store.content import EMPTY_LIST, LINKS, MORE, NO_VALUE, Content, summarize
+from crawld.store.records import Item
+from crawld.util.clock import iso_time, wall_time
+from crawld.util.user_code import USER_ERRORS
+
+MAX_PAGE_BYTES = 256 * 2**20
+_REQUEST_OVERHEAD = 600
+_NO_KIND = PageKind()
+_OURS = frozenset(("_url", "_kind", "_job", "_run", "_fetched", "_change"))
+
+
+class Harvest:
+    pipelines: Pipelines
+
+    def __init__(self, context: Context, dupefilter: Dupefilter) -> None:
+        self._context = context
+        self._dupefilter = dupefilter
+        self._job_name = context.job.name
+
+    async def add(self, output: Any, fact: Fact) -> None:
+        if isinstance(output, Request):
+            self.add_request(output, fact)
+        elif isinstance(output, Flaw):
+            fact.flaw = fact.flaw or output.cause
+        elif output is not None:
+            await self._add_item(output, fact)
+
+    def add_request(self, request: Request, fact: Fact) -> None:
+        if not is_web(request.url):
+            self._context.stats.inc_value("scheduler/not_http")
+        elif candidate := self._dupefilter.candidate(request):
+            fact.offers.append((request, candidate))
+            fact.size += _REQUEST_OVERHEAD + len(candidate.request)
+
+    def add_retry(self, request: Request, fact: Fact) -> None:
+        """Another try of the fact's own page, which the dupefilter has no say in."""
+        fact.offers.append((request, self._dupefilter.describe(request, unfiltered=True)))
+
+    async def _add_item(self, item: Any, fact: Fact) -> None:
+        context = self._context
+        fields = _fields_of(item)
+        about = {"item": item, "response": fact.response, "spider": context.spider}
+        try:
+            if self.pipelines:
+                fields = _fields_of(item := await self.pipelines.process(item))
+            self._store(item, fields, fact)
+        except DropItem as drop:
+            context.log.debug("Dropped an item: %s", drop)
+            context.signals.send(signals.item_dropped, exception=drop, **about)
+        except CloseSpider:
+            raise
+        except USER_ERRORS as error:
+            fact.flaw = fact.flaw or f"an item was not stored: {describe(error)}"
+            source = fact.response.url if fact.response else "the spider"
+            log_error(context, error, f"An item from {source} was not stored")
+            context.signals.send(signals.item_error, failure=as_failure(error), **about)
+
+    def _store(self, item: Any, fields: dict[str, Any], fact: Fact) -> None:
+        context = self._context
+        result = fact.result
+        ours = {
+            "_url": result and result.url,
+            "_kind": result and result.kind,
+            "_job": self._job_name,
+            "_run": context.run.number,
+            "_fetched": iso_time(wall_time(context.reactor)),
+        }
+        # Copied, because orjson leaves each result in a buffer of several kilobytes.
+        stored = Item(bytes(memoryview(_dump(record := fields | ours))))
+        fact.size += len(stored.line)
+        if fact.size > MAX_PAGE_BYTES:
+            raise CrawldError(f"one page gave more than {MAX_PAGE_BYTES:,} bytes of items")
+        if context.job.emit == "changes":
+            self._identify(stored, fields, fact)
+        elif result and (key := context.spider.page_kinds.get(result.kind, _NO_KIND).key):
+            stored.identity = _by_key(result.kind, key, fields)
+        fact.items.append((record if isinstance(item, dict | Mapping) else item, stored))
+        if result:
+            result.items.append(stored)
+            for name, value in fields.items():
+                filled = value not in NO_VALUE
+                result.filled[str(name)] = result.filled.get(str(name), 0) + filled
+
+    def _identify(self, item: Item, fields: dict[str, Any], fact: Fact) -> None:
+        item.digest = _digest(fields)
+        kind = fact.result.kind if fact.result else ""
+        key = self._context.spider.page_kinds.get(kind, self._context.unnamed_kind).key
+        if identity := _by_key(kind, key, fields):
+            item.identity, item.movable = identity, True
+        elif fact.result and not fact.items:
+            item.identity = f"{fact.result.fingerprint} {kind}"
+        else:
+            # With no key and no URL of its own, an item is what it says.
+            item.identity, item.movable = _digest([kind, item.digest]), True
+        if fact.items and not (first := fact.items[0][1]).movable:
+            first.identity, first.movable = _digest([kind, first.digest]), True
+
+
+def _by_key(kind: str, key: tuple[str, ...], fields: dict[str, Any]) -> str:
+    """Empty unless the item has a value for its key."""
+    values = [fields.get(name) for name in key]
+    return _digest([kind, key, values]) if any(value is not None for value in values) else ""
+
+
+def content_of(outputs: list[Any], response: Response, *, tracking: bool) -> Content:
+    """For a callback that does not say itself what it has found, as a job file's kinds do."""
+    request, found = response.request, []
+    links: dict[int, list[str]] = {LINKS: [], MORE: []}
+    for output in outputs:
+        if isinstance(output, Request):
+            is_alike = (output.callback, output.kind) == (request.callback, request.kind)
+            links[MORE if is_alike else LINKS].append(output.url)
+        elif output is not None and not isinstance(output, Flaw):
+            with suppress(CrawldError):  # it is refused, with the reason, when it is stored
+                fields = _fields_of(output).items()
+                found.append({str(name): _if_read(value, response) for name, value in fields})
+    gave = sum(bit for bit, urls in links.items() if urls)
+    if not (gave or found or response.is_html):
+        gave = EMPTY_LIST
+    return summarize(
+        found, gave, (links[LINKS] or links[MORE]) if tracking else None, response.body
+    )
+
+
+def _if_read(value: Any, response: Response) -> Any:
+    is_url = isinstance(value, str) and value == response.url
+    return value if value not in NO_VALUE and not is_url else None
+
+
+def _fields_of(item: Any) -> dict[str, Any]:
+    if type(item) is dict and _OURS.isdisjoint(item):
+        return item
+    if isinstance(item, Mapping):
+        fields = item
+    elif dataclasses.is_dataclass(item) and not isinstance(item, type):
+        fields = dataclasses.asdict(item)
+    elif hasattr(item, "model_dump"):
+        fields = item.model_dump(mode="json")
+    else:
+        raise CrawldError(
+            f"got {type(item).__name__}; a spider may give requests, dicts and dataclasses"
+        )
+    return {name: value for name, value in fields.items() if name not in _OURS}
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if isinstance(value, Decimal | PurePath):
+        return str(value)
+    if isinstance(value, tuple):
+        return list(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, bytes):
+        return value.decode()
+    raise TypeError
+
+
+def _dump(value: Any, options: int = 0) -> bytes:
+    return orjson.dumps(value, _plain, orjson.OPT_NON_STR_KEYS | options)
+
+
+def _digest(value: Any) -> str:
+    return hashlib.blake2b(_dump(value, orjson.OPT_SORT_KEYS), digest_size=16).hexdigest()
+
+
+def as_failure(error: BaseException, request: Request | None = None) -> Failure:
+    """What errbacks and handlers get, as in Scrapy: `.value`, `.check()` and `.request`."""
+    failure = Failure(error, type(error), error.__traceback__)  # type: ignore[no-untyped-call]
+    failure.request = request  # type: ignore[attr-defined]
+    return failure
+
+
+def log_error(context: Context, error: BaseException, what: str) -> None:
+    """With a traceback, unless the message says it all."""
+    trace = None if isinstance(error, CrawldError) else error
+    context.log.error("%s: %s", what, describe(error), exc_info=trace)

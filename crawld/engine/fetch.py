@@ -1,0 +1,147 @@
+"""Takes requests through the downloader middlewares, and onto the network in their turn."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from twisted.internet.defer import Deferred
+
+from crawld import signals
+from crawld.engine.chains import DownloaderChain
+from crawld.engine.context import Context
+from crawld.exceptions import DownloadError, Postpone
+from crawld.hosts.state import Claim, Host, Limits
+from crawld.http.request import Request
+from crawld.http.response import Response
+from crawld.http.urls import host_of
+from crawld.util.clock import sleep
+from crawld.util.waiting import Condition
+
+# Redirects and retries together, whatever the middlewares would allow.
+MAX_ERRAND_STEPS = 100
+
+
+class Downloader(Protocol):
+    def fetch(
+        self, request: Request, on_send: Callable[[], None] | None = None
+    ) -> Deferred[Response]: ...
+
+    async def close(self) -> None: ...
+
+
+class Transfers:
+    chain: DownloaderChain
+    downloader: Downloader
+
+    def __init__(self, context: Context, limits: Limits) -> None:
+        self._context = context
+        self._limits = limits
+        self._reactor = context.reactor
+        self._unheld = Condition()
+        self._held = False
+        self.active = 0
+
+    def hold(self, held: bool) -> None:
+        """While held, no transfer starts."""
+        self._held = held
+        self._unheld.notify()
+
+    async def fetch_promised(
+        self, request: Request, host: Host, screen: Callable[[], None]
+    ) -> Request | Response:
+        """For a request from the scheduler, unless `screen` raises.
+
+        Raises Postpone rather than wait for the host.
+        """
+        promised = True
+
+        async def transfer(request: Request) -> Response:
+            nonlocal promised
+            if self._held or host.wait_to_start(self._now):
+                raise Postpone
+            promised = False
+            return await self._transfer(request, host, promised=True)
+
+        try:
+            screen()
+            return self._received(await self.chain.run(request, transfer))
+        finally:
+            if promised:
+                host.forgo(self._now)
+
+    async def run_errand(self, request: Request) -> Response:
+        """For a request from outside the queue, which follows its redirects and retries here."""
+        for _ in range(MAX_ERRAND_STEPS):
+            if (wait := request.not_before - self._now) > 0:
+                await sleep(self._reactor, wait)
+            try:
+                result = await self._try_errand(request)
+            except Postpone:
+                result = request.replace()
+            if isinstance(result, Response):
+                return result
+            request = result
+        raise DownloadError(f"no response after {MAX_ERRAND_STEPS} tries and redirects", "loop")
+
+    async def _try_errand(self, request: Request) -> Request | Response:
+        host = self._context.runtime.politeness.host(host_of(request.url))
+        request.attempt.is_errand = True
+        woken = Condition()
+        # Not at once: the host is in the middle of a change when it wakes its claims.
+        claim = Claim(self._limits, lambda: self._reactor.callLater(0, woken.notify))
+
+        async def transfer(request: Request) -> Response:
+            while True:
+                while self._held:
+                    await self._unheld.wait()
+                while not self._held and (wait := host.wait_for_errand(claim, self._now)):
+                    await woken.wait_at_most(self._reactor, wait)
+                host.end_errand(claim)
+                if not self._held:
+                    return await self._transfer(request, host, promised=False)
+
+        host.join(claim)
+        try:
+            return self._received(await self.chain.run(request, transfer))
+        finally:
+            host.leave(claim)
+
+    @property
+    def _now(self) -> float:
+        now: float = self._reactor.seconds()
+        return now
+
+    async def _transfer(self, request: Request, host: Host, *, promised: bool) -> Response:
+        context = self._context
+        sent = False
+
+        def on_send() -> None:
+            nonlocal sent
+            if not sent:
+                sent = True
+                host.sent(self._now)
+
+        host.start(self._now, promised=promised)
+        self.active += 1
+        try:
+            context.signals.send(
+                signals.request_reached_downloader, request=request, spider=context.spider
+            )
+            # It answers in the pacer's turn, and the host is held until then. Otherwise another
+            # request could slip out before a 429 is heeded.
+            return await self.downloader.fetch(request, on_send)
+        finally:
+            self.active -= 1
+            host.end(self._now, sent=sent)
+            context.signals.send(
+                signals.request_left_downloader, request=request, spider=context.spider
+            )
+
+    def _received(self, result: Request | Response) -> Request | Response:
+        if isinstance(result, Response):
+            self._context.signals.send(
+                signals.response_received,
+                response=result,
+                request=result.request,
+                spider=self._context.spider,
+            )
+        return result

@@ -1,0 +1,1 @@
+"""Jobs with `fleet = true`, which several daemons crawl together through PostgreSQL."""

@@ -1,0 +1,40 @@
+"""Wires a fleet job into the engine of one node."""
+
+from pathlib import Path
+
+from crawld.config import Job
+from crawld.crawler import Crawler
+from crawld.engine.runtime import Runtime
+from crawld.fleet.context import FleetContext, FleetStats
+from crawld.fleet.engine import FleetEngine
+from crawld.fleet.node import Fleet
+from crawld.fleet.outputs import FleetDelivery
+from crawld.fleet.postgres.store import PostgresStore
+from crawld.fleet.store_thread import PatientWorker
+
+
+class FleetCrawler(Crawler):
+    _built_in_extensions = Crawler._built_in_extensions | {"outputs": FleetDelivery}
+
+    engine: FleetEngine
+    _context: FleetContext
+
+    def __init__(self, job: Job, runtime: Runtime, directory: Path, fleet: Fleet) -> None:
+        self.fleet = fleet
+        super().__init__(job, runtime, directory)
+
+    def _make_engine(self, runtime: Runtime) -> tuple[FleetContext, FleetEngine]:
+        job = self.settings
+        context = FleetContext(
+            job,
+            self.directory,
+            runtime,
+            runtime.reactor,
+            FleetStats(),
+            self.signals,
+            self.log,
+            PostgresStore(self.fleet.address, self.directory, track_changes=job.emit == "changes"),
+            lambda: PatientWorker(self.reactor, f"store of {job.name}"),
+            fleet=self.fleet,
+        )
+        return context, FleetEngine(context)

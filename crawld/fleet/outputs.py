@@ -1,0 +1,107 @@
+"""Outputs in a fleet: their cursors are in its database, and the run's leader moves them on."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from crawld.fleet.postgres.address import Address
+from crawld.fleet.postgres.cursors import CursorRow
+from crawld.fleet.postgres.maintenance import PostgresMaintenance
+from crawld.outputs.archive import Archive
+from crawld.outputs.cursor import CursorFile
+from crawld.outputs.delivery import PROBLEMS, Delivery
+from crawld.outputs.scheduler import GATHER_SECONDS
+from crawld.store.maintenance import Maintenance
+from crawld.util.clock import Alarm
+
+if TYPE_CHECKING:
+    from crawld.fleet.crawler import FleetCrawler
+
+
+class SharedCursor(CursorFile):
+    """The file's lock keeps out the rest of this node, and the row's the other nodes."""
+
+    def __init__(
+        self, job_directory: Path, name: str, address: Address, node: str, run: int
+    ) -> None:
+        super().__init__(job_directory, name)
+        self._row = CursorRow(address, job_directory.name, name)
+        self._node = node
+        self._run = run
+
+    def acquire(self) -> bool:
+        return super().acquire() and self._row.acquire(self._node, self._run)
+
+    def release(self) -> None:
+        self._row.release()
+        super().release()
+
+    def close(self) -> None:
+        super().close()
+        self._row.close()
+
+    def _read(self) -> bytes | None:
+        return self._row.read()
+
+    def _write(self, content: bytes) -> None:
+        self._row.write(content)
+
+
+class FleetArchive(Archive):
+    """`run` is the latest that the node knows of."""
+
+    is_local = False
+
+    def __init__(self, directory: Path, address: Address, node: str, run: int) -> None:
+        super().__init__(directory)
+        self._address = address
+        self._node = node
+        self._run = run
+
+    def store(self) -> Maintenance:
+        return PostgresMaintenance(self._address, self.directory)
+
+    def cursor(self, name: str) -> CursorFile:
+        return SharedCursor(self.directory, name, self._address, self._node, self._run)
+
+
+class FleetDelivery(Delivery):
+    _crawler: FleetCrawler
+
+    def __init__(self, crawler: FleetCrawler) -> None:
+        super().__init__(crawler)
+        self._alarm = Alarm(crawler.reactor, self._look)
+
+    def _archive(self) -> Archive:
+        crawler, engine = self._crawler, self._crawler.engine
+        return FleetArchive(
+            crawler.directory, crawler.fleet.address, engine.node_id, engine.run_number
+        )
+
+    def _open(self) -> None:
+        if self._sinks:
+            self._alarm.set(0)
+
+    def _look(self) -> None:
+        """No signal tells of the items that other nodes commit."""
+        self._alarm.set(GATHER_SECONDS)
+        self._take_the_lead()
+        self._nudge()
+
+    def _take_the_lead(self) -> None:
+        crawler = self._crawler
+        if crawler.engine.leads and not self._couriers:
+            super()._open()
+            if crawler.engine.totals.get(PROBLEMS):  # as the last leader left them
+                crawler.stats.set_value(PROBLEMS, {})
+
+    async def _finish(self) -> None:
+        self._alarm.cancel()
+        await self._crawler.engine.commit()
+        self._take_the_lead()
+        await super()._finish()
+
+    async def after_close(self) -> None:
+        self._alarm.cancel()
+        await super().after_close()

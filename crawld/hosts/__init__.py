@@ -1,0 +1,1 @@
+"""When a host may be fetched: in one process, and across several."""

@@ -1,0 +1,206 @@
+"""Responses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from crawld.http.encoding import as_utf8, charset_in, declared_in_xml, decode, detect, guess
+from crawld.http.headers import Headers, HeaderSource
+from crawld.http.request import Callback, Request
+from crawld.http.sniffing import Format, format_of, starts_as_html, starts_as_json
+from crawld.http.urls import is_web, resolve
+from crawld.selector import Document, DocumentError, Selector, SelectorList, parse_json
+from crawld.selector.html import HtmlDocument
+from crawld.util.lazy import lazy
+
+
+class Response:
+    """What a server answered. The body is decoded and parsed once, when first needed."""
+
+    def __init__(
+        self,
+        url: str,
+        status: int = 200,
+        headers: HeaderSource = None,
+        body: bytes = b"",
+        request: Request | None = None,
+        encoding: str | None = None,
+        ip_address: str | None = None,
+        protocol: str | None = None,
+    ) -> None:
+        self.url = url
+        self.status = status
+        self.headers = headers if isinstance(headers, Headers) else Headers(headers)
+        self.body = body
+        self.request = request or Request(url)
+        self.ip_address = ip_address
+        self.protocol = protocol
+        self._forced_encoding = encoding
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        return self.request.meta
+
+    @property
+    def cb_kwargs(self) -> dict[str, Any]:
+        return self.request.cb_kwargs
+
+    @lazy
+    def encoding(self) -> str:
+        label = self._forced_encoding or charset_in(self.headers.text("Content-Type"))
+        return detect(self.body, label or self._encoding_unless_html(), self.url)
+
+    def _encoding_unless_html(self) -> str | None:
+        """Only HTML is searched for a <meta> tag. A feed or JSON that has one is quoting it."""
+        body, format = self.body, self._format
+        if format == "html" and not starts_as_json(body):
+            return None
+        if format == "json":
+            return "utf-8"
+        if format == "xml":
+            return declared_in_xml(body) or guess(body, self.url)
+        if format == "xhtml":
+            return declared_in_xml(body)
+        return None if starts_as_html(body) else guess(body, self.url)
+
+    @lazy
+    def text(self) -> str:
+        return decode(self.body, self.encoding)
+
+    def json(self) -> Any:
+        """The body as JSON. Raises ValueError if it is not."""
+        return parse_json(self.text)
+
+    @lazy
+    def media_type(self) -> str:
+        """Content-Type, in lower case and without its parameters."""
+        return self.headers.text("Content-Type").partition(";")[0].strip().lower()
+
+    @lazy
+    def _format(self) -> Format:
+        return format_of(self.media_type, self.body)
+
+    @lazy
+    def is_html(self) -> bool:
+        """By its Content-Type, unless it is plainly XML; without one, by how it starts."""
+        return self._format in ("html", "xhtml")
+
+    @property
+    def is_xml(self) -> bool:
+        return self._format == "xml"
+
+    @lazy
+    def document(self) -> Document:
+        """The parsed body. Raises ValueError for XML that breaks off, and past a limit."""
+        utf8 = as_utf8(self.body, self.encoding)
+        if self._format == "xml":
+            return self._xml_document(utf8)
+        if self._format == "xhtml":
+            from crawld.selector.xhtml import parse_xhtml
+
+            return parse_xhtml(utf8)
+        return HtmlDocument(utf8)
+
+    def _xml_document(self, utf8: bytes) -> Document:
+        from crawld.selector.xml import XmlDocument
+
+        try:
+            if not utf8:
+                raise DocumentError("the body is not XML: it is empty")
+            document = XmlDocument(utf8)
+        except DocumentError:
+            if self.status < 300:
+                raise
+            return XmlDocument(b"")  # an error that the job accepts need not be in XML
+        if b"xml:base" in utf8:
+            document.resolve_inner_bases(self.url)
+        return document
+
+    @lazy
+    def selector(self) -> Selector:
+        return Selector.of(self.document.root, self.document)
+
+    def css(self, query: str) -> SelectorList:
+        return self.selector.css(query)
+
+    def xpath(self, query: str, **arguments: Any) -> SelectorList:
+        return self.selector.xpath(query, **arguments)
+
+    def jmespath(self, query: str) -> SelectorList:
+        return Selector.of(self.text).jmespath(query)
+
+    @lazy
+    def base_url(self) -> str:
+        """What the page's links are relative to: its <base href> or xml:base, else its URL."""
+        if self.is_html and isinstance(document := self.document, HtmlDocument):
+            for base in document.elements("base"):
+                if "href" in base.attrs:
+                    url = resolve(self.url, base.attrs.sget("href"))
+                    return url if url and not url.startswith(("data:", "javascript:")) else self.url
+        elif self.is_xml and "xml:base" in self.text:
+            url = resolve(self.url, self.xpath("/*/@xml:base").get(""))
+            return url if url and is_web(url) else self.url
+        return self.url
+
+    def urljoin(self, url: str) -> str:
+        """Where a link on this page leads. A broken link comes back as it is."""
+        return self._resolve(url) or url
+
+    def follow(
+        self, url: str | Selector, callback: Callback = None, *args: Any, **arguments: Any
+    ) -> Request | None:
+        """A request for a link: a relative URL, or a selected element or attribute.
+
+        None, which a callback may yield, if the link is broken or does not lead to the web.
+        """
+        if url is None or isinstance(url, SelectorList):
+            given = "None" if url is None else "a SelectorList; use follow_all"
+            raise ValueError(f"follow() takes one link, not {given}")
+        link = url if isinstance(url, str) else _link_of(url)
+        target = None if link is None else self._resolve(link)
+        if target is None or not is_web(target):
+            return None
+        return Request(target, callback, *args, **arguments)
+
+    def follow_all(
+        self,
+        urls: Iterable[str | Selector] | None = None,
+        callback: Callback = None,
+        *,
+        css: str | None = None,
+        xpath: str | None = None,
+        **arguments: Any,
+    ) -> Iterator[Request]:
+        """Requests for many links, leaving out the broken ones."""
+        if sum(source is not None for source in (urls, css, xpath)) != 1:
+            raise ValueError("follow_all() takes exactly one of urls, css and xpath")
+        if urls is None:
+            urls = self.css(css) if css is not None else self.xpath(xpath or "")
+        return filter(None, (self.follow(url, callback, **arguments) for url in urls))
+
+    def _resolve(self, link: str) -> str | None:
+        return resolve(self.base_url, link, self.encoding)
+
+    def replace(self, **changes: Any) -> Response:
+        """A copy, with these constructor arguments changed."""
+        same: dict[str, Any] = {
+            "url": self.url,
+            "status": self.status,
+            "headers": self.headers,
+            "body": self.body,
+            "request": self.request,
+            "encoding": self._forced_encoding,
+            "ip_address": self.ip_address,
+            "protocol": self.protocol,
+        }
+        return type(self)(**same | changes)
+
+    def __repr__(self) -> str:
+        return f"<{self.status} {self.url}>"
+
+
+def _link_of(selector: Selector) -> str | None:
+    if selector.type == "text":
+        return str(selector)
+    return selector.attrib.get("href", selector.attrib.get("src"))

@@ -1,0 +1,1 @@
+"""The base class of spiders, and the spider that a job file describes."""

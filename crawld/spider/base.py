@@ -1,0 +1,92 @@
+"""The base class of spiders."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+from crawld.http.request import Request, Revisit
+
+if TYPE_CHECKING:
+    from crawld.config import Job
+    from crawld.crawler import Crawler
+    from crawld.http.response import Response
+
+
+@dataclass(frozen=True, slots=True)
+class PageKind:
+    """What the engine must know about a kind of page, to decide whether to fetch one again."""
+
+    revisit: Revisit | None = None  # None: the job's
+    leads: bool | None = None  # whether it follows links; None: as the page did last time
+    has_items: bool = True
+    fields_hash: str = ""  # a page read under another hash is not done
+    follow_hash: str = ""  # links stored under another hash cannot stand in for the page
+    key: tuple[str, ...] = ()  # the fields that identify an item across runs; none: its URL
+
+
+@dataclass(frozen=True, slots=True)
+class Flaw:
+    """Yielded by a callback to list its page as failed, while its other output still counts."""
+
+    cause: str
+
+
+class Spider:
+    """Gives the first requests of a crawl, and turns responses into items and more requests."""
+
+    name: str = ""
+    start_urls: Sequence[str] = ()
+    allowed_domains: Sequence[str] = ()
+    handle_httpstatus_list: Sequence[int] = ()
+
+    # By `Request.kind`. If there are any, a queued request of another kind has failed.
+    page_kinds: Mapping[str, PageKind] = {}
+
+    crawler: Crawler
+    state: dict[str, Any]  # JSON; stored with each commit
+
+    def __init__(self, name: str | None = None, **attributes: Any) -> None:
+        self.name = name or self.name
+        vars(self).update(attributes)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
+        # Before __init__, which may then use them and need not call super.
+        spider = cls.__new__(cls)
+        spider.crawler, spider.state = crawler, {}
+        cls.__init__(spider, *args, **kwargs)
+        return spider
+
+    @property
+    def settings(self) -> Job:
+        return self.crawler.settings
+
+    @property
+    def logger(self) -> logging.Logger:
+        return self.crawler.log if hasattr(self, "crawler") else logging.getLogger("crawld.job")
+
+    def log(self, message: object, level: int = logging.DEBUG) -> None:
+        self.logger.log(level, message)
+
+    def start_requests(self) -> Iterable[Any]:
+        return (Request(url) for url in self.start_urls)
+
+    def parse(self, response: Response, **cb_kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} has no parse method")
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name!r}>"
+
+
+def is_handled(response: Response, spider: Spider) -> bool:
+    """Whether the spider or the request has asked for responses with this status."""
+    meta = response.meta
+    if meta.get("handle_httpstatus_all"):
+        return True
+    if "handle_httpstatus_list" in meta:
+        return response.status in meta["handle_httpstatus_list"]
+    handles_all = getattr(spider, "handle_httpstatus_all", False)
+    return handles_all or response.status in spider.handle_httpstatus_list

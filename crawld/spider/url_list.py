@@ -1,0 +1,184 @@
+"""Reads a `start_file`, a line at a time."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Any, Literal, Protocol
+
+from twisted.internet.defer import Deferred
+
+from crawld.config.web_values import mask_bad_url
+from crawld.exceptions import CrawldError
+from crawld.http.encoding import by_mark
+from crawld.http.urls import encode_query, is_web, normalize
+from crawld.spider.base import Flaw
+from crawld.spider.url_table import HEADINGS, Table, find_table, has_more_cells
+from crawld.util.clock import Reactor
+from crawld.util.threads import Worker
+
+MAX_LINE = 16 * 1024
+
+_BATCH = 500
+_SAMPLE_LINES = 200
+_COMMENT = re.compile(r"(^|\s)#.*")
+# Spreadsheets add quotes and empty cells; joining files leaves byte-order marks inside.
+_SPACES = " \t\r\n\x1a\xa0\u3000\u200b\ufeff"
+_PADDING = _SPACES + '"'
+_EMPTY_CELLS = _SPACES + ",;"
+_SECOND_COLUMN = re.compile(r'\t|"[,;]|\shttps?://')
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
+_HOST_FIRST = re.compile(r"/*[^\s/]*[.:][^\s/]+(/|$)|localhost")
+_NO_SCHEME = re.compile(r"[\w.-]+:\d+(/|$)")
+
+
+class File(Protocol):
+    """A Path, or what stands in for one. Its `str` names it in messages."""
+
+    def open(self, mode: Literal["rb"], /) -> Any: ...
+
+
+def read_urls_aside(
+    reactor: Reactor, path: File, encoding: str
+) -> Iterator[str | Flaw | Deferred[None]]:
+    """As `read_urls`, on a thread. Whoever waits for each Deferred is never blocked by the disk."""
+    urls, worker = read_urls(path, encoding), Worker(reactor, "start_file")
+
+    def read(batch: Future[list[str | Flaw]]) -> None:
+        try:
+            batch.set_result(list(islice(urls, _BATCH)))
+        except Exception as error:
+            batch.set_exception(error)
+
+    try:
+        while True:
+            batch: Future[list[str | Flaw]] = Future()
+            yield worker.call(read, batch)
+            if not batch.result():
+                return
+            yield from batch.result()
+    finally:
+        worker.stop()
+
+
+def read_urls(path: File, query_encoding: str = "utf-8") -> Iterator[str | Flaw]:
+    """A bad line gives a Flaw that names it. Raises CrawldError if no line is good."""
+    first_fault = None
+    has_urls = False
+    try:
+        for number, entry in _entries(path, query_encoding):
+            if isinstance(entry, ValueError):
+                fault = f"{path}:{number}: {entry}"
+                first_fault = first_fault or fault
+                yield Flaw(fault)
+            elif entry:
+                has_urls = True
+                yield entry
+    except OSError as error:
+        raise CrawldError(f"cannot read {path}: {error.strerror}") from None
+    if first_fault and not has_urls:
+        raise CrawldError(f"no line of start_file is a URL; {first_fault}")
+    if not has_urls:
+        yield Flaw(f"{path} lists no URL")
+
+
+def _entries(path: File, query_encoding: str) -> Iterator[tuple[int, str | ValueError]]:
+    """The number of each line with its URL, which may be empty, or with what is wrong with it."""
+    rest = _lines(path)
+    sample = list(islice(rest, _SAMPLE_LINES))
+    lines = chain(sample, rest)
+    try:
+        table = find_table(sample, is_csv=str(path).lower().endswith((".csv", ".tsv")))
+    except ValueError as error:
+        raise CrawldError(f"{path}:{error}") from None
+    if table:
+        yield from _rows(lines, table, query_encoding)
+        return
+    for number, line in enumerate(lines, 1):
+        try:
+            yield number, _url_in(line, query_encoding)
+        except ValueError as error:
+            yield number, error
+
+
+def _rows(
+    lines: Iterator[str], table: Table, query_encoding: str
+) -> Iterator[tuple[int, str | ValueError]]:
+    rows = table.rows(islice(lines, table.first_row, None))
+    while True:
+        number = table.first_row + rows.line_num + 1
+        try:
+            if (row := next(rows, None)) is None:
+                return
+            _check_length(table.delimiter.join(row))
+            yield number, _as_url(table.cell_of(row).strip(_PADDING), query_encoding)
+        except ValueError as error:
+            yield number, error
+        except csv.Error:
+            last = table.first_row + rows.line_num
+            yield (
+                number,
+                ValueError(f"a stray quote spoils the rows up to line {last}"),
+            )
+
+
+def _lines(path: File) -> Iterator[str]:
+    with path.open("rb") as binary:
+        encoding = by_mark(binary.peek(4)[:4]) or "utf-8"
+        text = io.TextIOWrapper(binary, encoding, errors="replace")
+        while line := text.readline(MAX_LINE + 1):
+            yield line
+            while line and not line.endswith("\n"):
+                line = text.readline(MAX_LINE)
+
+
+def _check_length(line: str) -> None:
+    if len(line) > MAX_LINE:
+        raise ValueError(f"the line is longer than {MAX_LINE:,} characters")
+
+
+def _url_in(line: str, query_encoding: str) -> str:
+    _check_length(line)
+    written = _COMMENT.sub("", line.strip(_SPACES)).strip(_EMPTY_CELLS)
+    text = written.strip(_PADDING)
+    if text.casefold() in HEADINGS:
+        return ""
+    # Quotes say that all between them is the URL.
+    if not written.endswith('"') and is_web(text.lower()) and has_more_cells(text):
+        raise ValueError(_more_than_a_url(text))
+    return _as_url(text, query_encoding)
+
+
+def _as_url(text: str, query_encoding: str) -> str:
+    if not text:
+        return ""
+    if "\ufffd" in text or "\0" in text:
+        raise ValueError("the line is not UTF-8; save the file as UTF-8")
+    if not (_SECOND_COLUMN.search(text) or _NO_SCHEME.match(text)):
+        with suppress(ValueError):
+            if is_web(url := normalize(encode_query(text, query_encoding))):
+                return url
+    raise ValueError(_fault_in(text))
+
+
+def _more_than_a_url(text: str) -> str:
+    return (
+        f"{mask_bad_url(text)[:200]!r} is more than a URL; write one a line, and nothing else "
+        "(if it is all one URL, put it in double quotes)"
+    )
+
+
+def _fault_in(text: str) -> str:
+    shown = mask_bad_url(text)[:200]
+    if _SECOND_COLUMN.search(text):
+        return _more_than_a_url(text)
+    if is_web(text.lower()):
+        return f"{shown!r} is not a valid URL"
+    if _SCHEME.match(text) and not _NO_SCHEME.match(text):
+        return f"{shown!r} is not an http:// or https:// URL"
+    if not _HOST_FIRST.match(text):
+        return f"{shown!r} is not a URL; put # before a comment"
+    return f"{shown!r} has no scheme; write 'https://{shown.lstrip('/')}'"

@@ -1,1 +1,0 @@
-"""The spider that a job file describes."""
