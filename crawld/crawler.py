@@ -12,7 +12,7 @@ from crawld import extensions, middleware, signals
 from crawld.config import Job
 from crawld.config.job import Component
 from crawld.download.downloader import Downloader
-from crawld.engine import components
+from crawld.engine import building
 from crawld.engine.api import Engine
 from crawld.engine.context import Context
 from crawld.engine.runtime import Runtime
@@ -30,7 +30,7 @@ from crawld.store import job_file
 from crawld.store.interface import Store
 from crawld.store.records import Beginning, Run
 from crawld.store.sqlite import SqliteStore
-from crawld.util.threads import Worker
+from crawld.util.threads import BlockingThread
 
 _MIDDLEWARES = middleware.BUILT_IN | {"warc": Capture}
 
@@ -79,7 +79,7 @@ class Crawler:
                 f"`crawld start {self.settings.name}`, or remove that line to run it here alone"
             )
         if file := self.settings._file:
-            worker = self._start_worker()
+            worker = self._start_thread()
             try:
                 await worker.call(job_file.claim, self.directory, file)
             finally:
@@ -103,18 +103,18 @@ class Crawler:
             self.signals,
             self.log,
             self._make_store(),
-            self._start_worker,
+            self._start_thread,
         )
         return context, Engine(context)
 
     def _make_store(self) -> Store:
         return SqliteStore(self.directory, track_changes=self.settings.emit == "changes")
 
-    def _start_worker(self) -> Worker:
-        return Worker(self.reactor, f"store of {self.settings.name}")
+    def _start_thread(self) -> BlockingThread:
+        return BlockingThread(self.reactor, f"store of {self.settings.name}")
 
     def _make_downloader(self) -> Downloader:
-        return Downloader(self.reactor, self.settings, self._context.runtime.pacer.call)
+        return Downloader(self.reactor, self.settings, self._context.runtime.time_slicer.call)
 
     def _make_spider(self, spider_class: type[Spider] | None) -> Spider:
         job = self.settings
@@ -123,7 +123,7 @@ class Crawler:
             raise ConfigError(
                 f"{job.name}: spider: {job.spider} is not a subclass of crawld.Spider"
             )
-        spider: Spider = components.create(spider_class, self, {}, f"{job.name}: spider")
+        spider: Spider = building.create(spider_class, self, {}, f"{job.name}: spider")
         spider.crawler, spider.state = self, getattr(spider, "state", {})
         spider.name = spider.name or job.name
         if callable(closed := getattr(spider, "closed", None)):
@@ -140,9 +140,7 @@ class Crawler:
         listed: Sequence[Component],
         users_after: str | None = None,
     ) -> dict[str, Any]:
-        return components.build(
-            self, f"{self.settings.name}: {table}", built_in, listed, users_after
-        )
+        return building.build(self, f"{self.settings.name}: {table}", built_in, listed, users_after)
 
     def _sources(self) -> list[Source]:
         spider = self.spider

@@ -39,7 +39,7 @@ class Commands:
         """The job of this name, or else those that the glob matches."""
         if not isinstance(pattern, str):
             raise CrawldError(f"a job is a name or a glob, in quotes, not {pattern!r}")
-        jobs = self._daemon.roster.listed()
+        jobs = self._daemon.registry.listed()
         found = [job for job in jobs if job.name == pattern]
         found = found or [job for job in jobs if fnmatchcase(job.name, pattern)]
         if not found:
@@ -57,7 +57,7 @@ class Commands:
 
     def status(self, pattern: str | None = None) -> Status:
         daemon = self._daemon
-        jobs = daemon.roster.listed() if pattern is None else self.matching(pattern)
+        jobs = daemon.registry.listed() if pattern is None else self.matching(pattern)
         console = daemon.console.address
         return {
             "jobs": [job.status() for job in jobs],
@@ -143,7 +143,7 @@ class Commands:
         self._require_service()
         self._log_everywhere("reload")
         await self._daemon.reload()
-        jobs = self._daemon.roster.listed()
+        jobs = self._daemon.registry.listed()
         problems = [job.file_error for job in jobs if job.file_error]
         summary = f"read {len(jobs)} job file{'s' * (len(jobs) != 1)}"
         return [f"{summary}, {len(problems)} invalid" if problems else summary, *problems]
@@ -188,7 +188,7 @@ class Commands:
 
     def _log_everywhere(self, action: str) -> None:
         log.info("%s (%s)", action, self._source)
-        for job in self._daemon.roster.listed():
+        for job in self._daemon.registry.listed():
             if job.runner.is_open:
                 job.runner.log_action(action, self._source, {})
 

@@ -12,7 +12,7 @@ from twisted.internet.defer import Deferred, DeferredLock
 from crawld.crawler import Crawler
 from crawld.daemon import job_states, signals
 from crawld.daemon.late_outputs import LateOutputs
-from crawld.daemon.memo import JobMemo, read_memo, write_memo
+from crawld.daemon.memo import SavedJobState, read_memo, write_memo
 from crawld.daemon.retries import retry_time
 from crawld.daemon.runner import Runner
 from crawld.daemon.timetable import Timetable
@@ -49,12 +49,12 @@ class ManagedJob:
         self.file_error: str | None = None
         self.unreadable: str | None = None  # why its stored state cannot be used
         self.unsaved: str | None = None  # why its memo cannot be written
-        self.memo = JobMemo()
+        self.memo = SavedJobState()
         self.runner = Runner(self, daemon)
         self.late_outputs = LateOutputs(self, daemon.reactor)
         self._daemon = daemon
         self._timetable: Timetable | None = None
-        self._stored = JobMemo()
+        self._stored = SavedJobState()
         self._saving = DeferredLock()
         self._edited_in_run = False
         self._wants_whole_run = False  # the run that it owes is more than a retry
@@ -122,8 +122,8 @@ class ManagedJob:
     async def recall(self) -> None:
         """Takes up where the last daemon left off."""
         try:
-            self.memo = await self._daemon.worker.call(read_memo, self.directory, JobMemo)
-            self.run = await self._daemon.worker.call(last_run, self.directory)
+            self.memo = await self._daemon.reader.call(read_memo, self.directory, SavedJobState)
+            self.run = await self._daemon.reader.call(last_run, self.directory)
         except StoreError as error:
             self.unreadable = str(error)
             log.error("%s: %s", self.name, error)
@@ -135,11 +135,11 @@ class ManagedJob:
 
     async def recall_run(self) -> None:
         """After a crawl broke off: the run in memory is ahead of what was committed."""
-        self.run = await self._daemon.worker.call(last_run, self.directory)
+        self.run = await self._daemon.reader.call(last_run, self.directory)
 
     async def take_up_accepted_run(self) -> None:
         if self.address is None and not self.crawler:
-            run = await self._daemon.worker.call(last_run, self.directory)
+            run = await self._daemon.reader.call(last_run, self.directory)
             self.run = self.run if self.crawler else run
         await self.refresh()
         if self.state == "failed" and self.run and self.run.status == "finished":
@@ -229,7 +229,7 @@ class ManagedJob:
         if self.state == "waiting":
             self._turn_ends = now + TURN_SECONDS if self.is_endless else 0
         elif self.state == "running" and self.is_endless and now >= self._turn_ends:
-            line = (job for job in self._daemon.roster.listed() if job.state == "waiting")
+            line = (job for job in self._daemon.registry.listed() if job.state == "waiting")
             if any(job.runnable and not job.runner.backing_off for job in line):
                 self.fire("evict")
 
@@ -262,7 +262,7 @@ class ManagedJob:
     def follow_up(self) -> None:
         """Brings the memo, the line, the Crawler and the listeners up to date."""
         self._save_soon()
-        self._daemon.roster.admit()
+        self._daemon.registry.admit()
         self.runner.follow()
         self.announce()
 

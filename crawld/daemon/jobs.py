@@ -12,7 +12,7 @@ from twisted.internet.defer import Deferred, TimeoutError, gatherResults
 
 from crawld.config import DaemonSettings, Job, load_job
 from crawld.daemon.job import ManagedJob
-from crawld.daemon.memo import JobMemo, read_memo
+from crawld.daemon.memo import SavedJobState, read_memo
 from crawld.exceptions import ConfigError, StoreError, describe
 from crawld.fleet.settings import address_for
 from crawld.store import job_file
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 RETIRE_SECONDS = 8
 
 
-class Roster:
+class JobRegistry:
     """Makes a job of each file, and decides which of them run."""
 
     def __init__(self, daemon: Daemon) -> None:
@@ -44,8 +44,8 @@ class Roster:
         """`lost` is the job that the file had before its state was deleted."""
         daemon = self._daemon
         if self._python is None:
-            self._python = await daemon.worker.call(_python_in, daemon.config_dir)
-        definition, address = await daemon.worker.call(
+            self._python = await daemon.reader.call(_python_in, daemon.config_dir)
+        definition, address = await daemon.reader.call(
             _load, path, daemon.settings, daemon.state_dir
         )
         self._load_errors.pop(path.stem, None)
@@ -70,7 +70,7 @@ class Roster:
         stuck = [job for job in self.jobs.values() if job.file_error or job.unreadable]
         if not stuck:
             return
-        known, self._python = self._python, await daemon.worker.call(_python_in, daemon.config_dir)
+        known, self._python = self._python, await daemon.reader.call(_python_in, daemon.config_dir)
         for job in stuck:
             if not daemon.serving or not is_settled(path := self._path_of(job)):
                 continue
@@ -81,9 +81,9 @@ class Roster:
         """Or is broken in another way now."""
         daemon = self._daemon
         if job.unreadable:
-            return await daemon.worker.call(_is_readable, job.directory)
+            return await daemon.reader.call(_is_readable, job.directory)
         path = self._path_of(job)
-        found, _ = await daemon.worker.call(_load, path, daemon.settings, daemon.state_dir)
+        found, _ = await daemon.reader.call(_load, path, daemon.settings, daemon.state_dir)
         error = str(found) if isinstance(found, ConfigError) else None
         return error != self._load_errors.get(job.name) or (python_changed and not error)
 
@@ -163,7 +163,7 @@ class Roster:
 
 def _define_anew(job: ManagedJob, definition: Job | ConfigError, lost: ManagedJob) -> None:
     """As for a new job, except that a pause or stop holds, and a run that broke off is made up."""
-    job.memo = JobMemo()  # what is on disk was written for runs that are gone
+    job.memo = SavedJobState()  # what is on disk was written for runs that are gone
     if lost.memo.held:
         job.command("pause" if lost.memo.held == "paused" else "stop", lost.memo.reason)
     job.define(definition)
@@ -174,7 +174,7 @@ def _define_anew(job: ManagedJob, definition: Job | ConfigError, lost: ManagedJo
 
 def _is_readable(job_directory: Path) -> bool:
     try:
-        read_memo(job_directory, JobMemo)
+        read_memo(job_directory, SavedJobState)
         last_run(job_directory)
     except StoreError:
         return False

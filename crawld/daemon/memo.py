@@ -14,7 +14,7 @@ VERSION = 1
 
 
 @dataclass(slots=True)
-class JobMemo:
+class SavedJobState:
     held: State | None = None
     reason: str = ""
     # A run is owed until one exists with a higher number, so no crash can lose or double it.
@@ -29,7 +29,7 @@ class DaemonMemo:
     memory_exits: list[float] = field(default_factory=list)
 
 
-Memo = TypeVar("Memo", JobMemo, DaemonMemo)
+Memo = TypeVar("Memo", SavedJobState, DaemonMemo)
 
 
 def read_memo(directory: Path, kind: type[Memo]) -> Memo:
@@ -47,7 +47,7 @@ def read_memo(directory: Path, kind: type[Memo]) -> Memo:
         raise StoreError(f"{path} is damaged; delete it and reload") from None
 
 
-def write_memo(directory: Path, memo: JobMemo | DaemonMemo) -> None:
+def write_memo(directory: Path, memo: SavedJobState | DaemonMemo) -> None:
     make_directory(directory)
     content = json.dumps({"version": VERSION, **asdict(memo)}, indent=2)
     replace_file(directory / FILE_NAME, f"{content}\n".encode())

@@ -48,17 +48,17 @@ class MemoryGuard:
         daemon = self._daemon
         self._startup = resident_bytes()
         self.check(daemon.settings)
-        self._memo = await daemon.worker.call(read_memo, daemon.state_dir, DaemonMemo)
+        self._memo = await daemon.reader.call(read_memo, daemon.state_dir, DaemonMemo)
         exits = self._memo.memory_exits
         if len(exits) >= MAX_EXITS:
             # Until it has asked, a fleet's job does not know that it has a run to continue.
-            asking = [Deferred.fromCoroutine(job.refresh()) for job in daemon.roster.listed()]
+            asking = [Deferred.fromCoroutine(job.refresh()) for job in daemon.registry.listed()]
             await DeferredList(asking, consumeErrors=True)
             self._pause_jobs(
                 f"the daemon reached its memory limit {MAX_EXITS} times in "
                 f"{EXIT_WINDOW // 60} minutes"
             )
-            for job in daemon.roster.listed():
+            for job in daemon.registry.listed():
                 if job.state == "paused":
                     await job.save()
             exits.clear()
@@ -82,7 +82,7 @@ class MemoryGuard:
     def _look(self) -> None:
         self.watch()
         usage, memory = resident_bytes(), self._daemon.settings.memory
-        crawlers = [job.crawler for job in self._daemon.roster.listed() if job.crawler]
+        crawlers = [job.crawler for job in self._daemon.registry.listed() if job.crawler]
         for crawler in crawlers:
             crawler.stats.max_value("memusage/max", usage)
         if not memory.warn or usage < memory.warn * _REARM_BELOW:
@@ -113,7 +113,7 @@ class MemoryGuard:
 
     def _pause_jobs(self, reason: str) -> bool:
         """Whether there were any to pause."""
-        jobs = self._daemon.roster.listed()
+        jobs = self._daemon.registry.listed()
         busy = [job for state in ("waiting", "running") for job in jobs if job.state == state]
         if busy:
             log.error("%s: pausing %s", reason, ", ".join(job.name for job in busy))

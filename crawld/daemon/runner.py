@@ -172,7 +172,7 @@ class Runner:
             self._broke(error, asked_for=self._let_go())
         else:
             self._closed(run, took_part=self.is_open, asked_for=self._let_go())
-        self._daemon.roster.forget_removed(job)
+        self._daemon.registry.forget_removed(job)
 
     def _listen_to(self, crawler: Crawler) -> None:
         crawler.signals.connect(self._opened, crawl_signals.engine_started)
@@ -247,7 +247,7 @@ class Runner:
 
     def _try_again(self) -> None:
         self._halted = self.backing_off = False
-        self._daemon.roster.admit()
+        self._daemon.registry.admit()
         self.follow()
 
     def _forget_error(self) -> None:

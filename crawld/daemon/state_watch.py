@@ -85,27 +85,27 @@ class StateWatch:
     async def _start_again(self, paths: list[Path], jobs: list[ManagedJob]) -> None:
         daemon = self._daemon
         if daemon.state_dir in paths:
-            jobs = daemon.roster.listed()
-        await daemon.roster.drop(jobs, _describe(paths, jobs))
+            jobs = daemon.registry.listed()
+        await daemon.registry.drop(jobs, _describe(paths, jobs))
         if paths and daemon.serving:
             await self.stop_listening()
             if daemon.state_dir in paths:
-                await daemon.worker.call(self.claim)
-            await daemon.worker.call(lock.write_pid, daemon.state_dir)
+                await daemon.reader.call(self.claim)
+            await daemon.reader.call(lock.write_pid, daemon.state_dir)
             self.listen()
         for job in jobs:
             if daemon.serving:
-                await daemon.roster.start_again(job)
+                await daemon.registry.start_again(job)
 
     async def _look(self) -> tuple[list[Path], list[ManagedJob]]:
         """The daemon's own files that are gone, and the jobs whose state is."""
-        jobs = self._daemon.roster.listed()
+        jobs = self._daemon.registry.listed()
         for job in jobs:
             if job.run and job not in self._witnesses:
                 self._note_run(job)
         # A job that has not run yet has only its directory, which may not have been made.
         files = [self._witnesses.get(job) or str(job.directory) for job in jobs]
-        paths, present = await self._daemon.worker.call(_look, dict(self._own), files)
+        paths, present = await self._daemon.reader.call(_look, dict(self._own), files)
         lost = []
         for job, file, is_there in zip(jobs, files, present, strict=True):
             if is_there:

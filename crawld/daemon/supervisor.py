@@ -14,7 +14,7 @@ from crawld.daemon.console.server import Console
 from crawld.daemon.control import ControlSocket
 from crawld.daemon.job import ManagedJob
 from crawld.daemon.job_files import Changes, look
-from crawld.daemon.jobs import Roster
+from crawld.daemon.jobs import JobRegistry
 from crawld.daemon.latch import Latch
 from crawld.daemon.memory import MemoryGuard
 from crawld.daemon.state_watch import StateWatch
@@ -23,7 +23,7 @@ from crawld.engine.runtime import Runtime
 from crawld.exceptions import ConfigError, CrawldError
 from crawld.signals import SignalManager
 from crawld.util.clock import Alarm, Reactor, wall_time
-from crawld.util.threads import Worker
+from crawld.util.threads import BlockingThread
 
 log = logging.getLogger("crawld.daemon")
 
@@ -37,8 +37,10 @@ class Daemon:
     """Runs the jobs of a config directory. `supervised` says that something will start the
     process again if it exits, which decides what the memory limit does."""
 
-    worker: Worker  # reads; `writer` is apart so that its fsyncs never hold up a new job file
-    writer: Worker
+    reader: (
+        BlockingThread  # reads; `writer` is apart so that its fsyncs never hold up a new job file
+    )
+    writer: BlockingThread
     settings: DaemonSettings
 
     def __init__(
@@ -53,7 +55,7 @@ class Daemon:
         self.failure: CrawldError | None = None  # why it has stopped without being asked to
         self.signals = SignalManager(log, self)
         self.runtime = Runtime(reactor)
-        self.roster = Roster(self)
+        self.registry = JobRegistry(self)
         self.console = Console(self)
         self.memory = MemoryGuard(self)
         self.alerts = Alerts(self)
@@ -84,7 +86,7 @@ class Daemon:
                 return
             self.signals.send(signals.daemon_reloading)
             try:
-                listing = await self.worker.call(look, self.config_dir)
+                listing = await self.reader.call(look, self.config_dir)
                 await self._read(self._changes.accept(listing) | {self._settings_file})
             finally:
                 self.signals.send(signals.daemon_reloaded, error=self.config_error)
@@ -114,19 +116,19 @@ class Daemon:
         return self.config_dir / SETTINGS_FILE
 
     async def _start(self) -> None:
-        self.worker = Worker(self.reactor, "crawld-reads")
-        self.writer = Worker(self.reactor, "crawld-writes")
-        self._resources.callback(self.worker.stop)
+        self.reader = BlockingThread(self.reactor, "crawld-reads")
+        self.writer = BlockingThread(self.reactor, "crawld-writes")
+        self._resources.callback(self.reader.stop)
         self._resources.callback(self.writer.stop)
-        if not await self.worker.call(self.config_dir.is_dir):
+        if not await self.reader.call(self.config_dir.is_dir):
             raise ConfigError(
                 f"{self.config_dir}: there is no such directory; name one with --config"
             )
-        paths = self._changes.accept(await self.worker.call(look, self.config_dir))
-        self.settings = await self.worker.call(load_settings, self.config_dir)
+        paths = self._changes.accept(await self.reader.call(look, self.config_dir))
+        self.settings = await self.reader.call(load_settings, self.config_dir)
         self.memory.check(self.settings)
         self._resources.callback(self.state_watch.release)
-        await self.worker.call(self.state_watch.claim)
+        await self.reader.call(self.state_watch.claim)
         await self._configure(self.settings)
         await self._read_jobs(paths)
         await self.memory.start()
@@ -136,13 +138,13 @@ class Daemon:
         self.serving = True
         log.info(
             "ready: %d jobs from %s, state in %s",
-            len(self.roster.jobs),
+            len(self.registry.jobs),
             self.config_dir,
             self.state_dir,
         )
         self.alerts.follow()
-        self.roster.admit()
-        for job in self.roster.listed():
+        self.registry.admit()
+        for job in self.registry.listed():
             job.runner.follow()
         self._heartbeat.set(LOOK_SECONDS)
         self.signals.send(signals.daemon_started)
@@ -156,7 +158,7 @@ class Daemon:
     def _beat(self) -> None:
         self._heartbeat.set(LOOK_SECONDS)
         now = wall_time(self.reactor)
-        for job in list(self.roster.jobs.values()):
+        for job in list(self.registry.jobs.values()):
             job.look_at_clock(now)
             job.look_at_disk()
         if not self._reading.locked:
@@ -168,7 +170,7 @@ class Daemon:
             if not self.serving:
                 return
             try:
-                listing = await self.worker.call(look, self.config_dir)
+                listing = await self.reader.call(look, self.config_dir)
             except ConfigError as error:
                 self._keep_settings(error)  # and the jobs: an unreadable directory is not empty
                 self._changes.doubt(self._settings_file)
@@ -176,7 +178,7 @@ class Daemon:
             await self._read(self._changes.settle(listing))
             if self.reactor.seconds() >= self._looked_again + LOOK_AGAIN_SECONDS:
                 self._looked_again = self.reactor.seconds()
-                await self.roster.look_again(self._changes.is_settled)
+                await self.registry.look_again(self._changes.is_settled)
             if self._changes.unsettled and self.serving:
                 self._heartbeat.cancel()
                 self._heartbeat.set(SETTLE_SECONDS)
@@ -197,7 +199,7 @@ class Daemon:
 
     async def _read_settings(self) -> bool:
         try:
-            settings = await self.worker.call(load_settings, self.config_dir)
+            settings = await self.reader.call(load_settings, self.config_dir)
             self.memory.check(settings)
             await self._configure(settings)
         except CrawldError as error:
@@ -208,7 +210,7 @@ class Daemon:
         self.settings, self.config_error = settings, None
         self.memory.watch()
         self.alerts.follow()
-        self.roster.admit()
+        self.registry.admit()
         return True
 
     def _keep_settings(self, error: CrawldError) -> None:
@@ -221,9 +223,9 @@ class Daemon:
             if self.stopping:
                 break
             if path in self._changes.accepted:
-                await self.roster.read(path)
+                await self.registry.read(path)
             else:
-                self.roster.remove(path)
+                self.registry.remove(path)
 
     async def _stop(self, was_serving: bool) -> None:
         try:
@@ -246,7 +248,7 @@ class Daemon:
             self._stopped.open()
 
     async def _drain(self) -> None:
-        jobs = list(self.roster.jobs.values())
+        jobs = list(self.registry.jobs.values())
         work = [Deferred.fromCoroutine(_close(job)) for job in jobs]
         work.append(self._reading.run(lambda: None))
         if self.memory.wants_restart:

@@ -100,7 +100,7 @@ class SystemdReporter:
     def _status(self) -> str:
         if self._stopping or not self._ready:
             return "stopping" if self._stopping else "loading jobs"
-        jobs = self._daemon.roster.listed()
+        jobs = self._daemon.registry.listed()
         states = Counter(job.shown_state for job in jobs)
         parts = [", ".join(f"{count} {state}" for state, count in states.most_common())]
         for job in [job for job in jobs if job.crawler][:3]:

@@ -34,7 +34,7 @@ def is_document(content_type: bytes) -> bool:
     return _DOCUMENT.match(content_type) is not None
 
 
-class Reception:
+class ResponseBuilder:
     """`add_line` and `add_chunk` raise DownloadError or IgnoreRequest to end the transfer."""
 
     __slots__ = (

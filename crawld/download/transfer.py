@@ -12,7 +12,7 @@ from crawld.download import outgoing
 from crawld.download.addresses import is_public
 from crawld.download.errors import curl_error, private_address
 from crawld.download.resolver import Addresses
-from crawld.download.response_builder import Reception
+from crawld.download.response_builder import ResponseBuilder
 from crawld.exceptions import DownloadError, IgnoreRequest
 from crawld.http.request import Request
 from crawld.http.response import Response
@@ -49,7 +49,7 @@ class Transfer:
         self._names_target = self._has_proxy_header = False
         self._headers: list[bytes] = []
         self._is_plain_get = True
-        self._reception: Reception | None = None  # None until the request goes out
+        self._reception: ResponseBuilder | None = None  # None until the request goes out
         self._refusal: Exception | None = None
 
     def prepare(self, request: Request, max_size: int) -> None:
@@ -173,7 +173,7 @@ class Transfer:
             self._sending(self)
         self._refusal = None  # of another of the host's addresses
         self._peer = address
-        self._reception = Reception(self.request, self._max_size)
+        self._reception = ResponseBuilder(self.request, self._max_size)
         return pycurl.PREREQFUNC_OK
 
     def _on_line(self, line: bytes) -> int | None:

@@ -20,7 +20,7 @@ from crawld.signals import Handler
 from crawld.spider.base import Spider
 from crawld.store.layout import read_lines, run_directory
 from crawld.util.clock import Reactor
-from crawld.util.threads import Worker
+from crawld.util.threads import BlockingThread
 
 JobLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | type[Spider]
 
@@ -75,7 +75,7 @@ class Crawl(Embedded[Result]):
 
     async def __aiter__(self) -> AsyncIterator[dict[str, Any]]:
         # From the file, so that a slow reader costs no memory and a crash loses it nothing.
-        worker = Worker(self.crawler.reactor, f"items of {self.crawler.settings.name}")
+        worker = BlockingThread(self.crawler.reactor, f"items of {self.crawler.settings.name}")
         news, offset = Latch(), 0
         self._readers.add(news)
         try:

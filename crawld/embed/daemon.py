@@ -43,7 +43,7 @@ class Daemon(Embedded[None]):
     def connect(self, handler: Handler, signal: Hashable) -> None:
         """To the signal of every job. A handler that takes `sender` gets the job's crawler."""
         self._handlers.append((handler, signal))
-        for job in self._daemon.roster.listed():
+        for job in self._daemon.registry.listed():
             if job.crawler:
                 job.crawler.signals.connect(handler, signal)
 

@@ -16,7 +16,7 @@ from crawld.engine.run import Lifecycle
 from crawld.engine.shelf import Shelf
 from crawld.engine.start_requests import Source
 from crawld.engine.states import Ending, State
-from crawld.engine.transaction import Fact
+from crawld.engine.transaction import PageTransaction
 from crawld.exceptions import CrawldError
 from crawld.hosts.state import Host, Limits, slowed_by, unmet_limits
 from crawld.http.request import Request
@@ -55,7 +55,7 @@ class Queue:
         """The oldest requests in the queue, those in flight included."""
         context = self._context
         await self._dispatcher.committer.flush()
-        packed = await context.worker.call(context.store.peek, limit)
+        packed = await context.thread.call(context.store.peek, limit)
         return [unpack(one, context.spider) for one in packed]
 
 
@@ -88,7 +88,7 @@ class Engine:
         dispatcher.visits.chain = SpiderChain(
             middlewares,
             context.spider,
-            context.runtime.pacer,
+            context.runtime.time_slicer,
             copy_items=not context.is_declarative,
         )
         dispatcher.harvest.pipelines = Pipelines(pipelines, context.spider)
@@ -159,7 +159,7 @@ class Engine:
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         """Runs work beside the crawl, until the run closes. An error in it ends the crawl."""
-        self._dispatcher.spawn(work, Fact())
+        self._dispatcher.spawn(work, PageTransaction())
 
     def tune(
         self,
@@ -210,7 +210,7 @@ class Engine:
         """Adds a request to the queue."""
         if (page := self._note_aside()) and page.result:
             page.result.leads = True
-        fact = Fact()
+        fact = PageTransaction()
         self._dispatcher.dupefilter.reconsider()
         self._dispatcher.harvest.add_request(request, fact)
         self._dispatcher.submit(fact)
@@ -219,12 +219,14 @@ class Engine:
     def download(self, request: Request) -> Deferred[Response]:
         """Fetches a request now: past the queue and dupefilter, but politely."""
         self._note_aside()
-        errand = self._dispatcher.run_task(self._dispatcher.transfers.run_errand(request), Fact())
+        errand = self._dispatcher.run_task(
+            self._dispatcher.transfers.run_errand(request), PageTransaction()
+        )
         if self.state == "closing":
             errand.addTimeout(CLOSING_DOWNLOAD_SECONDS, self._context.reactor)
         return errand
 
-    def _note_aside(self) -> Fact | None:
+    def _note_aside(self) -> PageTransaction | None:
         """The page whose callback is calling, if it is one that a user wrote."""
         page = self._dispatcher.steps.current
         if page is None or not page.scraping or self._context.is_declarative:
@@ -296,7 +298,7 @@ class Engine:
     async def read(self, run: int, file_name: str, offset: int, size: int) -> bytes:
         """About `size` bytes of whole, committed lines from a file of any run."""
         context = self._context
-        return await context.worker.call(context.store.read, run, file_name, offset, size)
+        return await context.thread.call(context.store.read, run, file_name, offset, size)
 
     # Status
 

@@ -9,11 +9,11 @@ from functools import partial
 from types import CoroutineType, MappingProxyType
 from typing import Any
 
-from crawld.engine.time_slicer import Pacer
+from crawld.engine.time_slicer import TimeSlicer
 from crawld.exceptions import CrawldError, Postpone
 from crawld.http.request import Request
 from crawld.http.response import Response
-from crawld.spider.base import Flaw, Spider
+from crawld.spider.base import PageError, Spider
 from crawld.util.user_code import is_built_in, is_pending, settle
 
 MAX_OUTPUTS = 500_000
@@ -109,14 +109,19 @@ class SpiderChain:
     """Responses go down the list; what the spider gives comes back up."""
 
     def __init__(
-        self, components: Sequence[object], spider: Spider, pacer: Pacer, *, copy_items: bool
+        self,
+        components: Sequence[object],
+        spider: Spider,
+        time_slicer: TimeSlicer,
+        *,
+        copy_items: bool,
     ) -> None:
         self._copy_items = copy_items
         self._on_input = hooks(components, "process_spider_input", 1, spider)
         self._on_output = hooks(components, "process_spider_output", 2, spider)[::-1]
         self._on_exception = hooks(components, "process_spider_exception", 2, spider)[::-1]
         self._on_start = hooks(components, "process_start_requests", 1, spider)[::-1]
-        self._pacer = pacer
+        self._pacer = time_slicer
 
     async def admit(self, response: Response) -> None:
         for _, hook in self._on_input:
@@ -127,17 +132,17 @@ class SpiderChain:
         """Adds what a callback or hook returned to `outputs`, which keeps it if that raises."""
         if is_pending(result):
             result = await result
-        pacer = self._pacer
+        time_slicer = self._pacer
         add = partial(_add_copy, outputs) if self._copy_items else outputs.append
         if hasattr(result, "__aiter__"):
             async for output in result:
                 add(output)
-                if pacer.spent():
+                if time_slicer.spent():
                     await self._pause(outputs)
         elif _is_many(result):
             for output in result:
                 add(output)
-                if pacer.spent():
+                if time_slicer.spent():
                     await self._pause(outputs)
         elif result is not None:
             outputs.append(result)
@@ -179,7 +184,7 @@ def _around(hook: Hook, outputs: Iterable[Any]) -> Iterator[Any]:
 
     def unmarked() -> Iterator[Any]:
         for output in outputs:
-            if isinstance(output, Flaw) or is_pending(output):
+            if isinstance(output, PageError) or is_pending(output):
                 marks.append(output)
             elif output is not None:
                 yield output

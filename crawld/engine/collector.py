@@ -15,12 +15,12 @@ from crawld import signals
 from crawld.engine.chains import Pipelines
 from crawld.engine.context import Context
 from crawld.engine.dupefilter import Dupefilter
-from crawld.engine.transaction import Fact
+from crawld.engine.transaction import PageTransaction
 from crawld.exceptions import CloseSpider, CrawldError, DropItem, describe
 from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.http.urls import is_web
-from crawld.spider.base import Flaw, PageKind
+from crawld.spider.base import PageError, PageKind
 from crawld.store.content import EMPTY_LIST, LINKS, MORE, NO_VALUE, Content, summarize
 from crawld.store.records import Item
 from crawld.util.clock import iso_time, wall_time
@@ -32,7 +32,7 @@ _NO_KIND = PageKind()
 _OURS = frozenset(("_url", "_kind", "_job", "_run", "_fetched", "_change"))
 
 
-class Harvest:
+class OutputCollector:
     pipelines: Pipelines
 
     def __init__(self, context: Context, dupefilter: Dupefilter) -> None:
@@ -40,26 +40,26 @@ class Harvest:
         self._dupefilter = dupefilter
         self._job_name = context.job.name
 
-    async def add(self, output: Any, fact: Fact) -> None:
+    async def add(self, output: Any, fact: PageTransaction) -> None:
         if isinstance(output, Request):
             self.add_request(output, fact)
-        elif isinstance(output, Flaw):
+        elif isinstance(output, PageError):
             fact.flaw = fact.flaw or output.cause
         elif output is not None:
             await self._add_item(output, fact)
 
-    def add_request(self, request: Request, fact: Fact) -> None:
+    def add_request(self, request: Request, fact: PageTransaction) -> None:
         if not is_web(request.url):
             self._context.stats.inc_value("scheduler/not_http")
         elif candidate := self._dupefilter.candidate(request):
             fact.offers.append((request, candidate))
             fact.size += _REQUEST_OVERHEAD + len(candidate.request)
 
-    def add_retry(self, request: Request, fact: Fact) -> None:
+    def add_retry(self, request: Request, fact: PageTransaction) -> None:
         """Another try of the fact's own page, which the dupefilter has no say in."""
         fact.offers.append((request, self._dupefilter.describe(request, unfiltered=True)))
 
-    async def _add_item(self, item: Any, fact: Fact) -> None:
+    async def _add_item(self, item: Any, fact: PageTransaction) -> None:
         context = self._context
         fields = _fields_of(item)
         about = {"item": item, "response": fact.response, "spider": context.spider}
@@ -78,7 +78,7 @@ class Harvest:
             log_error(context, error, f"An item from {source} was not stored")
             context.signals.send(signals.item_error, failure=as_failure(error), **about)
 
-    def _store(self, item: Any, fields: dict[str, Any], fact: Fact) -> None:
+    def _store(self, item: Any, fields: dict[str, Any], fact: PageTransaction) -> None:
         context = self._context
         result = fact.result
         ours = {
@@ -104,7 +104,7 @@ class Harvest:
                 filled = value not in NO_VALUE
                 result.filled[str(name)] = result.filled.get(str(name), 0) + filled
 
-    def _identify(self, item: Item, fields: dict[str, Any], fact: Fact) -> None:
+    def _identify(self, item: Item, fields: dict[str, Any], fact: PageTransaction) -> None:
         item.digest = _digest(fields)
         kind = fact.result.kind if fact.result else ""
         key = self._context.spider.page_kinds.get(kind, self._context.unnamed_kind).key
@@ -133,7 +133,7 @@ def content_of(outputs: list[Any], response: Response, *, tracking: bool) -> Con
         if isinstance(output, Request):
             is_alike = (output.callback, output.kind) == (request.callback, request.kind)
             links[MORE if is_alike else LINKS].append(output.url)
-        elif output is not None and not isinstance(output, Flaw):
+        elif output is not None and not isinstance(output, PageError):
             with suppress(CrawldError):  # it is refused, with the reason, when it is stored
                 fields = _fields_of(output).items()
                 found.append({str(name): _if_read(value, response) for name, value in fields})

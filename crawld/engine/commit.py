@@ -11,7 +11,7 @@ from crawld.engine.masking import mask_batch
 from crawld.engine.scheduler import Scheduler
 from crawld.engine.shelf import Shelf
 from crawld.engine.spider_state import StateKeeper
-from crawld.engine.transaction import Fact
+from crawld.engine.transaction import PageTransaction
 from crawld.exceptions import StoreError, StoreUnavailable
 from crawld.stats import as_data
 from crawld.store.records import Batch, Held, Receipt, Review, Run
@@ -33,14 +33,14 @@ class Committer:
         self._scheduler = scheduler
         self.changed = changed
         self.state = StateKeeper(context)
-        self.in_flight: set[Fact] = set()
+        self.in_flight: set[PageTransaction] = set()
         self.trouble: str | None = None  # why nothing can be committed just now
         self.next_due: float | None = None
         self.uncommitted_items = 0
         self.queue_growth = 0  # what uncommitted facts may add to the queue
         self.next = self._empty_batch()  # others may add to it, and then call `soon`
-        self._facts: list[Fact] = []
-        self._committing: list[Fact] = []
+        self._facts: list[PageTransaction] = []
+        self._committing: list[PageTransaction] = []
         self._size = 0
         self._shelves: dict[str, Shelf] = {}
         self._alarm = Alarm(context.reactor, self._ring)
@@ -57,7 +57,7 @@ class Committer:
             self._shelves[name] = Shelf(name, self._context, self.soon)
         return self._shelves[name]
 
-    def submit(self, fact: Fact) -> None:
+    def submit(self, fact: PageTransaction) -> None:
         self.in_flight.discard(fact)
         self._facts.append(fact)
         self._size += fact.size
@@ -185,7 +185,7 @@ class Committer:
         self._ended += 1
         self._progress.notify()
 
-    def _cut(self) -> tuple[list[Fact], Batch]:
+    def _cut(self) -> tuple[list[PageTransaction], Batch]:
         batch, self.next = self.next, self._empty_batch()
         facts, self._facts, self._size = self._facts, [], 0
         self._committing = facts
@@ -214,7 +214,7 @@ class Committer:
         while True:
             last_try = self._giving_up
             try:
-                return await context.worker.call(context.store.commit, batch)
+                return await context.thread.call(context.store.commit, batch)
             except StoreUnavailable as error:
                 self._set_trouble(str(error))
                 if last_try:
@@ -228,25 +228,25 @@ class Committer:
             self._context.log.info("The job's state can be written again; going on")
         self.trouble = trouble
 
-    async def _announce(self, facts: list[Fact], receipt: Receipt) -> None:
+    async def _announce(self, facts: list[PageTransaction], receipt: Receipt) -> None:
         send, spider = self._context.signals.send, self._context.spider
-        pacer = self._context.runtime.pacer
+        time_slicer = self._context.runtime.time_slicer
         verdicts, lines = iter(receipt.verdicts), iter(receipt.lines)
         for fact in facts:
             for request, _ in fact.offers:
                 queued = next(verdicts) == "queued"
                 signal = signals.request_scheduled if queued else signals.request_dropped
                 send(signal, request=request, spider=spider)
-                if pacer.spent():
-                    await pacer.turn()
+                if time_slicer.spent():
+                    await time_slicer.turn()
         for fact in sorted(facts, key=lambda fact: fact.result is None):
             for item, stored in fact.items:
                 if line := next(lines):
                     if stored.digest and isinstance(item, dict):
                         item["_change"] = orjson.loads(line)["_change"]
                     send(signals.item_scraped, item=item, response=fact.response, spider=spider)
-                    if pacer.spent():
-                        await pacer.turn()
+                    if time_slicer.spent():
+                        await time_slicer.turn()
         for line in receipt.late:
             send(signals.item_scraped, item=orjson.loads(line), response=None, spider=spider)
 

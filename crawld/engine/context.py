@@ -14,7 +14,7 @@ from crawld.stats import Stats
 from crawld.store.interface import Store
 from crawld.store.records import Run
 from crawld.util.clock import Reactor
-from crawld.util.threads import Worker
+from crawld.util.threads import BlockingThread
 
 
 @dataclass
@@ -27,12 +27,12 @@ class Context:
     signals: SignalManager
     log: logging.Logger
     store: Store
-    start_worker: Callable[[], Worker]
+    start_thread: Callable[[], BlockingThread]
     unnamed_kind: PageKind = field(default_factory=PageKind)  # of a Python spider's pages
     is_declarative: bool = True  # the spider is made from [pages], so what it does is known
 
     spider: Spider = field(init=False)
-    worker: Worker = field(init=False)  # the store's thread, while the run is open
+    thread: BlockingThread = field(init=False)  # the store's thread, while the run is open
     run: Run = field(init=False)
 
     @property

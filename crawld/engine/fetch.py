@@ -126,7 +126,7 @@ class Transfers:
             context.signals.send(
                 signals.request_reached_downloader, request=request, spider=context.spider
             )
-            # It answers in the pacer's turn, and the host is held until then. Otherwise another
+            # It answers in a time slice, and the host is held until then. Otherwise another
             # request could slip out before a 429 is heeded.
             return await self.downloader.fetch(request, on_send)
         finally:

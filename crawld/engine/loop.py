@@ -8,16 +8,16 @@ from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
 from crawld import signals
-from crawld.engine.collector import Harvest, as_failure
+from crawld.engine.collector import OutputCollector, as_failure
 from crawld.engine.commit import Committer
 from crawld.engine.context import Context
 from crawld.engine.dupefilter import Dupefilter
 from crawld.engine.fetch import Transfers
-from crawld.engine.page import Visit, Visits
+from crawld.engine.page import PageProcessor, Visit
 from crawld.engine.scheduler import Scheduler
 from crawld.engine.start_requests import StartFeeder
 from crawld.engine.steps import Abandoned, Steps, Task
-from crawld.engine.transaction import Fact
+from crawld.engine.transaction import PageTransaction
 from crawld.exceptions import CloseSpider, Postpone
 from crawld.hosts.state import Host, Limits
 from crawld.store.records import Queued
@@ -46,9 +46,9 @@ class Dispatcher:
         self.scheduler = self.scheduler_class(context.runtime.politeness, limits, self.wake)
         self.committer = self.committer_class(context, self.scheduler, self.wake)
         self.dupefilter = Dupefilter(context)
-        self.harvest = Harvest(context, self.dupefilter)
+        self.harvest = OutputCollector(context, self.dupefilter)
         self.transfers = self.transfers_class(context, limits)
-        self.visits = Visits(context, self.transfers, self.harvest, self.committer, close)
+        self.visits = PageProcessor(context, self.transfers, self.harvest, self.committer, close)
         self.feeder = self.feeder_class(context, self.harvest, self.committer, self.submit)
         self.steps = Steps(context.stats)
         self.brakes: list[Callable[[], bool]] = []  # while one is true, no page starts
@@ -71,14 +71,16 @@ class Dispatcher:
         """Asks for a turn of the loop. Many calls make one turn."""
         if not self._woken:
             self._woken = True
-            self._context.runtime.pacer.call(self._turn)
+            self._context.runtime.time_slicer.call(self._turn)
 
-    def spawn(self, work: Coroutine[Any, Any, None], fact: Fact | None = None) -> None:
+    def spawn(self, work: Coroutine[Any, Any, None], fact: PageTransaction | None = None) -> None:
         """Runs work whose errors end the crawl. If it has a fact, `abandon` ends it."""
         running = self.run_task(work, fact) if fact else Deferred.fromCoroutine(work)
         running.addErrback(self._broke)
 
-    def run_task(self, work: Coroutine[Any, Any, Result], fact: Fact) -> Deferred[Result]:
+    def run_task(
+        self, work: Coroutine[Any, Any, Result], fact: PageTransaction
+    ) -> Deferred[Result]:
         result: Deferred[Result] = Deferred(lambda _: task.cancel())
         task = Task(self.steps, work, fact, result.callback)
         return result
@@ -92,7 +94,7 @@ class Dispatcher:
             self.crash = self.crash or error
             self.changes.notify()
 
-    def submit(self, fact: Fact) -> None:
+    def submit(self, fact: PageTransaction) -> None:
         self.committer.submit(fact)
         for request, _ in fact.offers:
             self.dupefilter.remember(request)
@@ -147,14 +149,14 @@ class Dispatcher:
             self.feeder.consider(queued, has_room=self._has_room())
 
     def _start_visits(self) -> None:
-        reactor, pacer = self._context.reactor, self._context.runtime.pacer
+        reactor, time_slicer = self._context.reactor, self._context.runtime.time_slicer
         while self._has_room():
             if not (taken := self.scheduler.next(reactor.seconds())):
                 if (time := self.scheduler.next_time) is not None:
                     self._alarm.set(max(0, time - reactor.seconds()))
                 return
             self._begin(*taken)
-            if pacer.spent():
+            if time_slicer.spent():
                 self.wake()
                 return
 
@@ -194,10 +196,10 @@ class Dispatcher:
         context, scheduler = self._context, self.scheduler
         self._loading = True
         if wanted := scheduler.wanted_hosts():
-            rests = await context.worker.call(context.store.hosts, *wanted)
+            rests = await context.thread.call(context.store.hosts, *wanted)
             scheduler.add_hosts(rests, wanted[0], context.reactor.seconds())
         if want := scheduler.wanted_requests():
-            rows = await context.worker.call(context.store.take, *want)
+            rows = await context.thread.call(context.store.take, *want)
             scheduler.add_requests(want, rows, context.reactor.seconds())
         self._loading = False
         self.wake()

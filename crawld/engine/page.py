@@ -9,13 +9,13 @@ from typing import Any
 from crawld import signals
 from crawld.engine import validators
 from crawld.engine.chains import SpiderChain
-from crawld.engine.collector import Harvest, as_failure, content_of, log_error
+from crawld.engine.collector import OutputCollector, as_failure, content_of, log_error
 from crawld.engine.commit import Committer
 from crawld.engine.context import Context
 from crawld.engine.fetch import Transfers
 from crawld.engine.packing import pack, unpack
 from crawld.engine.start_requests import StartLog
-from crawld.engine.transaction import Fact
+from crawld.engine.transaction import PageTransaction
 from crawld.exceptions import (
     CloseSpider,
     CrawldError,
@@ -42,7 +42,7 @@ _HOSTS_NAMED = 20
 _EMPTY = "HTTP {} with an empty body"
 
 
-class Visits:
+class PageProcessor:
     """What the visits of one run share."""
 
     chain: SpiderChain
@@ -51,7 +51,7 @@ class Visits:
         self,
         context: Context,
         transfers: Transfers,
-        harvest: Harvest,
+        harvest: OutputCollector,
         committer: Committer,
         close: Callable[[str], object],
     ) -> None:
@@ -69,7 +69,7 @@ class Visits:
 
 
 class Visit:
-    def __init__(self, shared: Visits, row: Queued) -> None:
+    def __init__(self, shared: PageProcessor, row: Queued) -> None:
         self._shared = shared
         self._context = context = shared.context
         self._row = row
@@ -92,7 +92,7 @@ class Visit:
         if reasons := meta.get("redirect_reasons"):
             self.result.is_hop = True
             self.result.by_temporary_redirect = any(_status(one) in TEMPORARY for one in reasons)
-        self.fact = Fact(row, self.result)
+        self.fact = PageTransaction(row, self.result)
         self._circumstances = validators.circumstances(request, name, self._kind, context)
         self._closed_with: str | None = None
 
@@ -234,7 +234,7 @@ class Visit:
         context = self._context
         self.result.outcome = "unchanged"
         context.stats.inc_value("revisit/not_modified")
-        links = await context.worker.call(context.store.links, self._row.fingerprint)
+        links = await context.thread.call(context.store.links, self._row.fingerprint)
         packed = validators.split_links(links) if links else []
         await self._call(lambda: (unpack(one, context.spider) for one in packed))
 
@@ -275,7 +275,7 @@ class Visit:
         except Exception as error:
             await self._spider_error(error, None)
             return
-        harvest, pacer = self._shared.harvest, self._context.runtime.pacer
+        harvest, time_slicer = self._shared.harvest, self._context.runtime.time_slicer
         for output in outputs:
             try:
                 if type(output) is Request:  # most are, and need no coroutine
@@ -286,8 +286,8 @@ class Visit:
                 self._close_run(close)
             except Exception as error:
                 await self._spider_error(error, None)
-            if pacer.spent():
-                await pacer.turn()
+            if time_slicer.spent():
+                await time_slicer.turn()
 
     def _is_empty(self, response: Response, outputs: list[Any]) -> bool:
         """Notes what the page gave. True if it has no body, and gave nothing."""

@@ -10,7 +10,7 @@ from crawld.engine.loop import Dispatcher
 from crawld.engine.start_requests import Source
 from crawld.engine.states import TRANSITIONS, Ending, Event, State
 from crawld.engine.steps import MAX_CRASHES
-from crawld.engine.transaction import Fact
+from crawld.engine.transaction import PageTransaction
 from crawld.engine.verdict import Verdict
 from crawld.exceptions import CloseSpider, DontCloseSpider, describe
 from crawld.store.records import Beginning, Edit, Run
@@ -73,13 +73,15 @@ class Lifecycle:
     async def run(self, sources: list[Source], how: Beginning, restore: Callable[[], None]) -> Run:
         context, dispatcher = self._context, self._dispatcher
         self._move("open")
-        context.worker = context.start_worker()
+        context.thread = context.start_thread()
         try:
             await self._open(how)
             restore()
             await self._greet()
             if self.state != "closing":
-                dispatcher.spawn(dispatcher.feeder.feed(sources, dispatcher.visits.chain), Fact())
+                dispatcher.spawn(
+                    dispatcher.feeder.feed(sources, dispatcher.visits.chain), PageTransaction()
+                )
             await self._crawl()
             await self._close()
         except Exception:
@@ -91,7 +93,7 @@ class Lifecycle:
     async def _open(self, how: Beginning) -> None:
         context = self._context
         time, now = wall_time(context.reactor), context.reactor.seconds()
-        await context.worker.call(context.store.open, time)
+        await context.thread.call(context.store.open, time)
         run = context.run = await self._begin(time, now, how)
         await self._committer.state.load()
         context.stats.get_stats().update(run.stats)
@@ -99,11 +101,11 @@ class Lifecycle:
         if self.pause_reason is not None:
             run.status = "paused"
         self._take_over()
-        self._blame(await context.worker.call(self._dispatcher.steps.open, context.directory))
+        self._blame(await context.thread.call(self._dispatcher.steps.open, context.directory))
         self._dispatcher.spawn(self._committer.serve())
 
     async def _begin(self, time: float, now: float, how: Beginning) -> Run:
-        return await self._context.worker.call(self._context.store.begin, time, now, how)
+        return await self._context.thread.call(self._context.store.begin, time, now, how)
 
     def _take_over(self) -> None:
         """Orders what the first commit owes to earlier runs, and to an edit of the job."""
@@ -185,7 +187,7 @@ class Lifecycle:
             objections.append(await self._send_and_heed(signals.spider_idle))
             dispatcher.wake()
 
-        dispatcher.spawn(send(), Fact())
+        dispatcher.spawn(send(), PageTransaction())
         if not await self._until(lambda: bool(objections)):
             await dispatcher.changes.until(lambda: objections, self._context.reactor, GRACE_SECONDS)
         return any(objections)
@@ -271,13 +273,13 @@ class Lifecycle:
             await dispatcher.transfers.downloader.close()
             await self._close_store()
         finally:
-            context.worker.stop()
+            context.thread.stop()
             dispatcher.scheduler.close()
             dispatcher.steps.close()
             self._move("closed")
 
     async def _close_store(self) -> None:
-        await self._context.worker.call(self._context.store.close)
+        await self._context.thread.call(self._context.store.close)
 
     def _record_pause(self) -> None:
         run = self._context.run

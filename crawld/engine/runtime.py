@@ -1,6 +1,6 @@
 """What the jobs of one process share."""
 
-from crawld.engine.time_slicer import Pacer
+from crawld.engine.time_slicer import TimeSlicer
 from crawld.hosts.state import Politeness
 from crawld.util.clock import Reactor
 
@@ -9,4 +9,4 @@ class Runtime:
     def __init__(self, reactor: Reactor) -> None:
         self.reactor = reactor
         self.politeness = Politeness(reactor)
-        self.pacer = Pacer(reactor)
+        self.time_slicer = TimeSlicer(reactor)

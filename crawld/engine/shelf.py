@@ -29,7 +29,7 @@ class Shelf:
         stored = None
         if key not in self._unsaved and key not in self._saving:
             store = self._context.store
-            stored = await self._context.worker.call(store.shelf_value, self._name, key)
+            stored = await self._context.thread.call(store.shelf_value, self._name, key)
             if cached := self._cache.get(key):  # put, or fetched by another, in the meantime
                 return cached[0]
         text = self._unsaved.get(key, self._saving.get(key, stored))

@@ -3,7 +3,7 @@
 import orjson
 
 from crawld.engine.context import Context
-from crawld.engine.transaction import Fact
+from crawld.engine.transaction import PageTransaction
 from crawld.exceptions import CrawldError
 from crawld.util.waiting import Condition
 
@@ -22,14 +22,14 @@ class StateKeeper:
 
     async def load(self) -> None:
         context = self._context
-        stored = await context.worker.call(context.store.shelf_value, *_KEY)
+        stored = await context.thread.call(context.store.shelf_value, *_KEY)
         self._saved = stored or "{}"
         if context.run.fresh and not context.run.stats:
             stored = None
         # Stored values win over those that __init__ gave as defaults.
         context.spider.state.update(orjson.loads(stored or "{}"))
 
-    async def enter(self, fact: Fact) -> None:
+    async def enter(self, fact: PageTransaction) -> None:
         """Before a page's callback."""
         while self._closed:
             await self._changes.wait()
@@ -40,7 +40,7 @@ class StateKeeper:
         if self._closed:
             self._changes.notify()
 
-    async def wait_until_whole(self, in_flight: set[Fact]) -> None:
+    async def wait_until_whole(self, in_flight: set[PageTransaction]) -> None:
         """Returns at a moment when the state shows no page that is still in flight."""
 
         def whole() -> bool:

@@ -5,10 +5,10 @@ from typing import Any
 
 from crawld.engine.baseline import Baseline
 from crawld.engine.chains import SpiderChain
-from crawld.engine.collector import Harvest, log_error
+from crawld.engine.collector import OutputCollector, log_error
 from crawld.engine.commit import Committer
 from crawld.engine.context import Context
-from crawld.engine.transaction import Fact
+from crawld.engine.transaction import PageTransaction
 from crawld.exceptions import CloseSpider, StoreError, describe
 from crawld.http.request import Request
 from crawld.store.records import Result
@@ -65,9 +65,9 @@ class StartFeeder:
     def __init__(
         self,
         context: Context,
-        harvest: Harvest,
+        harvest: OutputCollector,
         committer: Committer,
-        submit: Callable[[Fact], None],
+        submit: Callable[[PageTransaction], None],
     ) -> None:
         self._context = context
         self._harvest = harvest
@@ -118,8 +118,8 @@ class StartFeeder:
         self._committer.changed()
 
     async def _draw(self, outputs: AsyncIterator[Any], progress: dict[str, Any]) -> None:
-        pacer = self._context.runtime.pacer
-        position, starts, fact = 0, 0, Fact()
+        time_slicer = self._context.runtime.time_slicer
+        position, starts, fact = 0, 0, PageTransaction()
         kept, (first, stop) = _kept(self._context), progress["repeat"]
         to_find = min(stop, kept.get("count", 0))
         if not self.goes_first:
@@ -147,14 +147,14 @@ class StartFeeder:
                 progress.setdefault("first_loss", fact.flaw)
             kept["drawn"] = progress["drawn"] = max(position, progress.get("drawn", 0))
             self._submit(fact)
-            fact = Fact()
+            fact = PageTransaction()
             if position % DRAW == 0:
                 await self._committer.flush()
                 if starts >= to_find or not starts:
                     self._let_queue_go()
                     await self._wait()
-            elif pacer.spent():
-                await pacer.turn()
+            elif time_slicer.spent():
+                await time_slicer.turn()
         kept["count"] = starts
 
     async def _wait(self) -> None:
@@ -162,7 +162,7 @@ class StartFeeder:
         self._committer.changed()
         await self._wanted.wait()
         self._waiting = False
-        await self._context.runtime.pacer.turn()
+        await self._context.runtime.time_slicer.turn()
 
 
 async def _outputs(sources: list[Source], chain: SpiderChain) -> AsyncIterator[Any]:

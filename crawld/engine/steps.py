@@ -10,7 +10,7 @@ from typing import Any
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
-from crawld.engine.transaction import Fact
+from crawld.engine.transaction import PageTransaction
 from crawld.exceptions import StoreUnavailable
 from crawld.stats import Stats
 from crawld.util.user_code import as_error
@@ -33,7 +33,7 @@ class Steps:
         self._stats = stats
         self._path: Path | None = None
         self._mark: int | None = None
-        self.current: Fact | None = None
+        self.current: PageTransaction | None = None
         self.tasks: set[Task] = set()
 
     def open(self, job_directory: Path) -> str:
@@ -59,7 +59,7 @@ class Steps:
             with suppress(OSError):
                 self._path.unlink()
 
-    def enter(self, fact: Fact | None) -> None:
+    def enter(self, fact: PageTransaction | None) -> None:
         row = fact and fact.row
         self.current = fact
         self._stats.ledger = fact.ledger if fact and row else None
@@ -78,7 +78,11 @@ class Task:
     __slots__ = ("_awaited", "_context", "_coroutine", "_done", "_fact", "_steps")
 
     def __init__(
-        self, steps: Steps, work: Coroutine[Any, Any, Any], fact: Fact, done: Callable[[Any], Any]
+        self,
+        steps: Steps,
+        work: Coroutine[Any, Any, Any],
+        fact: PageTransaction,
+        done: Callable[[Any], Any],
     ) -> None:
         self._steps, self._coroutine, self._fact, self._done = steps, work, fact, done
         self._context = copy_context()

@@ -14,7 +14,7 @@ SLICE_SECONDS = 0.010
 GRACE_SECONDS = 0.003
 
 
-class Pacer:
+class TimeSlicer:
     """Serves those who wait in order, and gives the reactor back after each slice of time."""
 
     def __init__(self, reactor: Reactor) -> None:

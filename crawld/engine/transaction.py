@@ -10,7 +10,7 @@ from crawld.store.records import Candidate, Item, Queued, Result
 
 
 @dataclass(slots=True, eq=False)
-class Fact:
+class PageTransaction:
     """That a page is done, its new requests and its items. With no row, it comes from no page."""
 
     row: Queued | None = None

@@ -42,7 +42,7 @@ class Verdict:
         context, run = self._context, self._context.run
         run.cut = more and reason in _PASS_GOES_ON
         await self._committer.review(Review("pages", context.item_kinds))
-        self.tally = await context.worker.call(context.store.tally, run, Baseline.of(run).fills_run)
+        self.tally = await context.thread.call(context.store.tally, run, Baseline.of(run).fills_run)
         run.error = self.error = self.error or start_error
         await context.signals.send_and_wait(signals.run_ending, reason=reason)
         if self.error:

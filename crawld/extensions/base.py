@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 from crawld import signals
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 
 class Extension:

@@ -14,7 +14,7 @@ from crawld.problems import Problem
 from crawld.store.records import Tally
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 
 class Checks(Extension):

@@ -9,7 +9,7 @@ from crawld.extensions.base import Extension
 from crawld.util.clock import Alarm, wall_time
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 _TICK_SECONDS = 1.0
 

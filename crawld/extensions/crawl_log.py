@@ -11,7 +11,7 @@ from crawld.util.clock import iso_time
 from crawld.util.text import printable
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 MAX_RECORD_LENGTH = 20_000
 

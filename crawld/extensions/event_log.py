@@ -11,7 +11,7 @@ from crawld.exceptions import describe
 from crawld.util.clock import iso_time, wall_time
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 
 class EventLog:

@@ -13,7 +13,7 @@ from crawld.problems import Problem, as_report, outputs_behind
 from crawld.util.clock import Alarm, iso_time, wall_time
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 _LOOK_SECONDS = 2.0
 _SHORTEST_REST = 1.5  # one of a second is over before anyone could read of it

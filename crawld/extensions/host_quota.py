@@ -12,7 +12,7 @@ from crawld.http.urls import host_of
 from crawld.store.records import NEXT_RUN
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 _RECHECK_SECONDS = 0.25
 

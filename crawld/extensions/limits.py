@@ -10,7 +10,7 @@ from crawld.extensions.base import Extension
 from crawld.util.clock import Alarm
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 
 class Limits(Extension):

@@ -10,7 +10,7 @@ from crawld import signals
 from crawld.util.clock import Alarm
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 SAMPLE_SECONDS = 5
 

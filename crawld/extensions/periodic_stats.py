@@ -11,7 +11,7 @@ from crawld.stats import as_data
 from crawld.util.clock import Alarm, iso_time, wall_time
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 
 class PeriodicStats(Extension):

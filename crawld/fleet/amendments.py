@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
-from crawld.fleet.postgres.orders import Orders
+from crawld.fleet.postgres.orders import SharedJobState
 
 
-def amended(shared: Orders, before: Orders, after: Orders) -> Orders:
+def amended(
+    shared: SharedJobState, before: SharedJobState, after: SharedJobState
+) -> SharedJobState:
     """`shared`, with the changes that led a daemon from `before` to `after`."""
     if (after.held, after.reason) != (before.held, before.reason):
         shared = replace(shared, held=after.held, reason=after.reason)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from crawld.engine.commit import Committer
 from crawld.engine.spider_state import StateKeeper
-from crawld.engine.transaction import Fact
+from crawld.engine.transaction import PageTransaction
 from crawld.fleet.context import FleetContext
 from crawld.fleet.scheduler import FleetScheduler
 from crawld.fleet.sharing import carry_over
@@ -19,7 +19,7 @@ PAUSED_POLL_SECONDS = 1.0
 class _NoState(StateKeeper):
     """A run that uses `spider.state` fails, so none is stored."""
 
-    async def wait_until_whole(self, in_flight: set[Fact]) -> None:
+    async def wait_until_whole(self, in_flight: set[PageTransaction]) -> None:
         pass
 
     def cut(self) -> dict[tuple[str, str], str | None]:
@@ -43,8 +43,8 @@ class FleetCommitter(Committer):
 
     def give_up_on_trouble(self) -> None:
         super().give_up_on_trouble()
-        if hasattr(self._context, "worker"):
-            self._context.worker.give_up()
+        if hasattr(self._context, "thread"):
+            self._context.thread.give_up()
 
     def stop(self) -> None:
         self.give_up_on_trouble()
@@ -54,10 +54,10 @@ class FleetCommitter(Committer):
     async def _write(self, batch: Batch) -> Receipt:
         context, scheduler, run = self._context, self._scheduler, self._context.run
         if self._giving_up:
-            context.worker.give_up()
+            context.thread.give_up()
         gauges = context.stats.gauges
         report = replace(context.report, gauges=dict(gauges), released=scheduler.given_up())
-        receipt, news = await context.worker.call(context.store.exchange, batch, report)
+        receipt, news = await context.thread.call(context.store.exchange, batch, report)
         for key in receipt.counts.keys() & gauges.keys():  # set since the batch was cut
             del receipt.counts[key]
         scheduler.handed_over(report.released)
@@ -84,4 +84,4 @@ class FleetCommitter(Committer):
 
     def _set_trouble(self, trouble: str | None) -> None:
         context = self._context
-        super()._set_trouble(trouble or context.worker.trouble or context.node.trouble)
+        super()._set_trouble(trouble or context.thread.trouble or context.node.trouble)

@@ -7,8 +7,8 @@ from typing import Any
 from crawld.engine.context import Context
 from crawld.fleet.node import Fleet, Node
 from crawld.fleet.postgres.store import PostgresStore
-from crawld.fleet.sharing import Gauge, News, Report
-from crawld.fleet.store_thread import PatientWorker
+from crawld.fleet.sharing import FleetUpdate, Gauge, NodeReport
+from crawld.fleet.store_thread import RetryingStoreThread
 from crawld.stats import Stats
 from crawld.store.records import Run
 from crawld.util.waiting import Condition
@@ -44,12 +44,14 @@ class FleetStats(Stats):
 class FleetContext(Context):
     stats: FleetStats
     store: PostgresStore
-    start_worker: Callable[[], PatientWorker]
+    start_thread: Callable[[], RetryingStoreThread]
     fleet: Fleet = field(kw_only=True)
 
-    report: Report = field(default_factory=Report, init=False)  # for the next commit
-    news: News = field(default_factory=lambda: News(Run(0, 0)), init=False)  # from the last
+    report: NodeReport = field(default_factory=NodeReport, init=False)  # for the next commit
+    news: FleetUpdate = field(
+        default_factory=lambda: FleetUpdate(Run(0, 0)), init=False
+    )  # from the last
     listeners: list[Callable[[], None]] = field(default_factory=list, init=False)  # to the news
     heard: Condition = field(default_factory=Condition, init=False)
-    worker: PatientWorker = field(init=False)
+    thread: RetryingStoreThread = field(init=False)
     node: Node = field(init=False)

@@ -10,7 +10,7 @@ from crawld.fleet.engine import FleetEngine
 from crawld.fleet.node import Fleet
 from crawld.fleet.outputs import FleetDelivery
 from crawld.fleet.postgres.store import PostgresStore
-from crawld.fleet.store_thread import PatientWorker
+from crawld.fleet.store_thread import RetryingStoreThread
 
 
 class FleetCrawler(Crawler):
@@ -34,7 +34,7 @@ class FleetCrawler(Crawler):
             self.signals,
             self.log,
             PostgresStore(self.fleet.address, self.directory, track_changes=job.emit == "changes"),
-            lambda: PatientWorker(self.reactor, f"store of {job.name}"),
+            lambda: RetryingStoreThread(self.reactor, f"store of {job.name}"),
             fleet=self.fleet,
         )
         return context, FleetEngine(context)

@@ -6,7 +6,7 @@ from crawld.hosts.state import Claim, Limits, Politeness
 _NAME = "a job on another node"
 
 
-class Guests:
+class RemoteHostLimits:
     def __init__(self, politeness: Politeness) -> None:
         self._politeness = politeness
         self._claims: dict[str, Claim] = {}

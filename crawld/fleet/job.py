@@ -14,13 +14,13 @@ from twisted.internet.defer import Deferred, TimeoutError
 from crawld.crawler import source_hash
 from crawld.daemon import job_states
 from crawld.daemon.job import ManagedJob
-from crawld.daemon.memo import JobMemo
+from crawld.daemon.memo import SavedJobState
 from crawld.daemon.timetable import Timetable
 from crawld.exceptions import ConfigError, StoreError
 from crawld.fleet.amendments import amended
 from crawld.fleet.crawler import FleetCrawler
 from crawld.fleet.outputs import FleetArchive
-from crawld.fleet.postgres.orders import Attendee, Orders, Standing
+from crawld.fleet.postgres.orders import Attendee, SharedJobState, Standing
 from crawld.outputs.delivery import PROBLEMS, catch_up
 
 if TYPE_CHECKING:
@@ -42,7 +42,9 @@ class FleetJob(ManagedJob):
         super().__init__(name, daemon)
         self.address = link.address
         self._link = link
-        self._agreed: Orders | None = None  # as last heard; None until the database has answered
+        self._agreed: SharedJobState | None = (
+            None  # as last heard; None until the database has answered
+        )
         self._cancelled = 0
         self._digest = ""
         self._nodes: list[Attendee] = []
@@ -166,9 +168,9 @@ class FleetJob(ManagedJob):
         return self.removed or self._daemon.stopping or self.definition is None
 
     @property
-    def _orders(self) -> Orders:
+    def _orders(self) -> SharedJobState:
         memo = self.memo
-        return Orders(
+        return SharedJobState(
             memo.held, memo.reason, memo.owed_after, self._cancelled, memo.schedule, memo.last_tick
         )
 
@@ -186,7 +188,7 @@ class FleetJob(ManagedJob):
         super()._plan(definition)
 
     async def _consult(self) -> None:
-        before, told = self._agreed or Orders(), self._orders
+        before, told = self._agreed or SharedJobState(), self._orders
         amend = partial(amended, before=before, after=told) if told != before else None
         known, was_open = self.run, self.runner.is_open
         self._said = self._digest, self.shown_state
@@ -215,13 +217,13 @@ class FleetJob(ManagedJob):
             self.runner.expect("resume")  # a new run is worth a new try
         self.run = run
 
-    def _adopt_orders(self, orders: Orders) -> None:
+    def _adopt_orders(self, orders: SharedJobState) -> None:
         if orders.cancelled == self._run_number and self.unfinished:
             self.runner.expect("cancel")
             self.fire("cancel")
         held, last_tick, fields = self.memo.held, self.memo.last_tick, asdict(orders)
         self._cancelled = fields.pop("cancelled")
-        self.memo = JobMemo(crawl_hash=self.memo.crawl_hash, **fields)
+        self.memo = SavedJobState(crawl_hash=self.memo.crawl_hash, **fields)
         if orders.last_tick != last_tick and self._timetable:
             self._timetable = Timetable(self._timetable.next_after, orders.last_tick)
         if orders.held == held:

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 from crawld.engine.runtime import Runtime
 from crawld.fleet.node import Fleet, node_name
 from crawld.fleet.postgres.address import Address
-from crawld.fleet.postgres.orders import Attendee, OrderBook, Orders, Standing
-from crawld.fleet.roll import RollCall
-from crawld.util.threads import Worker
+from crawld.fleet.postgres.orders import Attendee, OrderBook, SharedJobState, Standing
+from crawld.fleet.roll import IdleJobPoller
+from crawld.util.threads import BlockingThread
 
 Result = TypeVar("Result")
 
@@ -23,11 +23,13 @@ class Link:
         self.fleet = Fleet(runtime, address)
         self._is_closed = False
         self._book = OrderBook(address)
-        self._worker = Worker(runtime.reactor, "fleet orders")
+        self._worker = BlockingThread(runtime.reactor, "fleet orders")
         self._reactor = runtime.reactor
         self._unanswered = 0
         self._waiting_since = 0.0
-        self.roll = RollCall(runtime.reactor, partial(self._ask, self._book.call_roll, self.name))
+        self.roll = IdleJobPoller(
+            runtime.reactor, partial(self._ask, self._book.call_roll, self.name)
+        )
 
     @property
     def silence(self) -> float:
@@ -35,7 +37,11 @@ class Link:
         return self._reactor.seconds() - self._waiting_since if self._unanswered else 0
 
     async def consult(
-        self, job: str, definition: str, state: str, amend: Callable[[Orders], Orders] | None
+        self,
+        job: str,
+        definition: str,
+        state: str,
+        amend: Callable[[SharedJobState], SharedJobState] | None,
     ) -> Standing:
         me = Attendee(self.name, definition, state)
         return await self._ask(self._book.consult, job, me, amend)

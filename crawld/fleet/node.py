@@ -14,14 +14,14 @@ from twisted.internet.defer import Deferred
 
 from crawld.engine.runtime import Runtime
 from crawld.exceptions import StoreError, StoreUnavailable, describe
-from crawld.fleet.guests import Guests
+from crawld.fleet.guests import RemoteHostLimits
 from crawld.fleet.postgres.address import Address
 from crawld.fleet.postgres.leases import Lessee, Renewal, Turn
 from crawld.fleet.postgres.queue import MAX_HOST_LENGTH
 from crawld.fleet.sharing import LeaseLost
 from crawld.hosts.state import Host
 from crawld.store.interface import LONGEST_WAIT
-from crawld.util.threads import Worker
+from crawld.util.threads import BlockingThread
 from crawld.util.waiting import Condition
 
 RENEWAL_SECONDS = 0.25
@@ -74,7 +74,7 @@ class Node:
         self.changes = Condition()  # notified after each renewal
         self._reactor = runtime.reactor
         self._politeness = runtime.politeness
-        self._guests = Guests(runtime.politeness)
+        self._guests = RemoteHostLimits(runtime.politeness)
         self._lease = address.lease
         self._jobs: Counter[str] = Counter()
         self._leases: dict[str, _Lease] = {}
@@ -151,7 +151,7 @@ class Node:
             self._reactor.callLater(0, self._nudged.notify)
 
     async def _serve(self) -> None:
-        worker = Worker(self._reactor, "fleet leases")
+        worker = BlockingThread(self._reactor, "fleet leases")
         try:
             while not self.is_gone:
                 await self._renew(worker)
@@ -169,7 +169,7 @@ class Node:
             self._stopped, self._valid_until = True, -inf
             self.changes.notify()
 
-    async def _renew(self, worker: Worker) -> None:
+    async def _renew(self, worker: BlockingThread) -> None:
         self._hurried = False
         self._begun += 1
         sent = self._reactor.seconds()

@@ -18,7 +18,7 @@ class Resting(Protocol):
     def roll_missed(self, error: StoreError) -> None: ...
 
 
-class RollCall:
+class IdleJobPoller:
     def __init__(
         self, reactor: Reactor, ask: Callable[[list[str]], Awaitable[dict[str, str]]]
     ) -> None:

@@ -46,10 +46,10 @@ class FleetLifecycle(Lifecycle):
         context = self._context
         context.node = await context.fleet.join(context.job.name)
         context.store.node = context.node.lessee
-        run = context.run = await context.worker.call(context.store.join, time, now, how)
+        run = context.run = await context.thread.call(context.store.join, time, now, how)
         if run.ended is not None:
             raise _NothingToJoin
-        context.worker.be_patient()
+        context.thread.be_patient()
         return run
 
     def _call_for_end(self) -> None:
@@ -98,7 +98,7 @@ class FleetLifecycle(Lifecycle):
     async def _close_store(self) -> None:
         context = self._context
         try:
-            await context.worker.call_once(context.store.close)
+            await context.thread.call_once(context.store.close)
         finally:
             if hasattr(context, "node"):
                 await context.node.leave(context.job.name)

@@ -29,7 +29,7 @@ class Closing(NamedTuple):
 
 
 @dataclass(slots=True)
-class Report:
+class NodeReport:
     """What a node says with each commit."""
 
     gauges: dict[str, Gauge] = field(default_factory=dict)
@@ -39,7 +39,7 @@ class Report:
 
 
 @dataclass(slots=True)
-class News:
+class FleetUpdate:
     """What it hears back."""
 
     run: Run  # the whole fleet's

@@ -9,14 +9,14 @@ from twisted.internet.defer import Deferred
 from crawld.exceptions import StoreUnavailable
 from crawld.fleet.sharing import LeaseLost
 from crawld.util.clock import Reactor
-from crawld.util.threads import Worker
+from crawld.util.threads import BlockingThread
 
 Result = TypeVar("Result")
 
 RETRY_SECONDS = 0.5
 
 
-class PatientWorker(Worker):
+class RetryingStoreThread(BlockingThread):
     """Between `be_patient` and `give_up`, a call is made again until the database answers."""
 
     def __init__(self, reactor: Reactor, name: str) -> None:

@@ -20,7 +20,7 @@ from crawld.middleware.withhold import Withholding
 
 if TYPE_CHECKING:
     from crawld.config.fetching import Http
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 
 def _from_job(http: Http) -> Headers:

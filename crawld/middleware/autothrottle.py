@@ -11,7 +11,7 @@ from crawld.http.urls import host_of
 from crawld.middleware.base import Middleware
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 MAX_DELAY = 60.0
 

@@ -10,11 +10,11 @@ from crawld.http.response import Response
 from crawld.http.urls import host_of
 from crawld.middleware.base import Middleware
 from crawld.middleware.retry import wait_before_try
-from crawld.middleware.streak import MAX_STEPS, Streak
+from crawld.middleware.streak import MAX_STEPS, HostFailures
 from crawld.util.clock import wall_time
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 STATUSES = (429, 503)
 MAX_RETRY_AFTER = 24 * 3600.0
@@ -49,7 +49,7 @@ class Backoff(Middleware):
             self._shelf.put(host, None)
             return
         now = self.now()
-        streak = Streak(now, shut_until=now + min(wait, MAX_RETRY_AFTER), cause=cause)
+        streak = HostFailures(now, shut_until=now + min(wait, MAX_RETRY_AFTER), cause=cause)
         self.crawler.engine.host(host).notes["backoff"] = streak
         streak.refuse_if_shut(now)
 
@@ -57,12 +57,12 @@ class Backoff(Middleware):
         host = host_of(request.url)
         notes = self.crawler.engine.host(host).notes
         if response.status in STATUSES:
-            self._back_off(host, notes.setdefault("backoff", Streak(self.now())), response)
+            self._back_off(host, notes.setdefault("backoff", HostFailures(self.now())), response)
         elif "backoff" in notes and notes["backoff"].is_news(self.sent_at(request)):
             del notes["backoff"]
         return response
 
-    def _back_off(self, host: str, streak: Streak, response: Response) -> None:
+    def _back_off(self, host: str, streak: HostFailures, response: Response) -> None:
         now, today = self.now(), wall_time(self.crawler.reactor)
         if streak.step(self.sent_at(response.request), now):
             self.crawler.stats.inc_value("backoff/count")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
 from crawld.http.request import Request
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 _Result = TypeVar("_Result")
 # A hook answers at once when it can, and with a coroutine when it must wait.

@@ -10,10 +10,10 @@ from crawld.http.response import Response
 from crawld.http.urls import host_of
 from crawld.middleware.base import Middleware, from_the_start
 from crawld.middleware.markup import has_match
-from crawld.middleware.streak import Streak
+from crawld.middleware.streak import HostFailures
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 MAX_RESTS = 5  # in a row for a host, and in all for a page
 
@@ -37,7 +37,9 @@ class Blocked(Middleware):
         host = host_of(request.url)
         notes = self.crawler.engine.host(host).notes
         if sign := self._sign_in(response):
-            return self._wait(request, host, notes.setdefault(self._note, Streak(self.now())), sign)
+            return self._wait(
+                request, host, notes.setdefault(self._note, HostFailures(self.now())), sign
+            )
         streak = notes.get(self._note)
         # A redirect may be the way to the captcha page.
         if streak and response.status // 100 != 3 and streak.is_news(self.sent_at(request)):
@@ -50,7 +52,7 @@ class Blocked(Middleware):
         css = self._signs.css
         return f"a page with {css!r}" if css and has_match(response, css) else None
 
-    def _wait(self, request: Request, host: str, streak: Streak, sign: str) -> Request:
+    def _wait(self, request: Request, host: str, streak: HostFailures, sign: str) -> Request:
         crawler, now, wait = self.crawler, self.now(), self._signs.wait
         crawler.stats.inc_value("blocked/count")
         is_news = streak.step(self.sent_at(request), now)

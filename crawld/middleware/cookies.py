@@ -23,7 +23,7 @@ from crawld.middleware.base import Middleware, NowOrLater
 from crawld.util.clock import wall_time
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 
 class Cookies(Middleware):

@@ -11,7 +11,7 @@ from crawld.middleware.base import is_source
 from crawld.middleware.sources import SourceSites, first_listed
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 _SHELF, _FIRST = "credentials", "first"  # the origin of the first start request
 

@@ -16,12 +16,12 @@ from crawld.http.urls import host_of, origin_of
 from crawld.middleware.base import Middleware, NowOrLater
 from crawld.middleware.once import Once
 from crawld.middleware.retry import wait_before_try
-from crawld.middleware.streak import MAX_STEPS, Streak
+from crawld.middleware.streak import MAX_STEPS, HostFailures
 from crawld.spider.base import is_handled
 from crawld.util.lru import LRU
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 FAILURES = 4  # in a row, after which a page that is known to work is fetched
 # A server that has never answered is not waited for. It gets this many tries, over this long.
@@ -49,7 +49,7 @@ _IDENTITY = ("proxy", "cookiejar", "download_timeout")
 class _Trouble:
     """A server's failures since it last answered well."""
 
-    streak: Streak
+    streak: HostFailures
     first_url: str
     failures: int = 0
     is_down: bool = False  # a page that is known to work has failed too
@@ -102,7 +102,7 @@ class DeadHosts(Middleware):
         if any(map(request.meta.get, _UNCOUNTED)):
             return None
         origin, sent_at = origin_of(request.url), self.sent_at(request)
-        trouble = self._troubles.get(origin) or _Trouble(Streak(self.now()), request.url)
+        trouble = self._troubles.get(origin) or _Trouble(HostFailures(self.now()), request.url)
         self._troubles[origin] = trouble
         trouble.failures += 1
         is_outage = status is None or status in _OUTAGES

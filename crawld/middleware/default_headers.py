@@ -11,7 +11,7 @@ from crawld.middleware.base import Middleware
 
 if TYPE_CHECKING:
     from crawld.config.secret import Secret
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
 PROXY_HEADER = "Proxy-Authorization"

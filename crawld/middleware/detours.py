@@ -17,7 +17,7 @@ from crawld.middleware.locations import is_redirect, is_same_page, target_of
 from crawld.spider.base import is_handled
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 # Requests that never meet the dupefilter, or whose redirects are not followed.
 _EXEMPT = ("any_host", "browser", "dont_login", "dont_redirect", "looking_ahead", "redirect_again")

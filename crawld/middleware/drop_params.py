@@ -13,7 +13,7 @@ from crawld.http.response import Response
 from crawld.middleware.base import Middleware
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 # Servers add these to links until they see their cookie come back. No name here has another use,
 # as "sid" has.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from crawld.config.secret import mask_text
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 
 def count_dropped(crawler: Crawler, stat: str, url: str, cause: str) -> None:

@@ -10,7 +10,7 @@ from crawld.http.response import Response
 from crawld.middleware.base import Middleware
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 
 class Encoding(Middleware):

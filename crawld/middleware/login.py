@@ -26,7 +26,7 @@ from crawld.middleware.sources import SourceSites
 from crawld.spider.base import is_handled
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 MAX_LOGINS_FOR_A_PAGE = 2
 MAX_FRUITLESS_LOGINS = 10  # in a row, with no page seen logged in between them

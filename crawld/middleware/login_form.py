@@ -12,7 +12,7 @@ from crawld.middleware.markup import has_match
 
 if TYPE_CHECKING:
     from crawld.config.fetching import Login
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 PASSWORD_INPUT = 'input[type="password" i]'
 

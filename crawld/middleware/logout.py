@@ -18,7 +18,7 @@ from crawld.util.lru import LRU
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
 
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 _CAUSE = "it would log the job out"
 _HEADINGS = ("h1", "h2", "h3", "h4")

@@ -13,7 +13,7 @@ from crawld.middleware.markup import meta_words
 from crawld.middleware.robots_rules import product_token
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 
 class NoFollow(Middleware):

@@ -20,7 +20,7 @@ from crawld.middleware.credential_hosts import CredentialHosts
 from crawld.middleware.withhold import refusal
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 
 class Params(Middleware):

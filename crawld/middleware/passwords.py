@@ -17,7 +17,7 @@ from crawld.middleware.once import Once
 from crawld.middleware.sources import SourceSites, read_listed
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 MAX_IN_MEMORY = 100_000
 

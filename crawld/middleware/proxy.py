@@ -10,7 +10,7 @@ from crawld.http.request import Request
 from crawld.middleware.base import Middleware
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 TIME_OUT_OF_TURN = 60.0
 

@@ -17,7 +17,7 @@ from crawld.middleware.locations import is_redirect, is_same_page, target_of
 from crawld.spider.base import is_handled
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 MAX_HOPS = 20
 

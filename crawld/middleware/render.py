@@ -22,9 +22,9 @@ from crawld.util.lru import LRU
 if TYPE_CHECKING:
     from collections.abc import Awaitable
 
-    from crawld.crawler import Crawler
     from crawld.download.browser import Browser
     from crawld.download.tab import Rendering
+    from crawld.engine.component import Crawler
 
 KEPT_ASSETS = 128
 KEPT_ASSET_BYTES = 32 * 1024 * 1024

@@ -16,7 +16,7 @@ from crawld.util.clock import wall_time
 from crawld.util.lru import LRU
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 LIFETIME = 24 * 3600.0
 GIVE_UP_TIME = 600.0  # after which a file that could not be read is tried once more

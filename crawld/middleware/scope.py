@@ -13,7 +13,7 @@ from crawld.middleware.base import Middleware, NowOrLater, is_source
 from crawld.middleware.sources import SourceSites
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 
 class Scope(Middleware):

@@ -19,7 +19,7 @@ from crawld.middleware.once import Once
 from crawld.util.lazy import lazy
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 _SHELF = "sources"  # site -> [the last run that started there, its scheme]
 _LAST_DRAINED = "/drained"  # the last run that emptied the queue; no site has this name

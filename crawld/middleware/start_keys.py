@@ -14,7 +14,7 @@ from crawld.middleware.once import Once
 from crawld.middleware.sources import first_listed, read_listed
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 URLS_READ_AHEAD = 1000
 

@@ -12,7 +12,7 @@ _SAME_MOMENT = 0.9  # a response is handled some time after it came; a back-off 
 
 
 @dataclass(slots=True)
-class Streak:
+class HostFailures:
     began: float
     steps: int = 0
     stepped_at: float = float("-inf")

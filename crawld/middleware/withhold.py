@@ -13,7 +13,7 @@ from crawld.middleware.base import is_source
 from crawld.middleware.credential_hosts import CredentialHosts
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 
 class Withholding:

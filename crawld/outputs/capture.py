@@ -19,7 +19,7 @@ from crawld.masking import MASK
 from crawld.util.clock import iso_time, wall_time
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 SPOOL = "warc.spool"
 VERSION = 1

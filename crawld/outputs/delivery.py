@@ -21,15 +21,15 @@ from crawld.outputs import plan
 from crawld.outputs.archive import Archive
 from crawld.outputs.capture import SPOOL
 from crawld.outputs.feed import Busy, Feed, explain, make_sink
-from crawld.outputs.scheduler import BEHIND, Courier
+from crawld.outputs.scheduler import BEHIND, OutputScheduler
 from crawld.outputs.tidying import tidy
 from crawld.store.records import Run
 from crawld.util.clock import Reactor
-from crawld.util.threads import Worker
+from crawld.util.threads import BlockingThread
 from crawld.util.waiting import Condition
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 Result = TypeVar("Result")
 
@@ -51,7 +51,7 @@ class Delivery:
             (name, label, make_sink(output, job, crawler.directory, crawler.reactor))
             for name, label, output in plan.named(job)
         ]
-        self._couriers: dict[str, Courier] = {}
+        self._couriers: dict[str, OutputScheduler] = {}
         self._reported: dict[str, str] = {}
         self._changes = Condition()
         self._feeds: list[Feed] = []
@@ -82,7 +82,7 @@ class Delivery:
         crawler = self._crawler
         for courier in self._couriers.values():
             await courier.close()
-        if self._sinks and not hasattr(crawler._context, "run"):
+        if self._sinks and not hasattr(crawler, "run"):
             await self._make_room()
         self._was_behind = False
         if self._tidying is not None:
@@ -107,7 +107,7 @@ class Delivery:
         return self._aside(_tidy, crawler.settings, archive, crawler.log)
 
     def _aside(self, function: Callable[..., Result], *arguments: object) -> Deferred[Result]:
-        worker = self._crawler._start_worker()
+        worker = self._crawler._start_thread()
         result = worker.call(function, *arguments)
         worker.stop()
         return result
@@ -122,10 +122,10 @@ class Delivery:
     def _open(self) -> None:
         crawler = self._crawler
         for name, label, sink in self._sinks:
-            worker = crawler._start_worker()
+            worker = crawler._start_thread()
             feed = Feed(self._archive(), name, sink, crawler.engine.read, worker, crawler.log)
             self._feeds.append(feed)
-            self._couriers[label] = Courier(
+            self._couriers[label] = OutputScheduler(
                 feed, crawler.run.number, sink.patience, crawler.reactor, self._report
             )
             self._couriers[label].nudge(0)
@@ -186,7 +186,7 @@ async def catch_up(
 ) -> dict[str, str]:
     """Feeds the outputs of a job at rest, which may start meanwhile. Returns their problems."""
     log = logging.getLogger("crawld.outputs")
-    worker = Worker(reactor, f"outputs of {job.name}")
+    worker = BlockingThread(reactor, f"outputs of {job.name}")
     archive = archive or Archive(job_directory)
     problems = {}
     try:
@@ -196,7 +196,7 @@ async def catch_up(
                 if run := await worker.call(archive.last_run):
                     sink = make_sink(output, job, job_directory, reactor)
                     read = partial(worker.call, _read_at_rest, archive)
-                    own_worker = Worker(reactor, f"output {label}")
+                    own_worker = BlockingThread(reactor, f"output {label}")
                     feed = Feed(archive, name, sink, read, own_worker, log)
                     await _feed_at_rest(feed, run, reactor)
             except CancelledError:

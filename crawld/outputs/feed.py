@@ -24,7 +24,7 @@ from crawld.outputs.spreadsheet import Csv
 from crawld.outputs.table import SqliteTable
 from crawld.outputs.webhook import Webhook
 from crawld.util.clock import Reactor
-from crawld.util.threads import Worker
+from crawld.util.threads import BlockingThread
 
 # As `Engine.read`: run, file name, offset, size.
 Read: TypeAlias = Callable[[int, str, int, int], Awaitable[bytes]]
@@ -75,7 +75,7 @@ class Feed:
         name: str,
         sink: Sink,
         read: Read,
-        worker: Worker,
+        worker: BlockingThread,
         log: logging.Logger,
     ) -> None:
         self.reached = 0  # the run that the stored cursor was last seen in

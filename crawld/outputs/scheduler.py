@@ -23,7 +23,7 @@ TROUBLE_SECONDS = 2.0
 BEHIND = "some items are still to be delivered"
 
 
-class Courier:
+class OutputScheduler:
     def __init__(
         self, feed: Feed, run: int, patience: float, reactor: Reactor, changed: Callable[[], None]
     ) -> None:

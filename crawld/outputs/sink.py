@@ -11,7 +11,7 @@ from crawld.outputs import plan
 from crawld.outputs.cursor import Parcel
 from crawld.store import layout
 from crawld.util.clock import Reactor
-from crawld.util.threads import Worker
+from crawld.util.threads import BlockingThread
 
 Item: TypeAlias = dict[str, Any]
 # Makes the parcel, with its memo, survive a crash. It blocks.
@@ -59,7 +59,7 @@ class Sink:
         names = found | dict.fromkeys(self.usual_fields())
         return sorted(names, key=lambda name: name in OWN_FIELDS)
 
-    async def send(self, parcel: Parcel, promise: Promise, worker: Worker) -> None:
+    async def send(self, parcel: Parcel, promise: Promise, worker: BlockingThread) -> None:
         await worker.call(self.write, parcel, promise)
 
     def write(self, parcel: Parcel, promise: Promise) -> None:

@@ -14,7 +14,7 @@ from crawld.http.request import Request
 from crawld.outputs.cursor import Parcel
 from crawld.outputs.sink import OutputError, Promise, Sink
 from crawld.util.clock import Reactor
-from crawld.util.threads import Worker
+from crawld.util.threads import BlockingThread
 
 TIMEOUT_SECONDS = 30.0
 LONGEST_RETRY_AFTER = 3600.0
@@ -29,7 +29,7 @@ class Webhook(Sink):
         # The job's proxy and its trust in certificates are meant for the site that it crawls.
         self._downloader = Downloader(reactor, job.model_copy(update={"http": Http()}))
 
-    async def send(self, parcel: Parcel, promise: Promise, worker: Worker) -> None:
+    async def send(self, parcel: Parcel, promise: Promise, worker: BlockingThread) -> None:
         if not parcel.content:
             return
         await worker.call(promise)

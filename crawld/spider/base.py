@@ -5,13 +5,12 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from crawld.http.request import Request, Revisit
 
 if TYPE_CHECKING:
     from crawld.config import Job
-    from crawld.crawler import Crawler
     from crawld.http.response import Response
 
 
@@ -28,7 +27,7 @@ class PageKind:
 
 
 @dataclass(frozen=True, slots=True)
-class Flaw:
+class PageError:
     """Yielded by a callback to list its page as failed, while its other output still counts."""
 
     cause: str
@@ -45,7 +44,7 @@ class Spider:
     # By `Request.kind`. If there are any, a queued request of another kind has failed.
     page_kinds: Mapping[str, PageKind] = {}
 
-    crawler: Crawler
+    crawler: Any  # an `engine.component.Crawler`, whose engine imports this module
     state: dict[str, Any]  # JSON; stored with each commit
 
     def __init__(self, name: str | None = None, **attributes: Any) -> None:
@@ -53,7 +52,7 @@ class Spider:
         vars(self).update(attributes)
 
     @classmethod
-    def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
+    def from_crawler(cls, crawler: Any, *args: Any, **kwargs: Any) -> Self:
         # Before __init__, which may then use them and need not call super.
         spider = cls.__new__(cls)
         spider.crawler, spider.state = crawler, {}
@@ -62,11 +61,13 @@ class Spider:
 
     @property
     def settings(self) -> Job:
-        return self.crawler.settings
+        job: Job = self.crawler.settings
+        return job
 
     @property
     def logger(self) -> logging.Logger:
-        return self.crawler.log if hasattr(self, "crawler") else logging.getLogger("crawld.job")
+        log = self.crawler.log if hasattr(self, "crawler") else logging.getLogger("crawld.job")
+        return cast(logging.Logger, log)
 
     def log(self, message: object, level: int = logging.DEBUG) -> None:
         self.logger.log(level, message)

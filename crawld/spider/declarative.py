@@ -11,15 +11,15 @@ from crawld.exceptions import DropItem
 from crawld.extract.dates import load_languages
 from crawld.extract.fields import Tally
 from crawld.http.response import Response
-from crawld.spider.base import Flaw, PageKind, Spider
+from crawld.spider.base import PageError, PageKind, Spider
 from crawld.spider.files import Files
 from crawld.spider.kinds import Kind, Reading, TitleAndStatus
 from crawld.spider.requests import DEFAULT_KIND
 from crawld.spider.sources import SITEMAP_KIND, Sources
-from crawld.util.threads import Worker
+from crawld.util.threads import BlockingThread
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 
 class DeclarativeSpider(Spider):
@@ -44,7 +44,7 @@ class DeclarativeSpider(Spider):
             crawler.signals.connect(self._load_date_languages, signals.spider_opened)
 
     async def _load_date_languages(self) -> None:
-        worker = Worker(self.crawler.reactor, "dates")
+        worker = BlockingThread(self.crawler.reactor, "dates")
         try:
             for locale in {one for kind in self._kinds.values() for one in kind.date_locales}:
                 await worker.call(load_languages, locale)
@@ -73,7 +73,7 @@ class DeclarativeSpider(Spider):
         for lead in reading.leads:
             lead.carried = await self._files.fetch_into(lead.carried, response, failures)
         for failure in failures:
-            yield Flaw(failure)
+            yield PageError(failure)
         for output in self._outputs(kind, reading):
             yield output
 
@@ -92,7 +92,7 @@ class DeclarativeSpider(Spider):
         if reading.next_page:
             yield reading.next_page
 
-    def _drop(self, item: dict[str, Any], missing: list[str], response: Response) -> Flaw:
+    def _drop(self, item: dict[str, Any], missing: list[str], response: Response) -> PageError:
         names = ", ".join(map(repr, missing))
         cause = f"no value for the required field{'s' * (len(missing) > 1)} {names}"
         self.crawler.signals.send(
@@ -102,4 +102,4 @@ class DeclarativeSpider(Spider):
             exception=DropItem(cause),
             spider=self,
         )
-        return Flaw(cause)
+        return PageError(cause)

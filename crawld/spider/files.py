@@ -19,10 +19,10 @@ from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.http.sniffing import starts_as_html, starts_as_json
 from crawld.util.clock import sleep
-from crawld.util.threads import Worker
+from crawld.util.threads import BlockingThread
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 _SUFFIX = re.compile(r"(\.tar)?\.[a-z0-9]{1,5}$")
 _SCRIPTS = (".php", ".asp", ".aspx", ".ashx", ".jsp", ".cgi", ".do")
@@ -45,7 +45,7 @@ class Files:
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
-        self._worker: Worker | None = None
+        self._worker: BlockingThread | None = None
         self._waiting = 0  # pages whose file does not fit on the disk
         self._has_brake = False
         crawler.signals.connect(self._close, signals.engine_stopped)
@@ -88,7 +88,7 @@ class Files:
     async def _store(self, content: bytes, suffix: str) -> str:
         """If the run is stopped while it waits, its page stays in the queue."""
         crawler, is_waiting = self._crawler, False
-        worker = self._worker = self._worker or Worker(crawler.reactor, "files")
+        worker = self._worker = self._worker or BlockingThread(crawler.reactor, "files")
         try:
             while True:
                 try:

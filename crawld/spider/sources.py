@@ -16,12 +16,12 @@ from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.http.urls import encode_query, is_web, normalize, resolve
 from crawld.selector import DocumentError
-from crawld.spider.base import Flaw
+from crawld.spider.base import PageError
 from crawld.spider.requests import build_request, first_kind, kind_meta, typed_encoding
 from crawld.util.clock import sleep, wall_time
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 SITEMAP_KIND = "_sitemap"
 MAX_SITEMAP_LEVELS = 5
@@ -46,7 +46,7 @@ class Sources:
         setattr(spider, _CALLBACK, self._parse_sitemap)
         vars(spider)["_source_urls"] = self._unwritten_urls  # for the `sources` middleware
 
-    def requests(self) -> Iterator[Request | Flaw | Deferred[None] | None]:
+    def requests(self) -> Iterator[Request | PageError | Deferred[None] | None]:
         """A skipped URL gives None, which lets the engine breathe; a Deferred is waited for."""
         job = self._job
         yield from self.starts()
@@ -80,10 +80,10 @@ class Sources:
         for line in self._lines():
             if isinstance(line, str) and self._matches and not self.kind_for(line):
                 continue
-            if not isinstance(line, Flaw):
+            if not isinstance(line, PageError):
                 yield line
 
-    def _lines(self) -> Iterator[str | Flaw | Deferred[None]]:
+    def _lines(self) -> Iterator[str | PageError | Deferred[None]]:
         if self._start_file:
             from crawld.spider.url_list import read_urls_aside
 
@@ -115,7 +115,9 @@ class Sources:
             changed_at=changed_at,
         )
 
-    def _parse_sitemap(self, response: Response, level: int) -> Iterator[Request | Flaw | None]:
+    def _parse_sitemap(
+        self, response: Response, level: int
+    ) -> Iterator[Request | PageError | None]:
         from crawld.extract.sitemaps import read_sitemap
 
         stats = self._crawler.stats
@@ -131,9 +133,9 @@ class Sources:
                 elif level < MAX_SITEMAP_LEVELS:
                     yield _sitemap_request(url, level + 1)
                 else:
-                    yield Flaw(f"sitemaps are nested more than {MAX_SITEMAP_LEVELS} deep")
+                    yield PageError(f"sitemaps are nested more than {MAX_SITEMAP_LEVELS} deep")
         except DocumentError as error:
-            yield Flaw(str(error))
+            yield PageError(str(error))
 
 
 def _sitemap_request(url: str, level: int) -> Request:

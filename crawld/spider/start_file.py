@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, BinaryIO, Literal, NamedTuple
 from crawld import signals
 from crawld.store import layout
 from crawld.util.clock import sleep
-from crawld.util.threads import Worker
+from crawld.util.threads import BlockingThread
 
 if TYPE_CHECKING:
-    from crawld.crawler import Crawler
+    from crawld.engine.component import Crawler
 
 # How long a file must have stood unchanged; longer if it is empty or ends in mid-line.
 SETTLE_SECONDS = 0.5
@@ -58,7 +58,7 @@ class StartFile:
         crawler = self._crawler
         # A run whose job file has been edited begins its sources again, as they are now.
         copy = self._source = self._copies / f"{crawler.run.number}-{crawler.settings.crawl_hash}"
-        worker, was_full = crawler._start_worker(), False
+        worker, was_full = crawler._start_thread(), False
         try:
             while not (await worker.call(copy.exists) or self._is_given_up()):
                 try:
@@ -78,7 +78,7 @@ class StartFile:
     def _is_given_up(self) -> bool:
         return self._crawler.engine.stopping
 
-    async def _copy_when_settled(self, worker: Worker, copy: Path) -> None:
+    async def _copy_when_settled(self, worker: BlockingThread, copy: Path) -> None:
         reactor = self._crawler.reactor
         give_up = reactor.seconds() + PATIENCE_SECONDS
         while reactor.seconds() < give_up:
@@ -92,7 +92,7 @@ class StartFile:
 
     async def _remove_copy(self, reason: str) -> None:
         if reason not in ("shutdown", "stopped"):
-            worker = self._crawler._start_worker()
+            worker = self._crawler._start_thread()
             await worker.call(shutil.rmtree, self._copies, True)
             worker.stop()
 

@@ -15,10 +15,10 @@ from crawld.config.web_values import mask_bad_url
 from crawld.exceptions import CrawldError
 from crawld.http.encoding import by_mark
 from crawld.http.urls import encode_query, is_web, normalize
-from crawld.spider.base import Flaw
+from crawld.spider.base import PageError
 from crawld.spider.url_table import HEADINGS, Table, find_table, has_more_cells
 from crawld.util.clock import Reactor
-from crawld.util.threads import Worker
+from crawld.util.threads import BlockingThread
 
 MAX_LINE = 16 * 1024
 
@@ -43,11 +43,11 @@ class File(Protocol):
 
 def read_urls_aside(
     reactor: Reactor, path: File, encoding: str
-) -> Iterator[str | Flaw | Deferred[None]]:
+) -> Iterator[str | PageError | Deferred[None]]:
     """As `read_urls`, on a thread. Whoever waits for each Deferred is never blocked by the disk."""
-    urls, worker = read_urls(path, encoding), Worker(reactor, "start_file")
+    urls, worker = read_urls(path, encoding), BlockingThread(reactor, "start_file")
 
-    def read(batch: Future[list[str | Flaw]]) -> None:
+    def read(batch: Future[list[str | PageError]]) -> None:
         try:
             batch.set_result(list(islice(urls, _BATCH)))
         except Exception as error:
@@ -55,7 +55,7 @@ def read_urls_aside(
 
     try:
         while True:
-            batch: Future[list[str | Flaw]] = Future()
+            batch: Future[list[str | PageError]] = Future()
             yield worker.call(read, batch)
             if not batch.result():
                 return
@@ -64,8 +64,8 @@ def read_urls_aside(
         worker.stop()
 
 
-def read_urls(path: File, query_encoding: str = "utf-8") -> Iterator[str | Flaw]:
-    """A bad line gives a Flaw that names it. Raises CrawldError if no line is good."""
+def read_urls(path: File, query_encoding: str = "utf-8") -> Iterator[str | PageError]:
+    """A bad line gives a PageError that names it. Raises CrawldError if no line is good."""
     first_fault = None
     has_urls = False
     try:
@@ -73,7 +73,7 @@ def read_urls(path: File, query_encoding: str = "utf-8") -> Iterator[str | Flaw]
             if isinstance(entry, ValueError):
                 fault = f"{path}:{number}: {entry}"
                 first_fault = first_fault or fault
-                yield Flaw(fault)
+                yield PageError(fault)
             elif entry:
                 has_urls = True
                 yield entry
@@ -82,7 +82,7 @@ def read_urls(path: File, query_encoding: str = "utf-8") -> Iterator[str | Flaw]
     if first_fault and not has_urls:
         raise CrawldError(f"no line of start_file is a URL; {first_fault}")
     if not has_urls:
-        yield Flaw(f"{path} lists no URL")
+        yield PageError(f"{path} lists no URL")
 
 
 def _entries(path: File, query_encoding: str) -> Iterator[tuple[int, str | ValueError]]:

@@ -14,7 +14,7 @@ from crawld.util.clock import Reactor
 Result = TypeVar("Result")
 
 
-class Worker:
+class BlockingThread:
     """Runs calls one at a time, in order. Callers bound its queue by awaiting their results."""
 
     def __init__(self, reactor: Reactor, name: str) -> None:

@@ -179,7 +179,7 @@ def test_a_login_that_takes_too_long_is_ended(project, monkeypatch):
         daemon = Daemon(reactor, project.etc, project.state)
         await daemon.start()
         with PlainSocket(daemon.console.address[1]) as console:
-            said = await daemon.worker.call(console.read_until, None)
+            said = await daemon.reader.call(console.read_until, None)
         await daemon.stop()
         return said
 

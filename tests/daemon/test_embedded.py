@@ -30,7 +30,7 @@ class Host:
         self.daemon = Daemon(self.reactor, self.project.etc, self.project.state)
         self.daemon.signals.connect(self._finished, signals.run_finished)
         await self.daemon.start()
-        self.jobs = self.daemon.roster.jobs
+        self.jobs = self.daemon.registry.jobs
 
     async def turn(self, seconds):
         """Moves the calendar, and lets the daemon look at it."""

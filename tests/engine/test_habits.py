@@ -7,7 +7,8 @@ from datetime import timedelta
 import pytest
 
 from crawld import CloseSpider, Request, Spider, signals
-from crawld.spider.base import Flaw
+from crawld.engine import start_requests
+from crawld.spider.base import PageError
 from crawld.util.clock import sleep
 from tests.engine.test_spiders import HOME, Titles, failures
 from tests.support.site import Reply, page
@@ -197,7 +198,7 @@ def test_a_stop_does_not_wait_for_ever_for_an_idle_handler(sim):
 
 def test_requests_left_for_the_next_run_do_not_keep_the_start_requests_waiting(sim, monkeypatch):
     for name, value in {"DRAW": 5, "LOW_QUEUE": 10, "LOOKAHEAD_QUEUE": 20}.items():
-        monkeypatch.setattr(starts, name, value)
+        monkeypatch.setattr(start_requests, name, value)
 
     class Many(Spider):
         start_urls = [f"{HOME}{n}" for n in range(50)] + ["http://other.test/"]
@@ -258,7 +259,12 @@ def test_a_hook_on_the_start_requests_gets_only_requests(sim):
 
     class Marked(Titles):
         def start_requests(self):
-            yield from (None, sleep(self.crawler.reactor, 1), Request(HOME), Flaw("line 4 is bad"))
+            yield from (
+                None,
+                sleep(self.crawler.reactor, 1),
+                Request(HOME),
+                PageError("line 4 is bad"),
+            )
 
     sim.pages = {"*": page("any")}
     run = sim.crawl('middlewares = ["tags:Tag"]', spider=Marked)

@@ -4,14 +4,14 @@ import asyncio
 import threading
 from types import SimpleNamespace
 
-from crawld.util.threads import Worker
+from crawld.util.threads import BlockingThread
 
 
 def test_it_finishes_its_calls_and_ends_quietly_when_the_loop_has_been_closed(monkeypatch):
     loop, raised, calls = asyncio.new_event_loop(), [], []
     loop.close()
     monkeypatch.setattr(threading, "excepthook", raised.append)
-    worker = Worker(SimpleNamespace(callFromThread=loop.call_soon_threadsafe), "orphan")
+    worker = BlockingThread(SimpleNamespace(callFromThread=loop.call_soon_threadsafe), "orphan")
     (thread,) = (one for one in threading.enumerate() if one.name == "orphan")
     worker.call(calls.append, "commit")
     worker.call(int, "not a number")

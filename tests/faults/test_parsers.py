@@ -21,7 +21,7 @@ from crawld.daemon.client import PROTOCOL_VERSION
 from crawld.daemon.console.editor import Interrupted, LineEditor
 from crawld.daemon.control import ControlSocket
 from crawld.download.decoding import decode_body
-from crawld.download.response_builder import Reception
+from crawld.download.response_builder import ResponseBuilder
 from crawld.engine.packing import pack, unpack
 from crawld.exceptions import ConfigError, CrawldError, DownloadError, StoreError
 from crawld.extract.sitemaps import read_sitemap
@@ -31,7 +31,7 @@ from crawld.http.urls import is_web
 from crawld.middleware.backoff import MAX_RETRY_AFTER, retry_after
 from crawld.middleware.locations import target_of
 from crawld.selector import DocumentError
-from crawld.spider.base import Flaw
+from crawld.spider.base import PageError
 from crawld.spider.url_list import read_urls
 from crawld.store.scrapy_seen import ScrapySeen
 from crawld.store.seen import read_fingerprints
@@ -160,7 +160,7 @@ def test_a_url_list_reads_alike_however_it_was_saved(file, numbers, end, encodin
 def test_any_url_list_gives_web_urls_or_names_the_fault(file, content):
     file.write_bytes(content)
     with suppress(CrawldError):
-        assert all(isinstance(url, Flaw) or is_web(url) for url in read_urls(file))
+        assert all(isinstance(url, PageError) or is_web(url) for url in read_urls(file))
 
 
 DATES = ["Mon, ", "31 ", "Feb ", "Dec ", "2030 ", "0 ", "9" * 30, "25:61:61 ", "00:00 ", "GMT", "-"]
@@ -236,7 +236,7 @@ def test_a_refresh_is_followed_if_it_is_soon(seconds, form):
 def test_headers_arrive_as_sent(headers, hinted, bare):
     lines = ["HTTP/1.1 103 Early Hints", "Link: </a>", ""] * hinted + ["HTTP/1.1 200 OK"]
     lines += [f"{name}: {value}" for name, value in headers.items()] + ["", "Trailer: x"]
-    reception = Reception(Request(URL), 100)
+    reception = ResponseBuilder(Request(URL), 100)
     for line in lines:
         reception.add_line(line.encode() + (b"\n" if bare else b"\r\n"))
     assert (reception.status, len(reception.headers)) == (200, len(headers))
@@ -248,7 +248,7 @@ def test_headers_arrive_as_sent(headers, hinted, bare):
     st.lists(byte_soup("HTTP/1.1 200", "Content-Length:", "9" * 400, " ", ":", "\t"), max_size=5)
 )
 def test_any_header_lines_give_a_response_or_a_download_error(lines):
-    reception = Reception(Request(URL), 100)
+    reception = ResponseBuilder(Request(URL), 100)
     with suppress(DownloadError):
         for line in [b"HTTP/1.1 200 OK", *lines, b""]:
             reception.add_line(line + b"\r\n")

@@ -9,7 +9,7 @@ from crawld.exceptions import CrawldError
 from crawld.fleet.amendments import amended
 from crawld.fleet.postgres.address import Address
 from crawld.fleet.postgres.maintenance import PostgresMaintenance
-from crawld.fleet.postgres.orders import Attendee, OrderBook, Orders
+from crawld.fleet.postgres.orders import Attendee, OrderBook, SharedJobState
 from crawld.fleet.postgres.schema import schema_of
 from tests.fleet.nodes import Web, exported, fleet_job, frozen, hosts_of, locked
 from tests.support.daemon import Chain, PlainSocket
@@ -93,7 +93,7 @@ def test_a_job_at_rest_is_asked_about_only_when_a_node_has_news_of_it(database):
     seen = [marks()]
     for news in (
         lambda: book.consult("a", two, None),
-        lambda: book.consult("a", two, lambda orders: Orders(owed_after=0)),
+        lambda: book.consult("a", two, lambda orders: SharedJobState(owed_after=0)),
         lambda: book.consult("a", two._replace(state="running"), None),
         lambda: book.consult("a", Attendee("two", "edited", "running"), None),
         lambda: query(database, "UPDATE crawld.attendance SET expires = 0"),
@@ -138,10 +138,10 @@ def test_a_tick_starts_one_run(nodes, serve):
 
 
 def test_a_daemon_that_ticks_second_adds_nothing():
-    before = Orders(schedule="@daily", last_tick=1)
-    first = amended(before, before, Orders(schedule="@daily", last_tick=2, owed_after=4))
-    late = Orders("paused", schedule="@daily", last_tick=2.5, owed_after=5)
-    assert amended(first, before, late) == Orders("paused", "", 4, 0, "@daily", 2)
+    before = SharedJobState(schedule="@daily", last_tick=1)
+    first = amended(before, before, SharedJobState(schedule="@daily", last_tick=2, owed_after=4))
+    late = SharedJobState("paused", schedule="@daily", last_tick=2.5, owed_after=5)
+    assert amended(first, before, late) == SharedJobState("paused", "", 4, 0, "@daily", 2)
 
 
 def test_nodes_that_disagree_say_so_and_an_edit_gets_one_run(nodes, serve):

@@ -13,7 +13,7 @@ from crawld.fleet.postgres.connection import Connection
 from crawld.fleet.postgres.cursors import CursorRow
 from crawld.fleet.postgres.leases import Lessee, Pace, Turn
 from crawld.fleet.postgres.store import PostgresStore
-from crawld.fleet.sharing import Closing, LeaseLost, Report
+from crawld.fleet.sharing import Closing, LeaseLost, NodeReport
 from crawld.store.records import Batch, Item
 from tests.support.facts import offer, result_of
 from tests.support.postgres import PASSWORD, query
@@ -36,7 +36,9 @@ class Member:
         return self.node.renew(["job"], dict.fromkeys(wanted, pace), returned)
 
     def commit(self, report=None, **parts):
-        receipt, self.news = self.store.exchange(Batch(self.run, 1, 1, **parts), report or Report())
+        receipt, self.news = self.store.exchange(
+            Batch(self.run, 1, 1, **parts), report or NodeReport()
+        )
         stats = self.run.stats
         added = {key: stats.get(key, 0) + count for key, count in receipt.counts.items()}
         self.run = replace(self.run, stats=stats | added)
@@ -136,7 +138,7 @@ def test_hosts_spread_to_a_node_that_joins_and_return_from_one_that_is_buried(me
     assert (first.hosts, second.hosts) == (list("abcd"), [])
     first.commit()
     assert first.news.surplus == ["c", "d"]
-    first.commit(Report(released=["c", "d"]))
+    first.commit(NodeReport(released=["c", "d"]))
     assert second.commit().ready == {"c": 0, "d": 0}
     assert first.store.take(list("abcd"), 9, []) == first.store.take(["a", "b"], 9, [])
     first.expire()
@@ -227,7 +229,7 @@ def test_a_node_that_freezes_in_a_transaction_does_not_block_the_others(member, 
 
 def test_stats_notes_and_shelves_are_shared(member):
     first, second = member(), member()
-    report = Report(gauges={"deepest": "max", "label": "set"})
+    report = NodeReport(gauges={"deepest": "max", "label": "set"})
     first.run.stats.update(pages=3, deepest=7, label=1)
     first.run.notes["start"] = {"drawn": 5}
     first.commit(report, shelves={("cookies", "one"): "[]"})
@@ -243,10 +245,10 @@ def test_stats_notes_and_shelves_are_shared(member):
 
 def test_the_firmest_call_for_the_end_is_heard_by_all(member):
     first, second = member(), member()
-    second.commit(Report(closing=Closing(False, "failed", "no login")))
-    first.commit(Report(closing=Closing(False, "finished", None)))
+    second.commit(NodeReport(closing=Closing(False, "failed", "no login")))
+    first.commit(NodeReport(closing=Closing(False, "finished", None)))
     assert (first.news.closing, first.news.all_drained) == ((False, "failed", "no login"), False)
-    second.commit(Report(closing=Closing(True, "cancelled", None), drained=True))
+    second.commit(NodeReport(closing=Closing(True, "cancelled", None), drained=True))
     first.commit()
     assert (first.news.closing.cancelled, first.news.all_drained) == (True, True)
 

@@ -15,7 +15,7 @@ from crawld.config import load_job
 from crawld.crawler import Crawler
 from crawld.engine.runtime import Runtime
 from crawld.exceptions import describe
-from crawld.util.threads import Worker
+from crawld.util.threads import BlockingThread
 from tests.support.project import read_lines
 
 
@@ -44,7 +44,7 @@ class SkippingReactor(PollReactor):
         return result
 
 
-class WatchedWorker(Worker):
+class WatchedWorker(BlockingThread):
     def __init__(self, reactor):
         super().__init__(reactor, "store")
         self.watcher = reactor
@@ -55,7 +55,7 @@ class WatchedWorker(Worker):
 
 
 class WatchedCrawler(Crawler):
-    def _start_worker(self):
+    def _start_thread(self):
         return WatchedWorker(self.reactor)
 
 

@@ -35,7 +35,7 @@ class Post:
 @pytest.fixture
 def post(monkeypatch):
     post = Post()
-    monkeypatch.setattr(outbox, "Worker", lambda *_: post)
+    monkeypatch.setattr(outbox, "BlockingThread", lambda *_: post)
     post.outbox.address([Secret("json://receiver")])
     return post
 

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from crawld.exceptions import CrawldError
-from crawld.spider.base import Flaw
+from crawld.spider.base import PageError
 from crawld.spider.url_list import read_urls
 from tests.support.site import page
 
@@ -15,7 +15,7 @@ def urls_in(tmp_path, content, name="urls.txt"):
     (path := tmp_path / name).write_bytes(
         content if isinstance(content, bytes) else content.encode()
     )
-    return [entry.cause if isinstance(entry, Flaw) else entry for entry in read_urls(path)]
+    return [entry.cause if isinstance(entry, PageError) else entry for entry in read_urls(path)]
 
 
 @pytest.mark.parametrize(

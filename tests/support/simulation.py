@@ -92,7 +92,7 @@ class _Network:
             return Response(request.url, reply.status, headers, body, request)
 
         def in_turn(outcome):
-            return simulation.runtime.pacer.turn().addCallback(lambda _: outcome)
+            return simulation.runtime.time_slicer.turn().addCallback(lambda _: outcome)
 
         return deferLater(simulation.clock, delay, respond).addBoth(in_turn)
 
@@ -137,7 +137,7 @@ class Simulation:
         simulation = self
 
         class Simulated(Crawler):
-            def _start_worker(self):
+            def _start_thread(self):
                 return _Worker(simulation.clock)
 
             def _make_downloader(self):

@@ -50,7 +50,7 @@ class Finding(NamedTuple):
 
 
 def findings(daemon: Daemon) -> Iterator[Finding]:
-    jobs = daemon.roster.listed()
+    jobs = daemon.registry.listed()
     for job in jobs:
         yield from of_job(job)
     yield _steady("settings", daemon.config_error, "The settings on disk have been taken up.")

@@ -13,7 +13,7 @@ from crawld.config import Secret, alert_url
 from crawld.daemon.alerts.book import Alert
 from crawld.daemon.latch import Latch
 from crawld.util.clock import Alarm, Reactor, sleep, wall_time
-from crawld.util.threads import Worker
+from crawld.util.threads import BlockingThread
 
 log = logging.getLogger("crawld.alerts")
 
@@ -99,7 +99,7 @@ class _Receiver:
         self.resting.open()
         self._outbox = outbox
         self._url = url
-        self._worker = Worker(outbox.reactor, "crawld-alerts")
+        self._worker = BlockingThread(outbox.reactor, "crawld-alerts")
         self._slow = Alarm(outbox.reactor, lambda: self._report("it does not answer"))
         self._work: Deferred[None] | None = None
         self._is_closed = False

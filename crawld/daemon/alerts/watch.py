@@ -59,7 +59,7 @@ class Alerts:
     async def prepare(self, settings: DaemonSettings) -> None:
         """Before the settings are taken up. Raises CrawldError."""
         if settings.alerts.urls and self._outbox is None:
-            self._book = await self._daemon.worker.call(read_book, self._daemon.state_dir)
+            self._book = await self._daemon.reader.call(read_book, self._daemon.state_dir)
             self._stored = self._book.as_bytes()
             self._outbox = Outbox(self._daemon.reactor, self._book.unsent, self._save_soon)
 
@@ -104,7 +104,7 @@ class Alerts:
         if self._doubts:
             self._look_soon()
         for key in told:
-            if (name := key.partition("/")[2]) and name not in self._daemon.roster.jobs:
+            if (name := key.partition("/")[2]) and name not in self._daemon.registry.jobs:
                 self._book.troubles.remove(key)
                 self._is_unsaved = True
         if self._is_unsaved:

@@ -162,7 +162,7 @@ class Names:
     def _current(self) -> ManagedJob:
         if self._selected is not None:
             return self._commands.one(self._selected)
-        jobs = self._daemon.roster.listed()
+        jobs = self._daemon.registry.listed()
         candidates = [job for job in jobs if job.crawler] or jobs
         if len(candidates) == 1:
             return candidates[0]

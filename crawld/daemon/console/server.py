@@ -54,7 +54,7 @@ class Console:
             return
         if wanted.password is None:
             path = self.daemon.state_dir / PASSWORD_FILE
-            password = await self.daemon.worker.call(_stored_password, path)
+            password = await self.daemon.reader.call(_stored_password, path)
         else:
             password = wanted.password.reveal()
         if not wanted.enabled:

@@ -54,7 +54,7 @@ class Meter:
         self._accounts: dict[str, _Account] = {}
         for signal in _SIGNALS:
             daemon.signals.connect(self._count, signal)
-        for job in daemon.roster.listed():
+        for job in daemon.registry.listed():
             self._count(job)
 
     def close(self) -> None:
@@ -66,12 +66,12 @@ class Meter:
         return [
             Sample("settings_invalid", {}, daemon.config_error is not None),
             Sample("alerts_unsent", {}, daemon.alerts.overdue),
-            *(sample for job in daemon.roster.listed() for sample in self._samples(job)),
+            *(sample for job in daemon.registry.listed() for sample in self._samples(job)),
         ]
 
     def _count(self, job: ManagedJob) -> _Account:
         if job.name not in self._accounts:
-            jobs = self._daemon.roster.jobs
+            jobs = self._daemon.registry.jobs
             self._accounts = {name: one for name, one in self._accounts.items() if name in jobs}
         account = self._accounts.setdefault(job.name, _Account())
         if (run := job.run) is None:

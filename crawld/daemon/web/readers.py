@@ -11,7 +11,7 @@ from crawld.daemon.latch import Latch
 from crawld.daemon.web.records import read_records
 from crawld.exceptions import describe
 from crawld.util.clock import Reactor
-from crawld.util.threads import Worker
+from crawld.util.threads import BlockingThread
 
 if TYPE_CHECKING:
     from crawld.daemon.job import ManagedJob
@@ -31,8 +31,8 @@ class Readers:
     def __init__(self, reactor: Reactor) -> None:
         self._reactor = reactor
         # Apart, so that a database that is away hides no local job.
-        self._local = Worker(reactor, "crawld-web-files")
-        self._fleet = Worker(reactor, "crawld-web-fleet")
+        self._local = BlockingThread(reactor, "crawld-web-files")
+        self._fleet = BlockingThread(reactor, "crawld-web-fleet")
         self._readings: dict[str, _Reading] = {}
 
     async def records_of(self, job: ManagedJob) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from crawld.daemon.web.meter import Meter, Sample
 from crawld.daemon.web.readers import Readers
 from crawld.daemon.web.views import job_view, overview
 from crawld.masking import mask_known
-from crawld.util.threads import Worker
+from crawld.util.threads import BlockingThread
 
 if TYPE_CHECKING:
     from crawld.daemon.supervisor import Daemon
@@ -41,7 +41,7 @@ class Site:
         self.factory = Connections(daemon.reactor, self._answer)
         self.is_public = False
         self._daemon = daemon
-        self._worker = Worker(daemon.reactor, "crawld-web")
+        self._worker = BlockingThread(daemon.reactor, "crawld-web")
         self._readers = Readers(daemon.reactor)
         self._meter = Meter(daemon)
         self._signing_in = 0
@@ -94,7 +94,7 @@ class Site:
             self._signing_in -= 1
 
     async def _job(self, name: str) -> Answer:
-        job = self._daemon.roster.jobs.get(name)
+        job = self._daemon.registry.jobs.get(name)
         if job is None or job.removed:
             return plain(404, "There is no such job.")
         return _json(job_view(job, await self._readers.records_of(job), self._daemon.reactor))

@@ -26,7 +26,7 @@ def overview(daemon: Daemon) -> dict[str, Any]:
         "memory": resident_bytes(),
         "error": mask_data(daemon.config_error),
         "unsent_alerts": daemon.alerts.overdue,
-        "jobs": [mask_data(job.status()) for job in daemon.roster.listed()],
+        "jobs": [mask_data(job.status()) for job in daemon.registry.listed()],
     }
 
 

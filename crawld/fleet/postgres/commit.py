@@ -15,7 +15,7 @@ from crawld.fleet.postgres.connection import Connection, Rows, among, as_json
 from crawld.fleet.postgres.leases import Lessee
 from crawld.fleet.postgres.schema import NOW
 from crawld.fleet.postgres.tables import PostgresTables
-from crawld.fleet.sharing import LeaseLost, News, Report
+from crawld.fleet.sharing import FleetUpdate, LeaseLost, NodeReport
 from crawld.store import items, pages, review
 from crawld.store.records import Batch, Receipt, Run
 from crawld.store.rules import Page
@@ -47,7 +47,7 @@ class Member:
         self._commits = 0
         self._receipt = Receipt()  # of the last try, which may have worked without our hearing
 
-    def commit(self, batch: Batch, report: Report) -> tuple[Receipt, News]:
+    def commit(self, batch: Batch, report: NodeReport) -> tuple[Receipt, FleetUpdate]:
         db, seat = self._db, self.seat
         with db.transaction():
             stamps = runs.lock(db)
@@ -92,7 +92,7 @@ class Member:
         receipt.queued, receipt.ready = run.queued, dict(arrivals)
         receipt.next_due = None if next_due is None else next_due - self._node.skew
         self._catch_up(batch.run, run, report, receipt)
-        return receipt, News(
+        return receipt, FleetUpdate(
             run,
             leads=ids[0] == seat.member,
             closing=closing,
@@ -123,7 +123,9 @@ class Member:
             )
         return reading
 
-    def _apply(self, batch: Batch, report: Report, reading: _Reading, run: Run, stamp: int) -> None:
+    def _apply(
+        self, batch: Batch, report: NodeReport, reading: _Reading, run: Run, stamp: int
+    ) -> None:
         receipt = self._receipt = Receipt()
         if len(reading.hosts) < len(batch.results):
             raise LeaseLost
@@ -167,7 +169,7 @@ class Member:
         ]
         self._db.upsert("shelves", ("digest", "name", "value", "stamp"), rows)
 
-    def _merge(self, own: Run, run: Run, report: Report) -> None:
+    def _merge(self, own: Run, run: Run, report: NodeReport) -> None:
         """Makes in the fleet's record the changes that this node has made in its own."""
         known = self._known
         run.status, run.ended, run.reason, run.error = own.status, own.ended, own.reason, own.error
@@ -181,7 +183,7 @@ class Member:
             for key in _FINISH_STATS:
                 run.stats.pop(key, None)
 
-    def _catch_up(self, own: Run, run: Run, report: Report, receipt: Receipt) -> None:
+    def _catch_up(self, own: Run, run: Run, report: NodeReport, receipt: Receipt) -> None:
         """Puts in the receipt what the node must add to its counters to have the fleet's."""
         totals: dict[str, Any] = sharing.counters(run.stats, report.gauges)
         receipt.counts.clear()

@@ -14,7 +14,7 @@ from crawld.store.records import Run
 
 
 @dataclass(frozen=True, slots=True)
-class Orders:
+class SharedJobState:
     held: str | None = None  # "paused" or "stopped"
     reason: str = ""
     owed_after: int | None = None  # a run is owed until one has a higher number
@@ -31,13 +31,13 @@ class Attendee(NamedTuple):
 
 
 class Standing(NamedTuple):
-    orders: Orders
+    orders: SharedJobState
     run: Run | None
     nodes: list[Attendee]
 
 
-def _parse(record: str) -> Orders:
-    return Orders(**orjson.loads(record))
+def _parse(record: str) -> SharedJobState:
+    return SharedJobState(**orjson.loads(record))
 
 
 def owes_run(db: Connection, last_run: int) -> bool:
@@ -51,7 +51,9 @@ class OrderBook:
     def __init__(self, address: Address) -> None:
         self._db = Connection(address)
 
-    def consult(self, job: str, me: Attendee, amend: Callable[[Orders], Orders] | None) -> Standing:
+    def consult(
+        self, job: str, me: Attendee, amend: Callable[[SharedJobState], SharedJobState] | None
+    ) -> Standing:
         """Says that a node is there, amends the orders, and reads how things stand."""
         db = self._db
         db.use(job)

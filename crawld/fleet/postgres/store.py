@@ -13,7 +13,7 @@ from crawld.fleet.postgres.commit import Member, shelf_digest
 from crawld.fleet.postgres.connection import Connection
 from crawld.fleet.postgres.leases import Lessee
 from crawld.fleet.postgres.tables import PostgresTables
-from crawld.fleet.sharing import LeaseLost, News, Report
+from crawld.fleet.sharing import FleetUpdate, LeaseLost, NodeReport
 from crawld.store import census, layout, pages, passes
 from crawld.store.records import Batch, Beginning, FailedPage, Queued, Receipt, Run, Tally
 from crawld.store.schema import explained
@@ -97,9 +97,9 @@ class PostgresStore:
         return run
 
     def commit(self, batch: Batch) -> Receipt:
-        return self.exchange(batch, Report())[0]
+        return self.exchange(batch, NodeReport())[0]
 
-    def exchange(self, batch: Batch, report: Report) -> tuple[Receipt, News]:
+    def exchange(self, batch: Batch, report: NodeReport) -> tuple[Receipt, FleetUpdate]:
         """A commit, with what nodes tell each other. After LeaseLost, no other will work."""
         receipt, news = self._member.commit(batch, report)
         known, self._file_trouble = self._file_trouble, None
