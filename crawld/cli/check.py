@@ -77,8 +77,8 @@ def _check_job(path: Path, settings: DaemonSettings | None) -> None:
     from twisted.internet.task import Clock
 
     from crawld.config import load_job
+    from crawld.config.cross_checks import check_references
     from crawld.config.document import Document, Problem
-    from crawld.config.references import check_references
     from crawld.crawler import Crawler
     from crawld.download.chromium import find_chromium
     from crawld.engine.runtime import Runtime

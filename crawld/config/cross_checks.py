@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Any
 
-from crawld.config.document import Problem
+from crawld.config.document import Document, Problem, Raw, suggest
+from crawld.config.job import Job
 from crawld.config.page_checks import carried_to, check_kind, check_pages
-from crawld.config.raw import Raw
 from crawld.config.settings import CONSOLE_PORT
-from crawld.config.suggest import suggest
-from crawld.config.units import parse_size
+from crawld.config.values import parse_size
+from crawld.exceptions import ConfigError
 
 MAX_KINDS = 100
 COMPONENT_LISTS = ("middlewares", "pipelines", "extensions")
@@ -123,3 +123,31 @@ def _output_path(path: Raw, format: str) -> Iterator[Problem]:
         yield path.problem(f"cannot be written as {ending[0]}; end it in .gz to have it compressed")
     elif format == "sqlite" and path.text.lower().endswith(".gz"):
         yield path.problem("cannot end in .gz, as a SQLite file cannot be compressed")
+
+
+def check_references(job: Job, document: Document) -> None:
+    """Imports it all, which loading a job does not. Raises ConfigError with every failure."""
+    problems = []
+    for reference in _references(Raw(document.data)):
+        if ":" not in reference.text:
+            continue
+        try:
+            if not callable(job.load(reference.text)):
+                raise ConfigError(f"{reference.text} is not a class or a function")
+        except ConfigError as error:
+            problems.append(document.place(reference.problem(str(error))))
+    if problems:
+        raise ConfigError("\n".join(message for _, message in sorted(problems)))
+
+
+def _references(job: Raw) -> Iterator[Raw]:
+    yield job["spider"]
+    for component in (one for name in COMPONENT_LISTS for one in job[name].members()):
+        if component["enabled"].value is not False:
+            yield component if component.text else component["use"]
+    for page in job["pages"].entries().values():
+        rules = [*page["fields"].entries().values()]
+        for follow in page["follow"].members():
+            rules += [follow, *follow["carry"].entries().values()]
+        for rule in rules:
+            yield from (rule["call"], rule["name"]["call"])

@@ -6,13 +6,101 @@ import json
 import re
 import stat
 import tomllib
+from collections import deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from crawld.config.key_lines import KeyPath, key_lines
 from crawld.exceptions import ConfigError
+
+KeyPath: TypeAlias = tuple[str | int, ...]
+
+_TOKEN = re.compile(
+    r'''"""(?:\\.|[^\\])*?"{3,5}'''
+    r"""|'''.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|#[^\n]*|[\[\]{}=,.\n]|[^\s\[\]{}=,.#"']+""",
+    re.DOTALL,
+)
+
+
+def key_lines(text: str) -> dict[KeyPath, int]:
+    """The first line of every table, key and list member of a text that is valid TOML."""
+    return _Reader(text).read()
+
+
+def _tokens(text: str) -> Iterator[tuple[str, int]]:
+    line = 1
+    for token in _TOKEN.findall(text + "\n"):
+        if not token.startswith("#"):
+            yield token, line
+        line += token.count("\n")
+
+
+class _Reader:
+    def __init__(self, text: str) -> None:
+        self._tokens = deque(_tokens(text))
+        self._lines: dict[KeyPath, int] = {}
+        self._last_index: dict[KeyPath, int] = {}  # of each [[array]]
+
+    def read(self) -> dict[KeyPath, int]:
+        table: KeyPath = ()
+        while self._tokens:
+            if self._accept("["):
+                table = self._header()
+            elif not self._accept("\n"):
+                self._pair(table)
+        return self._lines
+
+    def _accept(self, *wanted: str) -> bool:
+        found = self._tokens[0][0] in wanted
+        if found:
+            self._tokens.popleft()
+        return found
+
+    def _header(self) -> KeyPath:
+        is_array = self._accept("[")
+        path = self._key(())
+        if is_array:
+            self._last_index[path] = self._last_index.get(path, -1) + 1
+            path += (self._last_index[path],)
+            self._lines[path] = self._tokens[0][1]
+        while self._accept("]"):
+            pass
+        return path
+
+    def _key(self, path: KeyPath) -> KeyPath:
+        while True:
+            name, line = self._tokens.popleft()
+            path += (tomllib.loads(f"key = {name}")["key"] if name[0] in "\"'" else name,)
+            self._lines.setdefault(path, line)
+            if not self._accept("."):
+                return path
+            if path in self._last_index:
+                path += (self._last_index[path],)
+
+    def _pair(self, table: KeyPath) -> None:
+        path = self._key(table)
+        self._accept("=")
+        self._value(path)
+
+    def _value(self, path: KeyPath) -> None:
+        self._lines.setdefault(path, self._tokens[0][1])
+        if self._accept("["):
+            index = 0
+            while not self._accept("]"):
+                if not self._accept(",", "\n"):
+                    self._value((*path, index))
+                    index += 1
+        elif self._accept("{"):
+            while not self._accept("}"):
+                if not self._accept(",", "\n"):
+                    self._pair(path)
+        else:
+            while self._tokens[0][0] not in (",", "]", "}", "\n"):
+                self._tokens.popleft()
+
 
 MAX_FILE_BYTES = 1 << 20
 MAX_NESTING = 32
@@ -148,3 +236,54 @@ def _nests_deeper(value: object, levels: int) -> bool:
 
 def _too_deep(label: str) -> ConfigError:
     return ConfigError(f"{label}: tables and lists nest deeper than the limit of {MAX_NESTING}")
+
+
+def listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+@dataclass(frozen=True)
+class Raw:
+    """A value and its place. A key that is absent, or is not in a table, has the value None."""
+
+    value: Any
+    path: KeyPath = ()
+
+    def __getitem__(self, name: str) -> Raw:
+        member = self.value.get(name) if isinstance(self.value, dict) else None
+        return Raw(member, (*self.path, name))
+
+    def __bool__(self) -> bool:
+        """Whether it asks for anything: 0 and "" do, false and [] do not."""
+        return self.value is not None and self.value is not False and self.value != []
+
+    @property
+    def text(self) -> str:
+        return self.value if isinstance(self.value, str) else ""
+
+    def members(self) -> list[Raw]:
+        values = [] if self.value is None else listed(self.value)
+        return [Raw(value, (*self.path, index)) for index, value in enumerate(values)]
+
+    def entries(self) -> dict[str, Raw]:
+        names = self.value if isinstance(self.value, dict) else ()
+        return {name: self[name] for name in names if isinstance(name, str)}
+
+    def given(self, *names: str) -> list[str]:
+        return [name for name in names if self[name]]
+
+    def problem(self, message: str) -> Problem:
+        return Problem(self.path, message)
+
+    def at_most_one(self, *names: str) -> Iterator[Problem]:
+        first, *others = self.given(*names) or [""]
+        for name in others:
+            yield self[name].problem(f"cannot be used together with {first}")
+
+
+def suggest(name: object, known: Iterable[str]) -> str:
+    """The end of a message: the nearest known name, or else all of them."""
+    names = list(known)
+    if nearest := get_close_matches(str(name).lower()[:100], names, n=1):
+        return f"; did you mean {nearest[0]!r}?"
+    return f"; choose from {', '.join(names)}" if names else ""

@@ -1,9 +1,20 @@
-"""The tables that say how and where a job may fetch."""
+"""The tables that say how and where a job may fetch, and the URLs and headers in them."""
 
-from crawld.config.syntax import Css, Regex
-from crawld.config.table import REQUIRED, Many, Table, key
+import re
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias
+from urllib.parse import urlsplit
+
+from crawld.config.secret import Secret, is_reference, mask_urls, read_placeholder, read_secret
+from crawld.config.table import REQUIRED, Many, Parsed, Table, key
+from crawld.config.url_patterns import expand
 from crawld.config.values import (
+    SCALAR,
+    SECRET,
+    TEXT,
     Count,
+    Css,
     Duration,
     Flag,
     Line,
@@ -11,22 +22,211 @@ from crawld.config.values import (
     Positive,
     Program,
     ReadableFile,
+    Regex,
     SecretText,
     Size,
     Status,
+    shown,
 )
-from crawld.config.web_values import (
-    Cookies,
-    Credential,
-    Encoding,
-    HeaderName,
-    Host,
-    JobHeader,
-    Param,
-    Proxy,
-    Url,
-)
+from crawld.http import urls
 from crawld.http.urls import form_encoding
+from crawld.masking import MASK
+
+_PROXY_SCHEMES = ("http", "https", "socks4", "socks4a", "socks5", "socks5h")
+_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+-]*):(?![0-9]+(?:[/?#]|$))")
+
+
+def mask_bad_url(text: str) -> str:
+    """A URL that does not parse may hold its password anywhere before the "@"."""
+    return mask_urls(re.sub(r"^(\w+:/+)?[^:]*:.*@", rf"\1{MASK}@", text, flags=re.DOTALL))
+
+
+def _check_url(url: str, written: str) -> None:
+    written = mask_bad_url(written)
+    scheme = _SCHEME.match(url)
+    if not scheme:
+        raise ValueError(f"{written!r} has no scheme; write 'https://{written.lstrip('/')}'")
+    if scheme[1].lower() not in ("http", "https"):
+        raise ValueError(f"{written!r} is not an http:// or https:// URL")
+    if re.search(r"[\x00-\x1f]|\shttps?://", url):
+        raise ValueError('must be one URL on one line; write several as a list, ["...", "..."]')
+    try:
+        urls.normalize(url)
+    except ValueError:
+        raise ValueError(f"{written!r} is not a valid URL") from None
+
+
+def _url(text: str) -> str:
+    _check_url(text.strip(), text.strip())
+    return urls.normalize(text.strip())
+
+
+def _url_pattern(text: str) -> str:
+    text = text.strip()
+    _check_url(next(expand(text, date.today())), text)
+    return text
+
+
+def _host(text: str) -> str:
+    """As hosts appear in normalized URLs: lower case, and international names in ASCII."""
+    text = text.strip()
+    if text == "*":
+        return text
+    match = re.fullmatch(r"(\*\.)?(\[[^\]]+\]|[^\s*/:@?#\\]+)(:[0-9]+)?", text)
+    try:
+        url = urls.normalize(f"http://{match[2]}{match[3] or ''}/" if match else "")
+    except ValueError:
+        match = None
+    if not match:
+        raise ValueError(
+            f'{mask_bad_url(text)!r} is not a host; write "example.org", "example.org:8080", '
+            '"*.example.org" or "*", with no scheme or path'
+        )
+    return f"{match[1] or ''}{urls.host_of(url)}{match[3] or ''}"
+
+
+def _token(text: str) -> str:
+    if not _TOKEN.fullmatch(text):
+        raise ValueError("a name here holds only ASCII letters, digits and marks such as - and _")
+    return text
+
+
+def _method(text: str) -> str:
+    if not re.fullmatch("[A-Za-z]+", text):
+        raise ValueError(f'{text!r} is not an HTTP method such as "GET" or "POST"')
+    return text.upper()
+
+
+def _scalar(value: object) -> str:
+    if is_reference(value):
+        raise ValueError("cannot be a secret here; put the header in [http] headers")
+    if not isinstance(value, str | int | float | date):
+        raise ValueError("must be text or a number")
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _form_value(value: object, base_dir: Path) -> str | list[str]:
+    def read(one: Any) -> str:
+        return read_placeholder(one, base_dir) if is_reference(one) else _scalar(one)
+
+    return list(map(read, value)) if isinstance(value, list) else read(value)
+
+
+def _param(value: object, base_dir: Path) -> Secret | list[Secret]:
+    """Written out, it shows in dumps, unless its name or its looks tell that it is a secret."""
+
+    def read(one: object) -> Secret:
+        if isinstance(one, dict | Secret):
+            return read_secret(one, base_dir)
+        return Secret(_scalar(one), _scalar(one))
+
+    return list(map(read, value)) if isinstance(value, list) else read(value)
+
+
+def _header_value(value: object) -> str:
+    text = _scalar(value)
+    if control := _CONTROL.search(text):
+        raise ValueError(f"a header cannot hold the control character {control[0]!r}")
+    return text
+
+
+def _credential(value: object, base_dir: Path) -> Secret:
+    secret = read_secret(value, base_dir)
+    _header_value(secret.reveal())
+    return secret
+
+
+def _job_header(value: object, base_dir: Path) -> Secret:
+    """Written out, a header shows in dumps if it is one of the harmless ones."""
+    if isinstance(value, dict | Secret):
+        return _credential(value, base_dir)
+    return Secret(_header_value(value), _header_value(value))
+
+
+def _cookies(value: Any, base_dir: Path) -> bool | dict[str, Secret]:
+    if isinstance(value, bool):
+        return value
+    if not isinstance(value, dict) or is_reference(value):
+        raise ValueError('must be true, false or a table, such as { session = { env = "NAME" } }')
+    cookies = {}
+    for name, written in value.items():
+        try:
+            cookies[_token(name)] = _credential(written, base_dir)
+            if ";" in cookies[name].reveal():
+                raise ValueError("a value cannot hold ';'; give each cookie a key of its own")
+        except ValueError as error:
+            raise ValueError(f"cookie {name!r}: {error}") from None
+    return cookies
+
+
+def _proxy(value: object, base_dir: Path) -> Secret:
+    secret = read_secret(value, base_dir)
+    url = secret.reveal()
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in _PROXY_SCHEMES and parts.hostname and parts.port != 0
+        valid = valid and parts.path in ("", "/") and not re.search(r"[\x00-\x20?#]", url)
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ValueError(
+            'must be a URL such as "http://user:password@host:3128" (with marks in the password '
+            f"percent-encoded), whose scheme is one of {', '.join(_PROXY_SCHEMES)}"
+        )
+    return Secret(url, mask_urls(url)) if isinstance(value, str) else secret
+
+
+def _webhook(value: object, base_dir: Path) -> Secret:
+    """Only the origin shows, because many services put the token in the path."""
+    secret = read_secret(value, base_dir)
+    try:
+        url = _url(secret.reveal())
+    except ValueError:
+        raise ValueError("must be a URL that begins with http:// or https://") from None
+    return Secret(url, f"{urls.origin_of(url)}/{MASK}" if isinstance(value, str) else secret.shown)
+
+
+def _encoding(label: str) -> str:
+    from w3lib.encoding import resolve_encoding
+
+    try:
+        b"a".decode(resolve_encoding(label) or "?", "replace")
+    except (LookupError, ValueError):
+        raise ValueError(f'unknown encoding {label!r}; write one such as "gbk"') from None
+    return label
+
+
+Url: TypeAlias = Annotated[str, Parsed(_url, TEXT)]
+UrlPattern: TypeAlias = Annotated[str, Parsed(_url_pattern, TEXT)]
+Host: TypeAlias = Annotated[str, Parsed(_host, TEXT)]
+Method: TypeAlias = Annotated[str, Parsed(_method, TEXT)]
+Encoding: TypeAlias = Annotated[str, Parsed(_encoding, TEXT)]
+_ONE_OR_MANY = {"anyOf": [SCALAR, SECRET, {"type": "array", "items": {"anyOf": [SCALAR, SECRET]}}]}
+FormValue: TypeAlias = Annotated[
+    str | list[str], Parsed(_form_value, _ONE_OR_MANY, shown, with_base_dir=True)
+]
+Param: TypeAlias = Annotated[
+    Secret | list[Secret], Parsed(_param, _ONE_OR_MANY, shown, with_base_dir=True)
+]
+HeaderName: TypeAlias = Annotated[str, Parsed(_token, TEXT)]
+HeaderValue: TypeAlias = Annotated[str, Parsed(_header_value, SCALAR)]
+Credential: TypeAlias = Annotated[Secret, Parsed(_credential, SECRET, shown, with_base_dir=True)]
+JobHeader: TypeAlias = Annotated[
+    Secret, Parsed(_job_header, {"anyOf": [SCALAR, SECRET]}, shown, with_base_dir=True)
+]
+Cookies: TypeAlias = Annotated[
+    bool | dict[str, Secret],
+    Parsed(
+        _cookies,
+        {"type": ["boolean", "object"], "additionalProperties": SECRET},
+        shown,
+        with_base_dir=True,
+    ),
+]
+Proxy: TypeAlias = Annotated[Secret, Parsed(_proxy, SECRET, shown, with_base_dir=True)]
+Webhook: TypeAlias = Annotated[Secret, Parsed(_webhook, SECRET, shown, with_base_dir=True)]
 
 
 class Scope(Table):

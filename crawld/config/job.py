@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import PrivateAttr
 
-from crawld.config.fetching import Http, Login, Scope
+from crawld.config.fetching import Http, Login, Scope, UrlPattern
 from crawld.config.job_secrets import secrets_of
 from crawld.config.modules import load_object
 from crawld.config.pages import Page, Start
@@ -25,7 +25,6 @@ from crawld.config.values import (
     Timetable,
     Timezone,
 )
-from crawld.config.web_values import UrlPattern
 from crawld.config.writing import to_toml
 from crawld.masking import Secrets
 

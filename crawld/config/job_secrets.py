@@ -7,8 +7,11 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, unquote, unquote_plus
 
-from crawld.config.credentials import (
+from crawld.config.fetching import Auth
+from crawld.config.secret import (
     USERINFO,
+    Placeholder,
+    Secret,
     is_certain,
     is_credential,
     is_harmless_header,
@@ -18,8 +21,6 @@ from crawld.config.credentials import (
     may_be_key,
     query_credentials,
 )
-from crawld.config.fetching import Auth
-from crawld.config.secret import Placeholder, Secret
 from crawld.config.table import Table
 from crawld.masking import Credential, Reach, Secrets, host_in
 

@@ -6,12 +6,11 @@ from typing import Any, NoReturn, TypeVar
 
 from pydantic import ValidationError
 
-from crawld.config import paths
 from crawld.config.cross_checks import COMPONENT_LISTS, check_job, check_settings
 from crawld.config.document import Document, Problem
 from crawld.config.job import Job, OwnKeys, SharedKeys
-from crawld.config.messages import MISSING, explain
-from crawld.config.misplaced_keys import with_misplaced_keys
+from crawld.config.messages import MISSING, explain, with_misplaced_keys
+from crawld.config.paths import absolute, check_job_name, read_settings
 from crawld.config.secret import is_reference, mask_text
 from crawld.config.settings import DaemonSettings, Defaults
 from crawld.config.table import Table
@@ -27,7 +26,7 @@ _Model = TypeVar("_Model", bound=Table)
 def load_job(path: str | Path, defaults: Defaults | Mapping[str, Any] | None = None) -> Job:
     path = Path(path)
     job = _build_job(Document.read(path), path.stem, path.parent, defaults)
-    job._file = paths.absolute(path)
+    job._file = absolute(path)
     return job
 
 
@@ -42,8 +41,8 @@ def job_from_dict(
 
 def load_settings(config_dir: str | Path) -> DaemonSettings:
     """The crawld.toml of a directory; all defaults if it has none."""
-    document = paths.read_settings(Path(config_dir))
-    base_dir = paths.absolute(config_dir)
+    document = read_settings(Path(config_dir))
+    base_dir = absolute(config_dir)
     own = {name: value for name, value in document.data.items() if name != "defaults"}
     settings, problems = _validate(DaemonSettings, own, base_dir)
     problems += check_settings(own)
@@ -68,7 +67,7 @@ def _check_defaults(data: Any, base_dir: Path) -> Iterable[Problem]:
 def _build_job(
     document: Document, name: str, base_dir: Path, defaults: Defaults | Mapping[str, Any] | None
 ) -> Job:
-    base_dir = paths.absolute(base_dir)
+    base_dir = absolute(base_dir)
     if not isinstance(defaults, Defaults):
         defaults = Defaults(Document("crawld.toml", {"defaults": dict(defaults or {})}), base_dir)
     inherited = _anchored(defaults.document.data["defaults"], defaults.base_dir)
@@ -77,7 +76,7 @@ def _build_job(
     problems += check_job(data)
     problems = with_misplaced_keys(problems, document, base_dir)
     try:
-        paths.check_job_name(name)
+        check_job_name(name)
     except ValueError as error:
         problems.append(Problem((), str(error)))
     if job is None or problems:
@@ -100,13 +99,13 @@ def _validate(
 def _anchored(value: Any, base_dir: Path, name: str = "") -> Any:
     """Defaults with their paths made absolute, since the job file may be somewhere else."""
     if is_reference(value) and "file" in value:
-        return {"file": str(paths.absolute(value["file"], base_dir))}
+        return {"file": str(absolute(value["file"], base_dir))}
     if isinstance(value, dict):
         return {key: _anchored(member, base_dir, key) for key, member in value.items()}
     if isinstance(value, list):
         return [_anchored(member, base_dir) for member in value]
     if isinstance(value, str) and (name == "ca_file" or (name == "browser" and "/" in value)):
-        return str(paths.absolute(value, base_dir))
+        return str(absolute(value, base_dir))
     return value
 
 

@@ -1,14 +1,18 @@
-"""Puts pydantic's findings into the words of TOML."""
+"""Words a file's mistakes: what pydantic finds, and settings typed under the wrong table."""
 
+import re
 from collections.abc import Iterator
-from typing import Any, get_args
+from pathlib import Path
+from typing import Any, TypeAlias, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from crawld.config.document import Problem
-from crawld.config.key_lines import KeyPath
-from crawld.config.suggest import suggest
+from crawld.config.document import Document, KeyPath, Problem, Raw, listed, suggest
+from crawld.config.fetching import Http, Login, Scope
+from crawld.config.job import Job
+from crawld.config.pages import FollowRule, Page
+from crawld.config.results import Checks, Limits, Log
 from crawld.config.table import Table
 
 MISSING = "is required"
@@ -88,3 +92,126 @@ def _table_at(path: KeyPath, table: type[Table]) -> type[Table]:
             next(steps, None)  # a name of the user's choosing
         table = _table_in(annotation) or table
     return table
+
+
+_TOP = "at the top of the file, before any [table]"
+_Homes: TypeAlias = list[tuple[type[Table], str]]
+_HOMES: _Homes = [
+    (Job, _TOP),
+    (Http, "under [http]"),
+    (Scope, "under [scope]"),
+    (Limits, "under [limits]"),
+    (Checks, "under [checks]"),
+    (Log, "under [log]"),
+]
+# No site calls its data so.
+_ONLY_OURS = ("revisit", "emit", "keep_runs", "start_file", "per_host", "drop_params", "wait_for")
+# These take a selector or a parameter's name, so their values look like those of fields.
+_TAKE_SELECTORS = ("each", "wait_for", "paginate", "submit", "expect")
+_HTML = (
+    r"(?:a|abbr|address|article|aside|audio|b|blockquote|body|button|caption|cite|code|data|d[dlt]"
+    r"|del|details|div|em|fig(?:ure|caption)|font|footer|form|h[1-6]|head(?:er)?|html|i|iframe|img"
+    r"|input|ins|label|li|link|main|mark|meta|nav|[ou]l|option|p|picture|pre|q|s|script|section"
+    r"|select|small|source|span|strong|su[bp]|summary|svg|t(?:able|body|extarea|head|ime|itle|[dhr])"
+    r"|u|video)(?![\w/@-])|[.#][^\W\d]|\[|:\w|\*[.#\[:]"
+)
+_LINK = r"(?i)(^|[\s>])a\b(?!.*::text)|href|next|more|pag(e|in)"
+
+
+def with_misplaced_keys(problems: list[Problem], document: Document, base: Path) -> list[Problem]:
+    """Adds such keys to the problems, in place of whatever else was found wrong with them."""
+    job, found = Raw(document.data), []
+    for table, noun, homes in _open_tables(job):
+        for name, entry in table.entries().items():
+            for model, place in (home for home in homes if name in home[0].model_fields):
+                is_wrong = any(one.path[: len(entry.path)] == entry.path for one in problems)
+                is_setting = _is_setting(entry, table, noun, model, base, is_wrong=is_wrong)
+                is_setting |= name == "kind" and entry.text in job["pages"].entries()
+                if is_setting and _begins_its_line(entry, document):
+                    if model is not Job and name in Job.model_fields and name != "pages":
+                        place = f"{_TOP}, or {place}"
+                    advice = "" if is_wrong else f'; if that is meant, put "{name}" in quotes'
+                    message = f"is a setting that belongs {place}. Here it is {noun}{advice}"
+                    found.append(entry.problem(message))
+                    break
+    paths = [one.path for one in found]
+    return found + [one for one in problems if not any(one.path[: len(p)] == p for p in paths)]
+
+
+def _open_tables(job: Raw) -> Iterator[tuple[Raw, str, _Homes]]:
+    """Each with what its entries are, and the tables whose keys may stray into it."""
+    requests = job["start"].members()
+    for kind, page in job["pages"].entries().items():
+        homes: _Homes = [(Page, f"under [pages.{kind}]"), *_HOMES]
+        yield page["fields"], "a field", homes
+        for rule in page["follow"].members():
+            requests.append(rule)
+            yield rule["carry"], "a field", [(FollowRule, f"under [[pages.{kind}.follow]]"), *homes]
+    for owner in (job["http"], *requests, *job["outputs"].members()):
+        yield owner["headers"], "a header", _HOMES
+    yield job["checks"]["min_fill"], "the name of a field", _HOMES
+    yield job["http"]["cookies"], "a cookie", _HOMES
+    yield job["login"]["fields"], "a form field", [(Login, "under [login]"), *_HOMES]
+    yield job["http"]["params"], "a parameter", _HOMES
+    for request in requests:
+        yield request["post_form"], "a parameter", _HOMES
+        yield request["post_json"], "a parameter", _HOMES
+    for name in ("middlewares", "pipelines", "extensions"):
+        for component in job[name].members():
+            yield component["options"], "an option", _HOMES
+
+
+def _is_setting(
+    entry: Raw, table: Raw, noun: str, model: type[Table], base: Path, *, is_wrong: bool
+) -> bool:
+    name = str(entry.path[-1])
+    if is_wrong:
+        return name in _ONLY_OURS or _fits(model, name, entry.value, base)
+    if noun == "a field" and name == "key":
+        others = [*table.entries().keys() - {name}, "_url"]
+        return all(value in others for value in listed(entry.value))
+    if noun == "a field":
+        return _is_no_field(entry, model, base)
+    if name in _ONLY_OURS:
+        return True
+    # A site's parameters and cookies may well be called timezone, pages or timeout.
+    is_likely = noun == "a header" or name in ("schedule", "overlap", "sitemaps", "expect")
+    is_likely |= name == "delay" and noun != "an option" and bool(entry.text)
+    return is_likely and _fits(model, name, entry.value, base)
+
+
+def _is_no_field(entry: Raw, model: type[Table], base: Path) -> bool:
+    """For what would be a valid field, as `revisit = "always"` is: it selects <always>."""
+    name, values = str(entry.path[-1]), listed(entry.value)
+    if not all(isinstance(value, str) for value in values):
+        return False
+    text = " ".join(values)
+    if name == "paginate" or (name in _TAKE_SELECTORS and name not in text):
+        return True
+    if name == "follow":
+        return name not in text and bool(re.search(_LINK, text))
+    words = set(name.split("_"))
+    if any(re.match(_HTML, value) for value in values) or text in (name, *words):
+        return False
+    if name in _ONLY_OURS:
+        return True
+    # A feed's elements have any name, and so does the value of such a key as `match`.
+    takes_any_word = len(words) == 1 and _fits(model, name, "anything", base)
+    if takes_any_word and re.fullmatch(r"[\w\s>:|-]+|[\w-]+::.*", text):
+        return False
+    return _fits(model, name, entry.value, base)
+
+
+def _fits(model: type[Table], name: str, value: Any, base: Path) -> bool:
+    try:
+        model.model_validate({name: value}, context=base)
+    except ValidationError as error:
+        return all(details["loc"][:1] != (name,) for details in error.errors())
+    return True
+
+
+def _begins_its_line(entry: Raw, document: Document) -> bool:
+    """A key in quotes, after a dot or within braces has not strayed there."""
+    line = document.place(entry.problem(""))[0]
+    text = document.text.split("\n")[line - 1] if line else ""
+    return re.match(rf"\s*{entry.path[-1]}\s*[=.]", text) is not None

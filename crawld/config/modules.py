@@ -18,7 +18,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from crawld.config.suggest import suggest
+from crawld.config.document import suggest
 from crawld.exceptions import ConfigError, describe
 
 _folders: dict[Path, "_Folder"] = {}

@@ -3,8 +3,7 @@
 import os
 from pathlib import Path
 
-from crawld.config.document import Document
-from crawld.config.suggest import suggest
+from crawld.config.document import Document, suggest
 from crawld.exceptions import ConfigError
 
 SETTINGS_FILE = "crawld.toml"

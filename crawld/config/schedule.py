@@ -1,11 +1,45 @@
-"""When a job is due: cron expressions and fixed intervals."""
+"""Durations, and when a job is due: cron expressions and fixed intervals."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from math import inf
 from zoneinfo import ZoneInfo
 
-from crawld.config.units import parse_duration
+MAX_SECONDS = 36500 * 86400
+
+_MILLISECONDS = {"w": 604_800_000, "d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
+_NUMBER = r"[0-9]{1,20}(?:\.[0-9]{1,20})?"
+_PART = rf"({_NUMBER}) *(ms|[wdhms]) *"
+
+DURATION_PATTERN = rf"^ *(?:{_NUMBER} *|(?:{_PART})+)$"
+
+
+def parse_duration(value: object) -> float:
+    if isinstance(value, str) and re.fullmatch(DURATION_PATTERN, value):
+        parts = re.findall(_PART, value) or [(value.strip(), "s")]
+        value = float(sum(Decimal(count) * _MILLISECONDS[unit] for count, unit in parts) / 1000)
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise ValueError(
+            f'{value!r} is not a duration; write seconds, or "250ms", "90s", "15m", "1h30m", "7d"'
+        )
+    if not 0 <= value <= MAX_SECONDS:
+        raise ValueError(f"a duration is from 0 to {format_duration(MAX_SECONDS)}")
+    return float(value)
+
+
+def format_duration(seconds: float) -> str | float:
+    """The short way to write a duration; the number itself if that would round it."""
+    rest = round(seconds * 1000)
+    if rest / 1000 != seconds:
+        return seconds
+    text = ""
+    for unit in ("d", "h", "m", "s", "ms"):
+        count, rest = divmod(rest, _MILLISECONDS[unit])
+        text += f"{count}{unit}" if count else ""
+    return text or "0s"
+
 
 _NICKNAMES = {
     "@hourly": "0 * * * *",

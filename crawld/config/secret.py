@@ -1,15 +1,136 @@
-"""Values that are used but never shown."""
+"""Values that are used but never shown, and how to tell one that is written out in plain."""
 
 import hashlib
 import os
 import re
+from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, unquote_plus
 
-from crawld.config.credentials import mask_urls
 from crawld.config.document import read_text
 from crawld.config.paths import absolute
 from crawld.masking import MASK, map_text, mask_known
+
+USERINFO = re.compile(r"(?<=://)(?:[^/:@?#\s]*:(?!\d+[?#])[^/\s]*|[^/?#\s]*)(?=@)")
+
+_HARMLESS_HEADER = re.compile(
+    r"accept(-[\w-]+)?|user-agent|referer|origin|content-(type|language)|cache-control|pragma|dnt"
+    r"|range|if-[\w-]+|from|connection|priority|upgrade-insecure-requests|x-requested-with"
+    r"|sec-(fetch|ch)-[\w-]+",
+    re.IGNORECASE,
+)
+# These three are searched in a name's words, joined by "_".
+_CERTAIN = re.compile(
+    r"passw|passphrase|secret(?!ar)|credential|authorization|cookie|signature|密码|密碼|密钥|令牌"
+    r"|(api|app|access|auth|private|subscription|license)_?(key|token)|(refresh|bearer)_?token"
+    r"|(^|_)(pwd|pw|jwt|sig|hmac|bearer)($|_)"
+)
+# "cookie_consent" and "signature_method" are treated with care too, but may be about a secret.
+_UNAMBIGUOUS = re.compile(
+    r"(passw(or)?d|passphrase|secret|credentials?|authorization|signature|密码|密碼|密钥|令牌"
+    r"|key|token|pwd|pw|jwt|sig|hmac|bearer)_?(\d*|confirm\w*|hash|value)$"
+)
+# As often a search word, a coin's symbol or a switch, so the value decides.
+_POSSIBLE = re.compile(
+    r"(token|session|sess_?id|session_?id)$|(^|_)(key|pass|pin|auth|sign|sid|ak|sk|appid|ticket)$"
+)
+_POSITION = re.compile(r"page|paging|pagination|next|prev|cursor|continu|scroll|sync|sort|cache")
+# A word or two, a small number, a date, a locale, a version or a host name.
+_ORDINARY = re.compile(
+    r".{0,5}|[A-Z]?[a-z]{1,11}|[a-z]{1,7}[-_][A-Za-z]{1,7}|[\d.:TZ-]{1,10}|\d{4}-\d\d-\d\d.*"
+    r"|(?:[a-z0-9-]+\.)+[a-z]{2,7}|.*[^!-~].*",
+    re.DOTALL,
+)
+_PARAMETER = re.compile(r"(?<=[?&])([^=&#?\s]{1,80})=([^&#\s'\"]+)")
+_FILLED_IN = re.compile(r"\{[^{}\"]*\}")
+_FREE_TABLES = ("headers", "params", "post_form", "post_json", "options")
+
+
+def is_harmless_header(name: str) -> bool:
+    """Any other header may be a key, under a name of the site's own."""
+    return _HARMLESS_HEADER.fullmatch(name) is not None
+
+
+def is_certain(name: str) -> bool:
+    """Whether a value of this name is a credential, whatever it looks like."""
+    return _CERTAIN.search(_words(name)) is not None
+
+
+def is_unambiguous(name: str) -> bool:
+    """Whether the name can mean nothing but a secret, so that scraped data may lose its value."""
+    return is_certain(name) and _UNAMBIGUOUS.search(_words(name)) is not None
+
+
+def is_credential(name: str, value: str) -> bool:
+    """For a query parameter, form field or option. What a page or a range fills in is none."""
+    if not value or _FILLED_IN.search(value):
+        return False
+    words = _words(name)
+    is_possible = _POSSIBLE.search(words) and not _POSITION.search(words)
+    return is_certain(name) or bool(is_possible and may_be_key(value))
+
+
+def may_be_key(value: str) -> bool:
+    return not _ORDINARY.fullmatch(value)
+
+
+def query_credentials(url: str) -> Iterator[tuple[str, str]]:
+    """The name of each, and its value as the URL spells it."""
+    for name, written in _PARAMETER.findall(url):
+        if is_credential(unquote(name), unquote_plus(written)):
+            yield name, written
+
+
+def mask_urls(text: str) -> str:
+    """Masks by name, for text whose job is not loaded, or whose URLs are not a job's own."""
+
+    def userinfo(found: re.Match[str]) -> str:
+        user, _, password = found[0].partition(":")
+        # Some services take a key as the user name, with any password or none.
+        return f"{user}:{MASK}" if password and len(user) < 16 else MASK
+
+    def parameter(found: re.Match[str]) -> str:
+        is_secret = is_credential(unquote(found[1]), unquote_plus(found[2]))
+        return f"{found[1]}={MASK}" if is_secret else found[0]
+
+    return _PARAMETER.sub(parameter, USERINFO.sub(userinfo, text))
+
+
+def mask_written(value: Any, table: str = "", name: str = "") -> Any:
+    """A dump of a TOML file, without the credentials that are written out in it."""
+    if isinstance(value, dict):
+        return {
+            key: mask_written(member, table or (key if _is_free(name, key, member) else ""), key)
+            for key, member in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [mask_written(member, table, name) for member in value]
+    is_text = isinstance(value, str)
+    if table and (is_text or type(value) is int) and is_written_secret(table, name, str(value)):
+        return MASK
+    return mask_urls(value) if is_text else value
+
+
+def is_written_secret(table: str, name: str, value: str) -> bool:
+    """For a plain value in one of the tables whose names the user chooses."""
+    if name in ("env", "file"):  # where a secret is, which is no secret
+        return False
+    if table == "headers":
+        return not (is_harmless_header(name) or _FILLED_IN.search(value))
+    return is_credential(name, value) or (table == "params" and may_be_key(value))
+
+
+def _is_free(parent: str, key: str, member: Any) -> bool:
+    is_users_name = parent in ("pages", "fields", "carry")  # a field may be called "options"
+    return key in _FREE_TABLES and isinstance(member, dict | list) and not is_users_name
+
+
+@lru_cache(1024)
+def _words(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[\W_]+", "_", name).lower().strip("_")
+
 
 MAX_SECRET_BYTES = 1 << 16
 PLACEHOLDER = re.compile(rb"crawld-secret-[0-9a-f]{16}")

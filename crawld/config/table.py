@@ -8,7 +8,8 @@ from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, GetJsonSchemaHandler
 from pydantic_core import CoreSchema, core_schema
 
-from crawld.config.credentials import mask_written
+from crawld.config.document import listed
+from crawld.config.secret import mask_written
 
 T = TypeVar("T")
 JsonSchema: TypeAlias = dict[str, Any]
@@ -115,10 +116,6 @@ class _OneOrMany:
     ) -> JsonSchema:
         many = describe(schema)
         return {"anyOf": [many["items"], many]}
-
-
-def listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 Many: TypeAlias = Annotated[list[T], _OneOrMany()]

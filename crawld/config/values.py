@@ -1,22 +1,33 @@
-"""The general kinds of value that keys take."""
+"""The kinds of value that keys take: numbers, paths, selectors, regexes and so on."""
 
 import math
 import os
 import re
 import shutil
-from datetime import date, time
+from collections.abc import Iterator
+from datetime import date, datetime, time
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import Field
 
-from crawld.config import units
+from crawld.config.document import suggest
 from crawld.config.paths import absolute
-from crawld.config.schedule import Schedule, parse_schedule
+from crawld.config.schedule import (
+    DURATION_PATTERN,
+    Schedule,
+    format_duration,
+    parse_duration,
+    parse_schedule,
+)
 from crawld.config.secret import Placeholder, Secret, is_reference, read_placeholder, read_secret
-from crawld.config.suggest import suggest
 from crawld.config.table import Parsed
+
+MAX_BYTES = 1 << 50
+SIZE_PATTERN = r"^ *([0-9]{1,20}(?:\.[0-9]{1,20})?) *(?:([KkMmGgTt])[Ii]?)?[Bb]? *$"
+_BYTES = {"TB": 1 << 40, "GB": 1 << 30, "MB": 1 << 20, "KB": 1 << 10, "B": 1}
 
 TEXT = {"type": "string"}
 SCALAR = {"type": ["string", "number", "boolean"]}
@@ -27,8 +38,8 @@ SECRET = {
     "minProperties": 1,
     "maxProperties": 1,
 }
-_DURATION = {"type": ["number", "string"], "minimum": 0, "pattern": units.DURATION_PATTERN}
-_SIZE = {"type": ["integer", "string"], "minimum": 1, "pattern": units.SIZE_PATTERN}
+_DURATION = {"type": ["number", "string"], "minimum": 0, "pattern": DURATION_PATTERN}
+_SIZE = {"type": ["integer", "string"], "minimum": 1, "pattern": SIZE_PATTERN}
 _REVISITS = ["auto", "always", "never"]
 
 
@@ -43,8 +54,22 @@ def shown(value: Any) -> Any:
     return value.shown if isinstance(value, Secret) else value
 
 
+def parse_size(value: object) -> int:
+    if isinstance(value, str) and (match := re.fullmatch(SIZE_PATTERN, value)):
+        value = int(Decimal(match[1]) * _BYTES[f"{match[2] or ''}B".upper()])
+    if isinstance(value, bool) or not isinstance(value, int):
+        raise ValueError(f'{value!r} is not a size; write bytes, or "500KB", "32MB", "1.5GB"')
+    if not 1 <= value <= MAX_BYTES:
+        raise ValueError(f"a size is from 1 byte to {format_size(MAX_BYTES)}")
+    return value
+
+
+def format_size(size: int) -> str:
+    return next(f"{size // each}{unit}" for unit, each in _BYTES.items() if size % each == 0)
+
+
 def _period(value: object) -> float:
-    if seconds := units.parse_duration(value):
+    if seconds := parse_duration(value):
         return seconds
     raise ValueError("must be longer than 0")
 
@@ -53,13 +78,13 @@ def _revisit(value: Any) -> Any:
     if value in _REVISITS:
         return value
     try:
-        return units.parse_duration(value)
+        return parse_duration(value)
     except ValueError:
         raise ValueError('must be "auto", "always", "never" or a duration such as "7d"') from None
 
 
 def _write_revisit(value: str | float) -> str | float:
-    return value if isinstance(value, str) else units.format_duration(value)
+    return value if isinstance(value, str) else format_duration(value)
 
 
 def _timezone(name: str) -> str:
@@ -143,11 +168,9 @@ Fraction: TypeAlias = Annotated[float, Field(strict=True, ge=0, le=1)]
 Port: TypeAlias = Annotated[int, Field(strict=True, ge=0, le=65535)]
 Status: TypeAlias = Annotated[int, Field(strict=True, ge=100, le=999)]
 Line: TypeAlias = Annotated[str, Parsed(_line, TEXT)]
-Duration: TypeAlias = Annotated[
-    float, Parsed(units.parse_duration, _DURATION, units.format_duration)
-]
-Period: TypeAlias = Annotated[float, Parsed(_period, _DURATION, units.format_duration)]
-Size: TypeAlias = Annotated[int, Parsed(units.parse_size, _SIZE, units.format_size)]
+Duration: TypeAlias = Annotated[float, Parsed(parse_duration, _DURATION, format_duration)]
+Period: TypeAlias = Annotated[float, Parsed(_period, _DURATION, format_duration)]
+Size: TypeAlias = Annotated[int, Parsed(parse_size, _SIZE, format_size)]
 Revisit: TypeAlias = Annotated[
     Literal["auto", "always", "never"] | float,
     Parsed(_revisit, {"anyOf": [{"enum": _REVISITS}, _DURATION]}, _write_revisit),
@@ -164,3 +187,111 @@ Json: TypeAlias = Annotated[Any, Parsed(_json, {})]
 JsonBody: TypeAlias = Annotated[Any, Parsed(_json_body, {}, shown, with_base_dir=True)]
 SecretText: TypeAlias = Annotated[Secret, Parsed(read_secret, SECRET, shown, with_base_dir=True)]
 Option: TypeAlias = Annotated[Any, Parsed(_option, {}, shown, with_base_dir=True)]
+
+
+_PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
+
+
+def _css(text: str) -> str:
+    from crawld.selector import check_css
+
+    try:
+        check_css(text)
+    except ValueError as error:
+        looks_like_xpath = text.startswith(("/", "./", "(/"))
+        raise ValueError(f"{error}{'; for XPath, write xpath = ...' * looks_like_xpath}") from None
+    return text
+
+
+def _xpath(text: str) -> str:
+    from crawld.selector import check_xpath
+
+    check_xpath(text)
+    return text
+
+
+def _date_format(text: str) -> str:
+    try:
+        datetime.strptime("", text)
+    except (ValueError, re.error) as error:
+        if "%" not in text or "does not match" not in str(error):
+            raise ValueError(f'{text!r} is not a strptime format such as "%d.%m.%Y"') from None
+    return text
+
+
+def _locale(text: str) -> str:
+    import babel
+
+    try:
+        babel.Locale.parse(re.split("[-_]", text)[0])
+    except (babel.UnknownLocaleError, ValueError):
+        raise ValueError(f'unknown locale {text!r}; write one such as "zh" or "en-GB"') from None
+    return text
+
+
+def _regex(text: str) -> re.Pattern[str]:
+    if "\b" in text:
+        raise ValueError(r"in double quotes, \b is a backspace; put the regex in single quotes")
+    try:
+        return re.compile(text)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(f"{text!r} is not a valid regex: {error}") from None
+
+
+def _jmespath(text: str) -> str:
+    import jmespath
+    from jmespath.functions import Functions
+
+    try:
+        calls = list(_calls(jmespath.compile(text).parsed))
+    except (ValueError, RecursionError) as error:
+        cause = str(error).splitlines()[0].removesuffix(":").removesuffix(", for expression")
+        advice = "; leave out the leading '$.'" if text.startswith("$") else ""
+        if not advice and re.search(r"[^\x00-\x7f]|[@-]\w", text):
+            advice = """; a name with other than a-z, 0-9 and _ needs quotes, as in '"@type"'"""
+        raise ValueError(f"{text!r} is not valid JMESPath: {cause}{advice}") from None
+    # JMESPath itself finds these only when a page reaches the call.
+    known = Functions.FUNCTION_TABLE
+    for name in calls:
+        if name not in known:
+            raise ValueError(f"JMESPath has no function {name!r}{suggest(name, known)}")
+    return text
+
+
+def _calls(node: Any) -> Iterator[str]:
+    if isinstance(node, dict):
+        if node["type"] == "function_expression":
+            yield node["value"]
+        for child in node["children"]:
+            yield from _calls(child)
+
+
+def template_names(text: str) -> list[str]:
+    """The fields that a template inserts; "" is the value itself."""
+    return [match[1] for match in _PLACEHOLDER.finditer(text) if match[1] is not None]
+
+
+def _template(text: str) -> str:
+    if re.search("[{}]", _PLACEHOLDER.sub("", text)):
+        raise ValueError(f"{text!r} has an unpaired brace; write {{{{ and }}}} for plain braces")
+    return text
+
+
+def _replacement(value: object) -> tuple[str, str]:
+    match value:
+        case [str(old), str(new)] if old:
+            return old, new
+    raise ValueError('must be two texts, ["old", "new"], of which the first is not empty')
+
+
+Css: TypeAlias = Annotated[str, Parsed(_css, TEXT)]
+XPath: TypeAlias = Annotated[str, Parsed(_xpath, TEXT)]
+Regex: TypeAlias = Annotated[re.Pattern[str], Parsed(_regex, TEXT, lambda regex: regex.pattern)]
+JmesPath: TypeAlias = Annotated[str, Parsed(_jmespath, TEXT)]
+Template: TypeAlias = Annotated[str, Parsed(_template, TEXT)]
+Replacement: TypeAlias = Annotated[
+    tuple[str, str],
+    Parsed(_replacement, {"type": "array", "items": TEXT, "minItems": 2, "maxItems": 2}, list),
+]
+DateFormat: TypeAlias = Annotated[str, Parsed(_date_format, TEXT)]
+Locale: TypeAlias = Annotated[str, Parsed(_locale, TEXT)]

@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol
 
 from twisted.internet.defer import Deferred
 
-from crawld.config.web_values import mask_bad_url
+from crawld.config.fetching import mask_bad_url
 from crawld.exceptions import CrawldError
 from crawld.http.encoding import by_mark
 from crawld.http.urls import encode_query, is_web, normalize

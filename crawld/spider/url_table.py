@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from crawld.config.web_values import mask_bad_url
+from crawld.config.fetching import mask_bad_url
 
 HEADINGS = frozenset(
     ("url", "urls", "uri", "link", "links", "address", "href", "page", "website", "loc")

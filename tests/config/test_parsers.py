@@ -8,10 +8,10 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from crawld.config.key_lines import key_lines
-from crawld.config.schedule import parse_schedule
-from crawld.config.units import format_duration, format_size, parse_duration, parse_size
+from crawld.config.document import key_lines
+from crawld.config.schedule import format_duration, parse_duration, parse_schedule
 from crawld.config.url_patterns import expand
+from crawld.config.values import format_size, parse_size
 from crawld.config.writing import to_toml
 
 TODAY = date(2026, 3, 2)
