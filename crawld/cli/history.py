@@ -12,8 +12,7 @@ import orjson
 from crawld.cli.options import config_option, state_option
 from crawld.cli.stored_job import StoredJob, find_job
 from crawld.cli.text import counted, printable, printable_json
-from crawld.config.document import Document
-from crawld.config.table import listed
+from crawld.config.document import Document, listed
 from crawld.exceptions import CrawldError
 from crawld.problems import report_of
 from crawld.store.maintenance import Maintenance

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crawld.config import paths
-from crawld.config.document import Document
-from crawld.config.suggest import suggest
+from crawld.config.document import Document, suggest
 from crawld.exceptions import ConfigError
 from crawld.fleet.settings import address_of, fleet_settings
 from crawld.store import job_file

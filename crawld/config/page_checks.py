@@ -2,10 +2,8 @@
 
 from collections.abc import Collection, Iterator
 
-from crawld.config.document import Problem
-from crawld.config.raw import Raw
-from crawld.config.suggest import suggest
-from crawld.config.syntax import template_names
+from crawld.config.document import Problem, Raw, suggest
+from crawld.config.values import template_names
 
 _ITEM_KEYS = ("_url", "_kind", "_job", "_run", "_fetched", "_change")
 _SOURCES = ("css", "xpath", "header", "value")

@@ -2,19 +2,26 @@
 
 from typing import Annotated, Literal, TypeAlias
 
-from crawld.config.syntax import (
+from crawld.config.fetching import FormValue, HeaderName, HeaderValue, Method, UrlPattern
+from crawld.config.table import REQUIRED, Many, Shorthand, Table, key
+from crawld.config.values import (
     Css,
     DateFormat,
+    Flag,
+    Integer,
     JmesPath,
+    Json,
+    JsonBody,
+    Line,
     Locale,
+    Reference,
     Regex,
     Replacement,
+    Revisit,
+    Status,
     Template,
     XPath,
 )
-from crawld.config.table import REQUIRED, Many, Shorthand, Table, key
-from crawld.config.values import Flag, Integer, Json, JsonBody, Line, Reference, Revisit, Status
-from crawld.config.web_values import FormValue, HeaderName, HeaderValue, Method, UrlPattern
 
 FieldType: TypeAlias = Literal["str", "int", "float", "bool", "url", "date", "html", "file"]
 

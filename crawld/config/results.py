@@ -4,10 +4,10 @@ import re
 from typing import Annotated, Literal, TypeAlias
 
 from crawld import signals
-from crawld.config.suggest import suggest
-from crawld.config.table import REQUIRED, Many, Parsed, Table, key, listed
+from crawld.config.document import listed, suggest
+from crawld.config.fetching import HeaderName, JobHeader, Webhook
+from crawld.config.table import REQUIRED, Many, Parsed, Table, key
 from crawld.config.values import TEXT, Count, Fraction, Line, Period, Positive
-from crawld.config.web_values import HeaderName, JobHeader, Webhook
 from crawld.problems import Code
 
 Format: TypeAlias = Literal["jsonl", "json", "csv", "sqlite", "warc", "webhook"]

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from crawld.config import Secret
+from crawld.config.document import suggest
 from crawld.config.job import Component
-from crawld.config.suggest import suggest
 from crawld.exceptions import ConfigError, NotConfigured, describe
 from crawld.util.user_code import USER_ERRORS
 

@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 from crawld import signals
-from crawld.config.units import parse_duration
+from crawld.config.schedule import parse_duration
 from crawld.engine.context import Context
 from crawld.engine.packing import pack
 from crawld.exceptions import CrawldError

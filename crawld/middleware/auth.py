@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from crawld.config.credentials import is_harmless_header
+from crawld.config.secret import is_harmless_header
 from crawld.http.headers import Headers
 from crawld.http.request import Request
 from crawld.http.sites import site_of

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from crawld.config.credentials import is_harmless_header
+from crawld.config.secret import is_harmless_header
 from crawld.http.headers import Headers
 from crawld.http.request import Request
 from crawld.middleware.base import Middleware

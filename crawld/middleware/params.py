@@ -7,9 +7,9 @@ import re
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote_plus, unquote_to_bytes
 
+from crawld.config.document import listed
 from crawld.config.job_secrets import members
 from crawld.config.secret import PLACEHOLDER, Placeholder
-from crawld.config.table import listed
 from crawld.exceptions import DownloadError, NotConfigured
 from crawld.http.request import Request
 from crawld.http.response import Response
