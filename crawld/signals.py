@@ -83,8 +83,6 @@ class SignalManager:
                 self._unfinished.add(running)
                 running.addBoth(lambda _, done: self._unfinished.discard(done), running)
 
-    send_catch_log = send
-
     async def send_and_wait(
         self, signal: Hashable, expected: tuple[type[Exception], ...] = (), **arguments: Any
     ) -> list[Exception]:

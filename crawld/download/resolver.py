@@ -8,11 +8,11 @@ import re
 import socket
 import threading
 
+from cachetools import LRUCache
 from twisted.internet.defer import Deferred, DeferredSemaphore
 
 from crawld.exceptions import DownloadError
 from crawld.util.clock import Reactor
-from crawld.util.lru import LRU
 
 MAX_LOOKUPS = 512
 KEPT_NAMES = 4096
@@ -26,7 +26,7 @@ _KNOWN_TO_LIBCURL = re.compile(r"[\d.]+|\[.*|(.*\.)?localhost\.?")
 class Resolver:
     def __init__(self, reactor: Reactor) -> None:
         self._reactor = reactor
-        self._kept: LRU[str, tuple[Addresses, float]] = LRU(KEPT_NAMES)
+        self._kept: LRUCache[str, tuple[Addresses, float]] = LRUCache(KEPT_NAMES)
         self._waiting: dict[str, list[Deferred[Addresses]]] = {}
         self._threads = DeferredSemaphore(MAX_LOOKUPS)
         self._closed = False

@@ -3,10 +3,10 @@
 from typing import Any, TypeAlias
 
 import pycurl
+from cachetools import LRUCache
 
 from crawld.download.errors import HTTP2_ERRORS
 from crawld.download.tls import allow_servers_without_rfc5746
-from crawld.util.lru import LRU
 
 REMEMBERED_ORIGINS = 50_000
 SEPARATE_POOLS = 32
@@ -27,8 +27,8 @@ class Workarounds:
 
     def __init__(self) -> None:
         self.is_empty = True
-        self._options: LRU[str, Options] = LRU(REMEMBERED_ORIGINS)
-        self._pools: LRU[str, pycurl.CurlShare] = LRU(SEPARATE_POOLS)
+        self._options: LRUCache[str, Options] = LRUCache(REMEMBERED_ORIGINS)
+        self._pools: LRUCache[str, pycurl.CurlShare] = LRUCache(SEPARATE_POOLS)
 
     def options_for(self, origin: str) -> Options:
         pool = self._pools.get(origin)

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import calendar
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 from email.utils import parsedate_tz
 from functools import cache, lru_cache
-from itertools import starmap
-from typing import TYPE_CHECKING, Any
+from itertools import accumulate, starmap
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from crawld.download.cookie import Cookie
 from crawld.http.sites import domains_above
 from crawld.http.urls import host_of
-from crawld.middleware.cookie_dates import cookie_date
-from crawld.middleware.cookie_eviction import keep_within
 
 if TYPE_CHECKING:
     from publicsuffixlist import PublicSuffixList
@@ -32,8 +31,44 @@ _ADDRESS = re.compile(r"\[.*|[\d.]+")
 _SPACE = " \t"
 _SAME_SITE = ("Strict", "Lax", "None")
 
+_PINNED_ALIKE = 4  # enough for a session in chunks; more are left over from earlier logins
+_SESSION_NAME = re.compile(r"sess|sid|auth|log(?:in|ged)|token|jwt|[cx]srf|user|remember", re.I)
+
+_DATE_TOKEN = re.compile(r"[^\t -/;-@\[-`{-~]+")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+# A token gives the first of these that it matches and that is still missing.
+_DATE_PARTS = {
+    "time": re.compile(r"[0-9]{1,2}:[0-9]{1,2}:[0-9]{1,2}(?![0-9])"),
+    "day": re.compile(r"[0-9]{1,2}(?![0-9])"),
+    "month": re.compile("|".join(_MONTHS)),
+    "year": re.compile(r"[0-9]{2,4}(?![0-9])"),
+}
+
 # One domain's cookies, oldest first, as JSON gives them back.
 Jar = Sequence[Sequence[Any]]
+
+
+class Cookie(NamedTuple):
+    """Its text is Latin-1, so that it keeps its bytes.
+
+    A jar stores it as a list of these fields. Lists that end at `secure` are read too.
+    """
+
+    name: str
+    value: str
+    domain: str
+    path: str = "/"
+    expires: float | None = None
+    host_only: bool = True
+    secure: bool = False
+    http_only: bool | None = None  # None: it was stored without this flag
+    same_site: str = ""  # "Strict", "Lax" or "None", if the site named one
+    is_pinned: bool = False  # the login or the spider set it, so it is among the last to go
+
+    @property
+    def size(self) -> int:
+        """The bytes that it takes in a Cookie header."""
+        return len(self.name) + len(self.value) + len("=; ")
 
 
 @lru_cache(maxsize=4096)
@@ -136,6 +171,63 @@ def cookies_for(
         found = list(keep_within(list(starmap(Cookie, found)), room, len(found)))
     found.sort(key=lambda row: -len(row[3]))  # longest path first
     return [(row[0], row[1]) for row in found]
+
+
+def keep_within(cookies: Sequence[Cookie], max_size: int, max_count: int) -> list[Cookie]:
+    """The most valuable of the cookies that fit. They are given, and returned, oldest first.
+
+    Jars overflow because a site keeps setting cookies under new names. Dropping the oldest would
+    drop the login first, so the cookies that look like many others go instead.
+    """
+    if len(cookies) <= max_count and sum(cookie.size for cookie in cookies) <= max_size:
+        return list(cookies)
+    kept: list[int] = []
+    for index in _by_value(cookies):
+        if cookies[index].size <= max_size and len(kept) < max_count:
+            max_size -= cookies[index].size
+            kept.append(index)
+    return [cookies[index] for index in sorted(kept)]
+
+
+def _by_value(cookies: Sequence[Cookie]) -> list[int]:
+    """Indexes, best first: one cookie from each group of look-alikes, then another, and so on."""
+    signs = [bool(one.http_only) + bool(_SESSION_NAME.search(one.name)) for one in cookies]
+    groups: dict[object, list[int]] = defaultdict(list)
+    for index, one in enumerate(cookies):
+        shape = len(one.name), len(one.value).bit_length(), one.expires is None
+        groups[shape, one.domain, one.path, one.is_pinned, signs[index]].append(index)
+    offsets = [0, *accumulate(one.size for one in cookies)]
+    ranks = []
+    for *older, newest in groups.values():
+        # The oldest comes second, in case it is a session that resembles the rest by chance.
+        for place, index in enumerate([newest, *older[:1], *reversed(older[1:])]):
+            is_ordinary = not (cookies[index].is_pinned and place < _PINNED_ALIKE)
+            # Where none look alike, both ends are kept: a session is among the first to be set,
+            # and the site may still want the latest.
+            from_an_end = min(offsets[index], offsets[-1] - offsets[index + 1])
+            ranks.append((is_ordinary, place, -signs[index], from_an_end, index))
+    return [rank[-1] for rank in sorted(ranks)]
+
+
+def cookie_date(text: str) -> float | None:
+    """An Expires attribute as a timestamp. Its parts come in any order, and it is always UTC."""
+    found: dict[str, str] = {}
+    for token in _DATE_TOKEN.findall(text.lower()):
+        for name, pattern in _DATE_PARTS.items():
+            if name not in found and (match := pattern.match(token)):
+                found[name] = match[0]
+                break
+    if len(found) < len(_DATE_PARTS):
+        return None
+    year, month, day = int(found["year"]), _MONTHS.index(found["month"]) + 1, int(found["day"])
+    if year < 100:
+        year += 1900 if year >= 70 else 2000
+    hour, minute, second = map(int, found["time"].split(":"))
+    try:
+        moment = datetime(year, month, day, hour, minute, second, tzinfo=UTC)
+    except ValueError:
+        return None
+    return moment.timestamp() if year >= 1601 else None
 
 
 def http_date(text: str) -> float | None:

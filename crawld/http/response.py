@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 from crawld.http.encoding import as_utf8, charset_in, declared_in_xml, decode, detect, guess
@@ -12,7 +13,6 @@ from crawld.http.sniffing import Format, format_of, starts_as_html, starts_as_js
 from crawld.http.urls import is_web, resolve
 from crawld.selector import Document, DocumentError, Selector, SelectorList, parse_json
 from crawld.selector.html import HtmlDocument
-from crawld.util.lazy import lazy
 
 
 class Response:
@@ -46,7 +46,7 @@ class Response:
     def cb_kwargs(self) -> dict[str, Any]:
         return self.request.cb_kwargs
 
-    @lazy
+    @cached_property
     def encoding(self) -> str:
         label = self._forced_encoding or charset_in(self.headers.text("Content-Type"))
         return detect(self.body, label or self._encoding_unless_html(), self.url)
@@ -64,7 +64,7 @@ class Response:
             return declared_in_xml(body)
         return None if starts_as_html(body) else guess(body, self.url)
 
-    @lazy
+    @cached_property
     def text(self) -> str:
         return decode(self.body, self.encoding)
 
@@ -72,16 +72,16 @@ class Response:
         """The body as JSON. Raises ValueError if it is not."""
         return parse_json(self.text)
 
-    @lazy
+    @cached_property
     def media_type(self) -> str:
         """Content-Type, in lower case and without its parameters."""
         return self.headers.text("Content-Type").partition(";")[0].strip().lower()
 
-    @lazy
+    @cached_property
     def _format(self) -> Format:
         return format_of(self.media_type, self.body)
 
-    @lazy
+    @property
     def is_html(self) -> bool:
         """By its Content-Type, unless it is plainly XML; without one, by how it starts."""
         return self._format in ("html", "xhtml")
@@ -90,7 +90,7 @@ class Response:
     def is_xml(self) -> bool:
         return self._format == "xml"
 
-    @lazy
+    @cached_property
     def document(self) -> Document:
         """The parsed body. Raises ValueError for XML that breaks off, and past a limit."""
         utf8 = as_utf8(self.body, self.encoding)
@@ -117,7 +117,7 @@ class Response:
             document.resolve_inner_bases(self.url)
         return document
 
-    @lazy
+    @cached_property
     def selector(self) -> Selector:
         return Selector.of(self.document.root, self.document)
 
@@ -130,7 +130,7 @@ class Response:
     def jmespath(self, query: str) -> SelectorList:
         return Selector.of(self.text).jmespath(query)
 
-    @lazy
+    @cached_property
     def base_url(self) -> str:
         """What the page's links are relative to: its <base href> or xml:base, else its URL."""
         if self.is_html and isinstance(document := self.document, HtmlDocument):

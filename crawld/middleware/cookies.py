@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from crawld.download.cookie import Cookie
 from crawld.exceptions import NotConfigured
 from crawld.http.cookies import (
     MAX_HEADER_SIZE,
+    Cookie,
     Jar,
     cookies_for,
     domains_for,

@@ -9,16 +9,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from cachetools import LRUCache
+
 from crawld.exceptions import DownloadError, HostGivenUp, IgnoreRequest
 from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.http.urls import host_of, origin_of
 from crawld.middleware.base import Middleware, NowOrLater
-from crawld.middleware.once import Once
 from crawld.middleware.retry import wait_before_try
 from crawld.middleware.streak import MAX_STEPS, HostFailures
 from crawld.spider.base import is_handled
-from crawld.util.lru import LRU
+from crawld.util.waiting import Once
 
 if TYPE_CHECKING:
     from crawld.engine.component import Crawler
@@ -58,9 +59,9 @@ class _Trouble:
 class DeadHosts(Middleware):
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
-        self._troubles: LRU[str, _Trouble] = LRU(_ORIGINS)
+        self._troubles: LRUCache[str, _Trouble] = LRUCache(_ORIGINS)
         # By origin: the last page that worked, or "" if the server has only answered otherwise.
-        self._working: LRU[str, str] = LRU(_ORIGINS)
+        self._working: LRUCache[str, str] = LRUCache(_ORIGINS)
         self._once = Once()
 
     def process_request(self, request: Request) -> None:
@@ -82,7 +83,7 @@ class DeadHosts(Middleware):
             # A page that was on its way before the check failed does not end the trouble.
             is_news = not trouble.is_down or trouble.streak.is_news(self.sent_at(request))
             if is_news and not request.meta.get("checks_host"):
-                self._troubles.pop(origin)
+                self._troubles.pop(origin, None)
         return response
 
     async def _bad_response(self, request: Request, response: Response) -> Request | Response:
@@ -131,7 +132,7 @@ class DeadHosts(Middleware):
             return
         if await self._works(witness or f"{origin}/robots.txt", request, is_page=bool(witness)):
             trouble.is_down = False
-            self._troubles.pop(origin)
+            self._troubles.pop(origin, None)
             return
         now = self.now()
         trouble.is_down = has_answered and not is_refusal

@@ -21,9 +21,9 @@ from crawld.middleware.base import Middleware, NowOrLater, from_the_start
 from crawld.middleware.locations import is_same_page
 from crawld.middleware.login_form import log_in
 from crawld.middleware.logout_signs import LoggedOut, sign_of_logout
-from crawld.middleware.once import Once
 from crawld.middleware.sources import SourceSites
 from crawld.spider.base import is_handled
+from crawld.util.waiting import Once
 
 if TYPE_CHECKING:
     from crawld.engine.component import Crawler

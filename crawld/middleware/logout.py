@@ -6,6 +6,8 @@ import re
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
+from cachetools import LRUCache
+
 from crawld.exceptions import IgnoreRequest, NotConfigured
 from crawld.extract.links import web_links
 from crawld.http.request import Request
@@ -13,7 +15,6 @@ from crawld.http.response import Response
 from crawld.middleware.base import Middleware
 from crawld.middleware.dropped import count_dropped
 from crawld.selector.html import HtmlDocument
-from crawld.util.lru import LRU
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
@@ -37,7 +38,7 @@ class Logout(Middleware):
 
         self._words = logout_words
         # A link that one page labels may be a bare icon on the next, or the end of a redirect.
-        self._labelled: LRU[str, bool] = LRU(1000)
+        self._labelled: LRUCache[str, bool] = LRUCache(1000)
 
     def process_spider_output(self, response: Response, result: list[Any]) -> list[Any]:
         if not any(isinstance(output, Request) for output in result):

@@ -13,8 +13,8 @@ from crawld.http.sites import listed_urls, site_of, site_patterns
 from crawld.http.urls import normalize, without_userinfo
 from crawld.middleware.base import NowOrLater
 from crawld.middleware.credential_hosts import is_as_safe
-from crawld.middleware.once import Once
 from crawld.middleware.sources import SourceSites, read_listed
+from crawld.util.waiting import Once
 
 if TYPE_CHECKING:
     from crawld.engine.component import Crawler

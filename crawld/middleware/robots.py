@@ -5,15 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from cachetools import LRUCache
+
 from crawld.exceptions import DownloadError, IgnoreRequest, NotConfigured
 from crawld.http.request import Request
 from crawld.http.urls import host_of, origin_of
 from crawld.middleware.base import Middleware, NowOrLater, is_source
-from crawld.middleware.once import Once
 from crawld.middleware.retry import wait_before_try
 from crawld.middleware.robots_rules import Rules, product_token, robots_text
 from crawld.util.clock import wall_time
-from crawld.util.lru import LRU
+from crawld.util.waiting import Once
 
 if TYPE_CHECKING:
     from crawld.engine.component import Crawler
@@ -41,8 +42,8 @@ class Robots(Middleware):
         if not crawler.settings.http.robots:
             raise NotConfigured
         self._token = product_token(crawler.settings.http.user_agent)
-        self._rules: LRU[str, Rules] = LRU(CACHED_ORIGINS)
-        self._outages: LRU[str, _Outage] = LRU(50_000)
+        self._rules: LRUCache[str, Rules] = LRUCache(CACHED_ORIGINS)
+        self._outages: LRUCache[str, _Outage] = LRUCache(50_000)
         self._once = Once()
 
     def process_request(self, request: Request) -> NowOrLater[Request | None]:
@@ -106,7 +107,7 @@ class Robots(Middleware):
 
     def _adopt(self, origin: str, text: str, lifetime: float) -> None:
         self._rules[origin] = rules = Rules(text, self._token, self.now() + lifetime)
-        self._outages.pop(origin)
+        self._outages.pop(origin, None)
         self._set_delay(origin, rules.crawl_delay)
 
     async def _fetch(self, origin: str, page: Request) -> str:

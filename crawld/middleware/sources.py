@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -15,8 +16,7 @@ from crawld.http.request import Request
 from crawld.http.sites import HostPatterns, listed_urls, site_of
 from crawld.http.urls import origin_of
 from crawld.middleware.base import Middleware, NowOrLater, is_source
-from crawld.middleware.once import Once
-from crawld.util.lazy import lazy
+from crawld.util.waiting import Once
 
 if TYPE_CHECKING:
     from crawld.engine.component import Crawler
@@ -68,7 +68,7 @@ class SourceSites:
     def _edition(self) -> list[Any]:
         return [self._crawler.run.number, self._job_hash]
 
-    @lazy
+    @cached_property
     def _job_hash(self) -> str:
         return self._crawler.settings.crawl_hash
 

@@ -10,8 +10,8 @@ from crawld import signals
 from crawld.config.job_secrets import listed_credentials, note_keys
 from crawld.http.request import Request
 from crawld.masking import MASK, listed, map_text
-from crawld.middleware.once import Once
 from crawld.middleware.sources import first_listed, read_listed
+from crawld.util.waiting import Once
 
 if TYPE_CHECKING:
     from crawld.engine.component import Crawler

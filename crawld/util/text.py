@@ -1,4 +1,4 @@
-"""Text from a site must not be able to steer the terminal that shows it."""
+"""Text for a terminal. What comes from a site must not be able to send it control codes."""
 
 import re
 
@@ -19,3 +19,12 @@ def printable_json(data: bytes) -> bytes:
         return data
     text = _IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", data.decode(errors="replace"))
     return text.encode()
+
+
+def columns_of(text: str) -> int:
+    """How many columns of a terminal the text takes."""
+    if text.isascii():
+        return len(text)
+    from wcwidth import width  # slow to import, and `crawld status` should start at once
+
+    return width(text)

@@ -7,10 +7,16 @@ from datetime import UTC, datetime
 import orjson
 import pytest
 
-from crawld.http.cookies import Cookie, cookies_for, domains_for, parse_cookie, with_cookie
+from crawld.http.cookies import (
+    Cookie,
+    cookie_date,
+    cookies_for,
+    domains_for,
+    parse_cookie,
+    with_cookie,
+)
 from crawld.http.request import Request
 from crawld.http.urls import host_of
-from crawld.middleware.cookie_dates import cookie_date
 from tests.middleware.helpers import Titles, header_of
 from tests.support.nginx import nginx
 from tests.support.site import Reply, page, redirect
