@@ -11,7 +11,6 @@ from twisted.internet.defer import Deferred
 
 from crawld import signals as crawl_signals
 from crawld.daemon import signals
-from crawld.daemon.latch import Latch
 from crawld.exceptions import (
     ConfigError,
     CrawldError,
@@ -21,6 +20,7 @@ from crawld.exceptions import (
     describe,
 )
 from crawld.util.clock import Alarm
+from crawld.util.waiting import Latch
 
 if TYPE_CHECKING:
     from crawld.config import Job

@@ -15,7 +15,6 @@ from crawld.daemon.control import ControlSocket
 from crawld.daemon.job import ManagedJob
 from crawld.daemon.job_files import Changes, look
 from crawld.daemon.jobs import JobRegistry
-from crawld.daemon.latch import Latch
 from crawld.daemon.memory import MemoryGuard
 from crawld.daemon.state_watch import StateWatch
 from crawld.daemon.web.server import WebServer
@@ -24,6 +23,7 @@ from crawld.exceptions import ConfigError, CrawldError
 from crawld.signals import SignalManager
 from crawld.util.clock import Alarm, Reactor, wall_time
 from crawld.util.threads import BlockingThread
+from crawld.util.waiting import Latch
 
 log = logging.getLogger("crawld.daemon")
 

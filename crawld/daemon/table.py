@@ -1,10 +1,9 @@
 """Jobs as people read them. `crawld status` imports this, so it needs only the standard library."""
 
-import unicodedata
 from datetime import datetime
 from typing import Any, TypeAlias
 
-from crawld.util.text import printable
+from crawld.util.text import columns_of, printable
 
 Status: TypeAlias = dict[str, Any]
 
@@ -12,18 +11,10 @@ _HEADINGS = ("JOB", "STATE", "RUN", "PAGES", "ITEMS", "QUEUED", "LAST RUN", "NEX
 _NUMBERS = range(2, 6)
 
 
-def width_of(text: str) -> int:
-    """How many cells of a terminal the text takes."""
-    return sum(
-        0 if unicodedata.combining(char) else 2 if unicodedata.east_asian_width(char) in "WF" else 1
-        for char in text
-    )
-
-
 def job_table(status: Status) -> str:
     """One row for each job, and under it whatever needs saying."""
     rows = [_HEADINGS, *(_row(job, status["time"]) for job in status["jobs"])]
-    widths = [max(map(width_of, column)) for column in zip(*rows, strict=True)]
+    widths = [max(map(columns_of, column)) for column in zip(*rows, strict=True)]
     lines = [_aligned(_HEADINGS, widths) if status["jobs"] else f"No jobs in {status['config']}."]
     for job, row in zip(status["jobs"], rows[1:], strict=True):
         lines += [_aligned(row, widths), *(f"  {printable(note)}" for note in _notes(job))]
@@ -64,7 +55,7 @@ def _node_line(node: Status) -> str:
 def _aligned(row: tuple[str, ...], widths: list[int]) -> str:
     cells = []
     for column, (text, width) in enumerate(zip(row, widths, strict=True)):
-        padding = " " * (width - width_of(text))
+        padding = " " * (width - columns_of(text))
         cells.append(padding + text if column in _NUMBERS else text + padding)
     return "  ".join(cells).rstrip()
 

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 
 from playwright.async_api import Error as BrowserError
 
-from crawld.download.cookie import Cookie
 from crawld.download.errors import body_too_large
 from crawld.download.snapshot import INIT_SCRIPT, snapshot
 from crawld.download.tab_cookies import JarAccess, TabCookies, add_cookies
 from crawld.download.tab_redirects import TabRedirects
 from crawld.exceptions import DownloadError, describe
+from crawld.http.cookies import Cookie
 from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.http.urls import host_of, origin_of

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from playwright.async_api import Error as BrowserError
 
-from crawld.download.cookie import Cookie
+from crawld.http.cookies import Cookie
 from crawld.http.urls import host_of
 
 if TYPE_CHECKING:

@@ -12,7 +12,6 @@ from crawld import signals
 from crawld.config import Job, job_from_dict, load_job, load_settings, paths
 from crawld.config.settings import Defaults
 from crawld.crawler import Crawler
-from crawld.daemon.latch import Latch
 from crawld.embed.loops import Pending, shared_runtime
 from crawld.embed.service import Embedded
 from crawld.exceptions import ConfigError
@@ -21,6 +20,7 @@ from crawld.spider.base import Spider
 from crawld.store.layout import read_lines, run_directory
 from crawld.util.clock import Reactor
 from crawld.util.threads import BlockingThread
+from crawld.util.waiting import Latch
 
 JobLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | type[Spider]
 

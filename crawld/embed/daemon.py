@@ -10,13 +10,13 @@ from crawld.config import paths
 from crawld.crawler import Crawler
 from crawld.daemon import supervisor
 from crawld.daemon.commands import ACTIONS, Commands
-from crawld.daemon.latch import Latch
 from crawld.daemon.signals import crawler_created
 from crawld.embed.loops import Pending, shared_runtime
 from crawld.embed.service import Embedded
 from crawld.exceptions import CrawldError
 from crawld.signals import Handler
 from crawld.util.clock import Reactor
+from crawld.util.waiting import Latch
 
 
 class Daemon(Embedded[None]):

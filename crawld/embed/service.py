@@ -8,9 +8,9 @@ from twisted.application.service import Service
 from twisted.internet.defer import Deferred, succeed
 from twisted.python.failure import Failure
 
-from crawld.daemon.latch import Latch
 from crawld.embed.loops import Pending
 from crawld.exceptions import CrawldError
+from crawld.util.waiting import Latch
 
 log = logging.getLogger("crawld")
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 import orjson
+from cachetools import LRUCache
 
 from crawld.engine.context import Context
-from crawld.util.lru import LRU
 
 CACHED_VALUES = 4096
 
@@ -18,7 +18,7 @@ class Shelf:
         self._name = name
         self._context = context
         self._changed = changed
-        self._cache: LRU[str, tuple[Any]] = LRU(CACHED_VALUES)
+        self._cache: LRUCache[str, tuple[Any]] = LRUCache(CACHED_VALUES)
         self._unsaved: dict[str, str | None] = {}
         self._saving: dict[str, str | None] = {}
 
@@ -52,7 +52,7 @@ class Shelf:
 
     def expire(self, key: str) -> None:
         """Another node has changed the stored value."""
-        self._cache.pop(key)
+        self._cache.pop(key, None)
         self._saving.pop(key, None)
 
     def cut(self) -> dict[tuple[str, str], str | None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 from crawld.http.response import Response
@@ -16,7 +17,6 @@ from crawld.selector import (
 )
 from crawld.selector.document import PLAIN
 from crawld.selector.text import CONTROLS
-from crawld.util.lazy import lazy
 
 
 class Page:
@@ -34,7 +34,7 @@ class Page:
     def parent(self) -> Row:
         return self
 
-    @lazy
+    @cached_property
     def place(self) -> tuple[Document, Match]:
         document = self.response.document
         document.remove_namespaces(keep_prefixed=True)  # so //entry works on an Atom feed
@@ -45,7 +45,7 @@ class Page:
         """What a field with no source starts from."""
         return self.response.text
 
-    @lazy
+    @cached_property
     def data(self) -> Any:
         response = self.response
         try:
@@ -124,7 +124,7 @@ class Value:
         holder = self._tree.holder_of(self.data) if self._tree else None
         return self.page if holder is None else Value(self.page, holder, self._tree)
 
-    @lazy
+    @cached_property
     def place(self) -> tuple[Document, Match]:
         """A string is read as HTML, for APIs that send fragments."""
         document = parse_document(self.data.encode() if isinstance(self.data, str) else b"")
@@ -141,7 +141,7 @@ class JsonTree:
         """The nearest object that an object or array is inside."""
         return self._holders.get(id(value))
 
-    @lazy
+    @cached_property
     def _holders(self) -> dict[int, Any]:
         holders = {}
         pending: list[tuple[Any, Any]] = [(self._root, None)]

@@ -8,16 +8,17 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
+from cachetools import LRUCache
+
 from crawld import signals
 from crawld.download.chromium import PROGRAMS, find_chromium
-from crawld.download.cookie import Cookie
 from crawld.exceptions import DownloadError, describe
+from crawld.http.cookies import Cookie
 from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.http.urls import host_of
 from crawld.middleware.cookies import Cookies, given_cookies
 from crawld.middleware.logout_signs import LoginWatch
-from crawld.util.lru import LRU
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable
@@ -41,7 +42,7 @@ class Render:
         self._crawler = crawler
         self._browser: Browser | None = None
         # Every page of a site wants the same scripts, and each fetch costs the host's delay.
-        self._assets: LRU[str, Response] = LRU(KEPT_ASSETS)
+        self._assets: LRUCache[str, Response] = LRUCache(KEPT_ASSETS)
         self._asset_bytes = 0
         self._pauses = 0
 
@@ -168,6 +169,6 @@ class Render:
         if asset.status != 200 or "no-store" in rules or "no-cache" in rules:
             return
         if self._asset_bytes + len(asset.body) > KEPT_ASSET_BYTES:
-            self._assets, self._asset_bytes = LRU(KEPT_ASSETS), 0
+            self._assets, self._asset_bytes = LRUCache(KEPT_ASSETS), 0
         self._assets[url] = asset
         self._asset_bytes += len(asset.body)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode, SelectolaxError
@@ -13,7 +14,6 @@ from crawld.selector.document import Match
 from crawld.selector.fragments import with_table
 from crawld.selector.nesting import refuse_deep_nesting
 from crawld.selector.text import holders, visible_text
-from crawld.util.lazy import lazy
 
 if TYPE_CHECKING:
     from crawld.selector.mirror import Mirror
@@ -52,7 +52,7 @@ class HtmlDocument:
             return []  # the parser keeps frames only in a frameset, which takes the body's place
         return self._tree.tags(tag)
 
-    @lazy
+    @cached_property
     def meta_words(self) -> str:
         """The values of all attributes of all <meta> tags, in lower case."""
         values = [value for tag in self._tree.tags("meta") for value in tag.attributes.values()]
@@ -104,7 +104,7 @@ class HtmlDocument:
     def remove_namespaces(self, *, keep_prefixed: bool = False) -> None:
         """Queries see none in HTML."""
 
-    @lazy
+    @cached_property
     def _mirror(self) -> Mirror:
         from crawld.selector.mirror import Mirror
 

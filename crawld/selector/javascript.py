@@ -3,8 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-
-from crawld.util.lazy import lazy
+from functools import cached_property
 
 _DOUBLE, _SINGLE, _TEMPLATE = (
     rf"(?<!\\){mark}[^{mark}\\{stop}]*+(?:\\.[^{mark}\\{stop}]*+)*{mark}"
@@ -58,7 +57,7 @@ class Literal:
         self.start = start
         self.string = string
 
-    @lazy
+    @cached_property
     def end(self) -> int | None:
         """None if the script breaks off in it."""
         return _end_of(self.script, self.start)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from crawld.daemon.table import width_of
+from crawld.util.text import columns_of
 from tests.support.daemon import SETTINGS, PlainSocket
 from tests.support.site import Reply, page
 from tests.support.system import wait_until
@@ -107,7 +107,7 @@ def test_the_commands_work_on_a_state_path_too_long_for_a_socket(project, launch
     assert (job["name"], job["state"], job["error"]) == ("新闻", "paused", None)
 
     heading, broken, *notes, news = project.crawld("status").stdout.splitlines()
-    assert heading.index("STATE") == broken.index("invalid") == width_of(news.split("paused")[0])
+    assert heading.index("STATE") == broken.index("invalid") == columns_of(news.split("paused")[0])
     assert "strat" in "".join(notes)
     unknown = project.crawld("stop", "nosuch")
     assert (unknown.returncode, "the jobs are broken, 新闻" in unknown.stderr) == (1, True)

@@ -11,9 +11,9 @@ from twisted.internet.defer import CancelledError, Deferred, TimeoutError
 
 from crawld.config import Secret, alert_url
 from crawld.daemon.alerts.book import Alert
-from crawld.daemon.latch import Latch
 from crawld.util.clock import Alarm, Reactor, sleep, wall_time
 from crawld.util.threads import BlockingThread
+from crawld.util.waiting import Latch
 
 log = logging.getLogger("crawld.alerts")
 

@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Callable
 
-from crawld.daemon.table import width_of
+from crawld.util.text import columns_of
 
 MAX_LINE = 16_384
 INTERRUPT = "\x03"
@@ -128,7 +128,7 @@ class LineEditor:
         self._write(f"{to_start}{self._prompt}{before}{after}{wrap}\x1b[J{to_cursor}")
 
     def _place(self, text: str) -> tuple[int, int]:
-        return divmod(width_of(self._prompt + text), self.columns)
+        return divmod(columns_of(self._prompt + text), self.columns)
 
 
 def _move(cells: int, direction: str) -> str:

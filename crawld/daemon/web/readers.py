@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from twisted.internet.defer import Deferred, TimeoutError
 
-from crawld.daemon.latch import Latch
 from crawld.daemon.web.records import read_records
 from crawld.exceptions import describe
 from crawld.util.clock import Reactor
 from crawld.util.threads import BlockingThread
+from crawld.util.waiting import Latch
 
 if TYPE_CHECKING:
     from crawld.daemon.job import ManagedJob
