@@ -15,6 +15,7 @@ from crawld.download.downloader import Downloader
 from crawld.engine import building
 from crawld.engine.api import Engine
 from crawld.engine.context import Context
+from crawld.engine.crash_marker import CrashMarker, FileMarker
 from crawld.engine.runtime import Runtime
 from crawld.engine.shelf import Shelf
 from crawld.engine.start_requests import Source
@@ -47,6 +48,7 @@ class Crawler:
         directory: Path,
         fresh: bool = False,
         spider_class: type[Spider] | None = None,
+        marker: CrashMarker | None = None,
     ) -> None:
         self.settings = job
         self.reactor = runtime.reactor
@@ -54,6 +56,7 @@ class Crawler:
         self.log = _job_logger(job)
         self.signals = SignalManager(self.log, self)
         self.beginning: Beginning = "fresh" if fresh else "usual"  # of a run that is new
+        self._marker = marker or FileMarker()
         self._context, self.engine = self._make_engine(runtime)
         self.stats = self._context.stats
         self.extensions: dict[str, Any] = {}
@@ -104,6 +107,7 @@ class Crawler:
             self.log,
             self._make_store(),
             self._start_thread,
+            self._marker,
         )
         return context, Engine(context)
 

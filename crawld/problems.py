@@ -14,6 +14,7 @@ Code: TypeAlias = Literal[
     "host_resting",
     "stalled",
     "endless",
+    "crashed",
     "output_behind",
 ]
 CHECKS = ("min_items", "max_drop", "min_fill", "max_error_rate")
@@ -41,6 +42,13 @@ def report_of(stats: Mapping[str, Any], error: str | None) -> dict[str, Any]:
     if "health" in stats:
         return {"health": stats["health"], "problems": stats.get("problems", [])}
     return as_report([Problem(RUN_FAILED, error, True)] if error else [])
+
+
+def crashed(job: str, number: int, latest: str) -> Problem:
+    """`number` counts the crashes of one run."""
+    times = f" ({number} times in this run)" * (number > 1)
+    advice = f"Nothing that was committed is lost; `crawld failed {job}` shows any page set aside"
+    return Problem("crashed", f"{latest}{times}. {advice}")
 
 
 def outputs_behind(troubles: Mapping[str, str]) -> list[Problem]:

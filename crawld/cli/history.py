@@ -103,8 +103,9 @@ def failed(job: str, as_json: bool, config: Path | None, state: Path | None) -> 
         for page in store.failures():
             count += 1
             source = f", linked from {page.referrer}" if page.referrer else ""
-            details = f"{page.cause} (run {page.run}, {counted(page.attempts, 'attempt')}{source})"
-            click.echo(f"{printable(page.url)}\n  {printable(details)}")
+            cause, *stack = str(page.cause).split("\n")
+            details = f"{cause} (run {page.run}, {counted(page.attempts, 'attempt')}{source})"
+            click.echo("\n  ".join(map(printable, [page.url, details, *stack])))
     if not count:
         click.echo(f"{found.name} has no failed pages.")
 

@@ -106,7 +106,7 @@ class JobRegistry:
         from crawld.fleet.link import Link
 
         if address not in self._links:
-            self._links[address] = Link(self._daemon.runtime, address)
+            self._links[address] = Link(self._daemon.runtime, self._daemon.broker, address)
             self._daemon.released().addCallback(lambda _: self._unlink(address))
         return FleetJob(name, self._daemon, self._links[address])
 

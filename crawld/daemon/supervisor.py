@@ -20,6 +20,7 @@ from crawld.daemon.state_watch import StateWatch
 from crawld.daemon.web.server import WebServer
 from crawld.engine.runtime import Runtime
 from crawld.exceptions import ConfigError, CrawldError
+from crawld.hosts.broker import HostBroker
 from crawld.signals import SignalManager
 from crawld.util.clock import Alarm, Reactor, wall_time
 from crawld.util.threads import BlockingThread
@@ -116,6 +117,8 @@ class Daemon:
         return self.config_dir / SETTINGS_FILE
 
     async def _start(self) -> None:
+        self.broker = HostBroker(self.reactor, self.runtime.politeness, may_lease=False)
+        self._resources.callback(self.broker.close)
         self.reader = BlockingThread(self.reactor, "crawld-reads")
         self.writer = BlockingThread(self.reactor, "crawld-writes")
         self._resources.callback(self.reader.stop)

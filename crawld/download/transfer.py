@@ -13,7 +13,7 @@ from crawld.download.addresses import is_public
 from crawld.download.errors import curl_error, private_address
 from crawld.download.resolver import Addresses
 from crawld.download.response_builder import ResponseBuilder
-from crawld.exceptions import DownloadError, IgnoreRequest
+from crawld.exceptions import DownloadError, IgnoreRequest, Postpone
 from crawld.http.request import Request
 from crawld.http.response import Response
 
@@ -170,6 +170,9 @@ class Transfer:
             self._refusal = private_address(address)
             return pycurl.PREREQFUNC_ABORT
         if self._reception is None:  # libcurl sends again if a pooled connection proves dead
+            if (may_send := self.request.attempt.may_send) and not may_send():
+                self._refusal = Postpone()
+                return pycurl.PREREQFUNC_ABORT
             self._sending(self)
         self._refusal = None  # of another of the host's addresses
         self._peer = address

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from crawld.config import Job
+from crawld.engine.crash_marker import CrashMarker, FileMarker
 from crawld.engine.runtime import Runtime
 from crawld.http.request import Request
 from crawld.signals import SignalManager
@@ -28,6 +29,7 @@ class Context:
     log: logging.Logger
     store: Store
     start_thread: Callable[[], BlockingThread]
+    marker: CrashMarker = field(default_factory=FileMarker)
     unnamed_kind: PageKind = field(default_factory=PageKind)  # of a Python spider's pages
     is_declarative: bool = True  # the spider is made from [pages], so what it does is known
 

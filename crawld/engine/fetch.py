@@ -9,6 +9,7 @@ from crawld import signals
 from crawld.engine.chains import DownloaderChain
 from crawld.engine.context import Context
 from crawld.exceptions import DownloadError, Postpone
+from crawld.hosts.leases import Permit
 from crawld.hosts.state import Claim, Host, Limits
 from crawld.http.request import Request
 from crawld.http.response import Response
@@ -36,6 +37,7 @@ class Transfers:
         self._context = context
         self._limits = limits
         self._reactor = context.reactor
+        self._leases = context.runtime.leases
         self._unheld = Condition()
         self._held = False
         self.active = 0
@@ -45,28 +47,35 @@ class Transfers:
         self._held = held
         self._unheld.notify()
 
-    async def fetch_promised(
+    async def fetch_reserved(
         self, request: Request, host: Host, screen: Callable[[], None]
     ) -> Request | Response:
         """For a request from the scheduler, unless `screen` raises.
 
         Raises Postpone rather than wait for the host.
         """
-        promised = True
+        reserved = True
 
         async def transfer(request: Request) -> Response:
-            nonlocal promised
+            nonlocal reserved
             if self._held or host.wait_to_start(self._now):
                 raise Postpone
-            promised = False
-            return await self._transfer(request, host, promised=True)
+            permit = self._leases.request(host, is_direct=False) if self._leases else None
+            try:
+                if permit and not permit.is_granted and not await self._wait_for(permit, host):
+                    raise Postpone
+                reserved = False
+                return await self._transfer(request, host, permit, reserved=True)
+            finally:
+                if permit:
+                    permit.end()
 
         try:
             screen()
             return self._received(await self.chain.run(request, transfer))
         finally:
-            if promised:
-                host.forgo(self._now)
+            if reserved:
+                host.release(self._now)
 
     async def run_errand(self, request: Request) -> Response:
         """For a request from outside the queue, which follows its redirects and retries here."""
@@ -93,11 +102,16 @@ class Transfers:
             while True:
                 while self._held:
                     await self._unheld.wait()
-                while not self._held and (wait := host.wait_for_errand(claim, self._now)):
+                while not self._held and (wait := host.wait_for_direct(claim, self._now)):
                     await woken.wait_at_most(self._reactor, wait)
-                host.end_errand(claim)
-                if not self._held:
-                    return await self._transfer(request, host, promised=False)
+                host.leave_direct_line(claim)
+                permit = self._leases.request(host, is_direct=True) if self._leases else None
+                try:
+                    if not self._held and (not permit or await self._wait_for(permit, host)):
+                        return await self._transfer(request, host, permit, reserved=False)
+                finally:
+                    if permit:
+                        permit.end()
 
         host.join(claim)
         try:
@@ -110,7 +124,14 @@ class Transfers:
         now: float = self._reactor.seconds()
         return now
 
-    async def _transfer(self, request: Request, host: Host, *, promised: bool) -> Response:
+    async def _wait_for(self, permit: Permit, host: Host) -> bool:
+        """Whether the transfer may start, once the other processes have had their say."""
+        await permit.wait()
+        return permit.is_granted and not self._held and not host.wait_to_start(self._now)
+
+    async def _transfer(
+        self, request: Request, host: Host, permit: Permit | None, *, reserved: bool
+    ) -> Response:
         context = self._context
         sent = False
 
@@ -119,8 +140,11 @@ class Transfers:
             if not sent:
                 sent = True
                 host.sent(self._now)
+                if permit:
+                    permit.sent()
 
-        host.start(self._now, promised=promised)
+        request.attempt.may_send = permit.may_send if permit else None
+        host.start(self._now, reserved=reserved)
         self.active += 1
         try:
             context.signals.send(

@@ -36,7 +36,6 @@ class Dispatcher:
     # A fleet has its own kinds of these.
     scheduler_class: type[Scheduler] = Scheduler
     committer_class: type[Committer] = Committer
-    transfers_class: type[Transfers] = Transfers
     feeder_class: type[StartFeeder] = StartFeeder
 
     def __init__(self, context: Context, limits: Limits, close: Callable[[str], object]) -> None:
@@ -47,10 +46,10 @@ class Dispatcher:
         self.committer = self.committer_class(context, self.scheduler, self.wake)
         self.dupefilter = Dupefilter(context)
         self.harvest = OutputCollector(context, self.dupefilter)
-        self.transfers = self.transfers_class(context, limits)
+        self.transfers = Transfers(context, limits)
         self.visits = PageProcessor(context, self.transfers, self.harvest, self.committer, close)
         self.feeder = self.feeder_class(context, self.harvest, self.committer, self.submit)
-        self.steps = Steps(context.stats)
+        self.steps = Steps(context.stats, context.marker)
         self.brakes: list[Callable[[], bool]] = []  # while one is true, no page starts
         self.changes = Condition()  # notified after each turn
         self.crash: Exception | None = None  # what broke the engine or its store

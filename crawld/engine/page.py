@@ -12,6 +12,7 @@ from crawld.engine.chains import SpiderChain
 from crawld.engine.collector import OutputCollector, as_failure, content_of, log_error
 from crawld.engine.commit import Committer
 from crawld.engine.context import Context
+from crawld.engine.crash_marker import label_of
 from crawld.engine.fetch import Transfers
 from crawld.engine.packing import pack, unpack
 from crawld.engine.start_requests import StartLog
@@ -65,7 +66,7 @@ class PageProcessor:
         self.served = f"served {context.job.name}"  # a note on a host: the last run that got a page
         self.blocked: list[re.Pattern[str]] = []
         self.suspect = ""  # the fingerprint of the page in hand at the last crash
-        self.set_aside: dict[str, int] = {}  # fingerprint -> how often it has killed the process
+        self.set_aside: dict[str, str] = {}  # by fingerprint: how the page has killed the process
 
 
 class Visit:
@@ -92,7 +93,7 @@ class Visit:
         if reasons := meta.get("redirect_reasons"):
             self.result.is_hop = True
             self.result.by_temporary_redirect = any(_status(one) in TEMPORARY for one in reasons)
-        self.fact = PageTransaction(row, self.result)
+        self.fact = PageTransaction(row, self.result, label=label_of(row.fingerprint, request.url))
         self._circumstances = validators.circumstances(request, name, self._kind, context)
         self._closed_with: str | None = None
 
@@ -144,7 +145,7 @@ class Visit:
             # one. It goes to the back, and comes up at a moment that nothing can be in step with.
             self._shared.suspect = ""
             request.not_before = self._context.reactor.seconds() + random.uniform(0.1, 1)
-            host.forgo(self._context.reactor.seconds())
+            host.release(self._context.reactor.seconds())
             self._follow(request)
             return
         conditional = (
@@ -153,7 +154,7 @@ class Visit:
             and validators.make_conditional(request, self._row.validators, self._circumstances)
         )
         try:
-            answer = await self._shared.transfers.fetch_promised(request, host, self._screen)
+            answer = await self._shared.transfers.fetch_reserved(request, host, self._screen)
             if isinstance(answer, Request):
                 self._follow(answer)
                 return
@@ -193,8 +194,8 @@ class Visit:
 
     def _screen(self) -> None:
         request, kinds = self.request, self._context.spider.page_kinds
-        if crashes := self._shared.set_aside.get(self._row.fingerprint):
-            raise CrawldError(f"set aside: the process died {crashes} times while handling it")
+        if cause := self._shared.set_aside.get(self._row.fingerprint):
+            raise _SetAside(cause)
         if request.kind and kinds and request.kind not in kinds:
             raise _Unfit(f"the job no longer has the page kind {request.kind!r}")
         if isinstance(request.callback, str):
@@ -343,7 +344,9 @@ class Visit:
         context, request, result = self._context, self.request, self.result
         result.outcome = "failed"
         self._note_cause(describe(error))
-        if isinstance(error, _Unfit):
+        if isinstance(error, _SetAside):
+            result.cause = str(error)  # in full, for its stack
+        elif isinstance(error, _Unfit):
             result.request = None
         elif isinstance(error, HostGivenUp) and result.attempts == 1:
             result.attempts = 0
@@ -361,6 +364,10 @@ class Visit:
 def _status(reason: int | str) -> int:
     """A refresh is as temporary as a 302."""
     return reason if isinstance(reason, int) else 302
+
+
+class _SetAside(CrawldError):
+    """The page has hung or crashed the process, and this run leaves it alone."""
 
 
 class _Unfit(CrawldError):

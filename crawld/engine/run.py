@@ -1,15 +1,15 @@
 """A run from its opening to its last commit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import inf
 
 from crawld import signals
 from crawld.engine.collector import log_error
 from crawld.engine.context import Context
+from crawld.engine.crash_marker import Crash, note_crashes
 from crawld.engine.loop import Dispatcher
 from crawld.engine.start_requests import Source
 from crawld.engine.states import TRANSITIONS, Ending, Event, State
-from crawld.engine.steps import MAX_CRASHES
 from crawld.engine.transaction import PageTransaction
 from crawld.engine.verdict import Verdict
 from crawld.exceptions import CloseSpider, DontCloseSpider, describe
@@ -101,7 +101,7 @@ class Lifecycle:
         if self.pause_reason is not None:
             run.status = "paused"
         self._take_over()
-        self._blame(await context.thread.call(self._dispatcher.steps.open, context.directory))
+        self._blame(await context.thread.call(context.marker.open, context.directory))
         self._dispatcher.spawn(self._committer.serve())
 
     async def _begin(self, time: float, now: float, how: Beginning) -> Run:
@@ -125,16 +125,10 @@ class Lifecycle:
         if edit.drops_queue:
             run.notes.pop("start", None)
 
-    def _blame(self, fingerprint: str) -> None:
-        crashes: dict[str, int] = self._context.run.notes.setdefault("crashes", {})
-        if fingerprint:
-            crashes[fingerprint] = crashes.pop(fingerprint, 0) + 1
-            self._dispatcher.visits.suspect = fingerprint
-        for suspect in list(crashes)[:-100]:
-            del crashes[suspect]
-        for suspect, count in crashes.items():
-            if count >= MAX_CRASHES:
-                self._dispatcher.visits.set_aside[suspect] = count
+    def _blame(self, crashes: Sequence[Crash]) -> None:
+        visits = self._dispatcher.visits
+        visits.set_aside = note_crashes(self._context.run, crashes)
+        visits.suspect = crashes[-1].fingerprint if crashes else ""
 
     async def _greet(self) -> None:
         context = self._context
@@ -275,7 +269,7 @@ class Lifecycle:
         finally:
             context.thread.stop()
             dispatcher.scheduler.close()
-            dispatcher.steps.close()
+            context.marker.close()
             self._move("closed")
 
     async def _close_store(self) -> None:

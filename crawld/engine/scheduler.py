@@ -64,7 +64,7 @@ class Scheduler:
         self.buffered = 0
 
     def next(self, now: float) -> tuple[Queued, Host] | None:
-        """A request whose host has promised it a turn."""
+        """A request whose host has reserved it a turn."""
         while self._timed and self._timed[0][0] <= now:
             _, ticket, lane = heappop(self._timed)
             if ticket == lane.ticket:
@@ -76,12 +76,12 @@ class Scheduler:
             lane.in_ready = False
             if not lane.buffer or lane.outranked or lane.expecting:
                 continue
-            if wait := lane.host.wait_for_promise(lane.claim, now):
+            if wait := lane.host.wait_to_reserve(lane.claim, now):
                 if wait < inf:
                     lane.ticket = next(self._tickets)
                     heappush(self._timed, (now + wait, lane.ticket, lane))
                 continue
-            lane.host.promise(lane.claim, now)
+            lane.host.reserve(lane.claim, now)
             row = lane.buffer.pop()
             self.buffered -= 1
             if lane.has_more and len(lane.buffer) <= self._depth // 2:

@@ -1,24 +1,17 @@
 """Knows which page's code is running, so that its stats, and any crash, are put down to it."""
 
-import os
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from contextvars import copy_context
-from pathlib import Path
 from typing import Any
 
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
+from crawld.engine.crash_marker import CrashMarker
 from crawld.engine.transaction import PageTransaction
-from crawld.exceptions import StoreUnavailable
 from crawld.stats import Stats
 from crawld.util.user_code import as_error
-
-# Crashes inside one page's code, in one run, after which it is set aside.
-MAX_CRASHES = 3
-_PREFIX = b"1 "  # the version of the mark's format
-_NOBODY = _PREFIX + b" " * 40
 
 
 class Abandoned(Exception):
@@ -26,47 +19,22 @@ class Abandoned(Exception):
 
 
 class Steps:
-    """The mark is a file that is there while a run is open. Found at the start, it shows a crash,
-    and only then is each page's name written to it: that would cost a tenth of the speed."""
+    """Knows the page whose code is running."""
 
-    def __init__(self, stats: Stats) -> None:
+    def __init__(self, stats: Stats, marker: CrashMarker) -> None:
         self._stats = stats
-        self._path: Path | None = None
-        self._mark: int | None = None
+        self._mark = marker.mark
         self.current: PageTransaction | None = None
         self.tasks: set[Task] = set()
 
-    def open(self, job_directory: Path) -> str:
-        """The fingerprint of the page that was running when the last process died, if known."""
-        path = job_directory / ".page"
-        try:
-            if path.exists():
-                self._mark = os.open(path, os.O_RDWR)
-            else:
-                path.touch()
-        except OSError as error:
-            raise StoreUnavailable(f"cannot write {error.filename}: {error.strerror}") from error
-        self._path = path
-        mark = b"" if self._mark is None else os.pread(self._mark, len(_NOBODY), 0)
-        self.enter(None)
-        return mark[len(_PREFIX) :].decode("latin-1").strip() if mark.startswith(_PREFIX) else ""
-
-    def close(self) -> None:
-        if self._mark is not None:
-            os.close(self._mark)
-            self._mark = None
-        if self._path:
-            with suppress(OSError):
-                self._path.unlink()
-
     def enter(self, fact: PageTransaction | None) -> None:
-        row = fact and fact.row
         self.current = fact
-        self._stats.ledger = fact.ledger if fact and row else None
-        if self._mark is not None:
-            # Never synced: it has to outlive the process, not the machine.
-            with suppress(OSError):
-                os.pwrite(self._mark, _PREFIX + row.fingerprint.encode() if row else _NOBODY, 0)
+        if fact and fact.row:
+            self._stats.ledger = fact.ledger
+            self._mark(fact.label)
+        else:
+            self._stats.ledger = None
+            self._mark(b"")
 
 
 class Task:

@@ -26,3 +26,4 @@ class PageTransaction:
     keeps_links: bool = False  # every link is wanted, not only the new ones
     acts_aside: bool = False  # a callback has used the engine, which its links would not replay
     abandoned: bool = False
+    label: bytes = b""  # what names its page in a CrashMarker

@@ -9,7 +9,7 @@ from crawld.engine.baseline import Baseline
 from crawld.extensions.base import Extension
 from crawld.extensions.diagnosis import Diagnosis
 from crawld.extensions.growth import growing_pattern
-from crawld.problems import Problem, as_report, outputs_behind
+from crawld.problems import Problem, as_report, crashed, outputs_behind
 from crawld.util.clock import Alarm, iso_time, wall_time
 
 if TYPE_CHECKING:
@@ -45,7 +45,12 @@ class Health(Extension):
 
     def live_problems(self) -> list[Problem]:
         """Those of the moment, apart from outputs."""
-        found = [*self._resting(), *self._stalled(), *filter(None, [self._endless])]
+        found = [
+            *self._resting(),
+            *self._stalled(),
+            *filter(None, [self._endless]),
+            *self._crashed(),
+        ]
         return [problem for problem in found if problem.code not in self._job.health.ignore]
 
     def _look(self) -> None:
@@ -78,6 +83,10 @@ class Health(Extension):
                 f"waiting for {host.name} until {until} UTC ({host.rest_reason}){others}. Its "
                 "queue is kept, and the job goes on by itself",
             )
+
+    def _crashed(self) -> Iterator[Problem]:
+        if note := self.crawler.run.notes.get("crashed"):
+            yield crashed(self._job.name, *note)
 
     def _stalled(self) -> Iterator[Problem]:
         engine, still = self.crawler.engine, self.crawler.reactor.seconds() - self._progress_at
@@ -133,6 +142,8 @@ class Health(Extension):
         for name in ("listed", "owed", "doubtful"):
             if count := getattr(tally, name):
                 self.stats.set_value(f"pages/{name}", count)
+        for problem in self._crashed():
+            engine.report(problem)
         if run.error:
             return
         # A spider that keeps its own record of what it has seen gives only what is new.

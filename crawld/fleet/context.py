@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from crawld.engine.context import Context
-from crawld.fleet.node import Fleet, Node
+from crawld.fleet.node import Node, NodeIdentity
 from crawld.fleet.postgres.store import PostgresStore
 from crawld.fleet.sharing import FleetUpdate, Gauge, NodeReport
 from crawld.fleet.store_thread import RetryingStoreThread
@@ -45,7 +45,7 @@ class FleetContext(Context):
     stats: FleetStats
     store: PostgresStore
     start_thread: Callable[[], RetryingStoreThread]
-    fleet: Fleet = field(kw_only=True)
+    identity: NodeIdentity = field(kw_only=True)
 
     report: NodeReport = field(default_factory=NodeReport, init=False)  # for the next commit
     news: FleetUpdate = field(

@@ -4,10 +4,11 @@ from pathlib import Path
 
 from crawld.config import Job
 from crawld.crawler import Crawler
+from crawld.engine.crash_marker import CrashMarker
 from crawld.engine.runtime import Runtime
 from crawld.fleet.context import FleetContext, FleetStats
 from crawld.fleet.engine import FleetEngine
-from crawld.fleet.node import Fleet
+from crawld.fleet.node import NodeIdentity
 from crawld.fleet.outputs import FleetDelivery
 from crawld.fleet.postgres.store import PostgresStore
 from crawld.fleet.store_thread import RetryingStoreThread
@@ -19,9 +20,16 @@ class FleetCrawler(Crawler):
     engine: FleetEngine
     _context: FleetContext
 
-    def __init__(self, job: Job, runtime: Runtime, directory: Path, fleet: Fleet) -> None:
-        self.fleet = fleet
-        super().__init__(job, runtime, directory)
+    def __init__(
+        self,
+        job: Job,
+        runtime: Runtime,
+        directory: Path,
+        identity: NodeIdentity,
+        marker: CrashMarker | None = None,
+    ) -> None:
+        self.identity = identity
+        super().__init__(job, runtime, directory, marker=marker)
 
     def _make_engine(self, runtime: Runtime) -> tuple[FleetContext, FleetEngine]:
         job = self.settings
@@ -33,8 +41,11 @@ class FleetCrawler(Crawler):
             FleetStats(),
             self.signals,
             self.log,
-            PostgresStore(self.fleet.address, self.directory, track_changes=job.emit == "changes"),
+            PostgresStore(
+                self.identity.address, self.directory, track_changes=job.emit == "changes"
+            ),
             lambda: RetryingStoreThread(self.reactor, f"store of {job.name}"),
-            fleet=self.fleet,
+            self._marker,
+            identity=self.identity,
         )
         return context, FleetEngine(context)

@@ -12,7 +12,6 @@ from crawld.fleet.commit import FleetCommitter
 from crawld.fleet.context import FleetContext
 from crawld.fleet.run import FleetLifecycle
 from crawld.fleet.scheduler import FleetScheduler
-from crawld.fleet.transfers import FleetTransfers
 from crawld.hosts.state import Limits
 
 
@@ -29,7 +28,6 @@ class FleetFeeder(StartFeeder):
 class FleetDispatcher(Dispatcher):
     scheduler_class = FleetScheduler
     committer_class = FleetCommitter
-    transfers_class = FleetTransfers
     feeder_class = FleetFeeder
 
     _context: FleetContext
@@ -39,7 +37,6 @@ class FleetDispatcher(Dispatcher):
         self, context: FleetContext, limits: Limits, close: Callable[[str], object]
     ) -> None:
         super().__init__(context, limits, close)
-        self.scheduler.has_work_for = lambda host: context.node.ask_for(host)
         self.brakes.append(lambda: not context.node.is_current)
 
     @property

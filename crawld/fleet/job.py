@@ -16,9 +16,11 @@ from crawld.daemon import job_states
 from crawld.daemon.job import ManagedJob
 from crawld.daemon.memo import SavedJobState
 from crawld.daemon.timetable import Timetable
+from crawld.engine.runtime import Runtime
 from crawld.exceptions import ConfigError, StoreError
 from crawld.fleet.amendments import amended
 from crawld.fleet.crawler import FleetCrawler
+from crawld.fleet.node import Node, NodeIdentity
 from crawld.fleet.outputs import FleetArchive
 from crawld.fleet.postgres.orders import Attendee, SharedJobState, Standing
 from crawld.outputs.delivery import PROBLEMS, catch_up
@@ -60,7 +62,14 @@ class FleetJob(ManagedJob):
         return "waiting" if is_cut_off and may_act else shown
 
     def build_crawler(self, definition: Job) -> FleetCrawler:
-        return FleetCrawler(definition, self._daemon.runtime, self.directory, self._link.fleet)
+        runtime = Runtime(self._daemon.reactor, is_shared=True)
+        identity = NodeIdentity(self._link.address, self._link.name)
+        crawler = FleetCrawler(definition, runtime, self.directory, identity)
+        assert runtime.leases
+        join = partial(self._daemon.broker.accept_local, runtime.leases, self._link.host_leases)
+        crawler.signals.connect(lambda: join(), "engine_started")
+        crawler.signals.connect(runtime.leases.close, "engine_stopped")
+        return crawler
 
     async def recall(self) -> None:
         """Nothing: the daemon starts without waiting for the database."""
@@ -135,7 +144,8 @@ class FleetJob(ManagedJob):
 
     async def deliver_late(self, definition: Job) -> dict[str, str]:
         try:
-            node = await self._link.fleet.join("")
+            node = Node(self._daemon.reactor, NodeIdentity(self._link.address, self._link.name), "")
+            await node.join()
         except StoreError:
             return self.late_outputs.problems
         try:
@@ -144,7 +154,7 @@ class FleetJob(ManagedJob):
             )
             return await catch_up(definition, self._daemon.reactor, self.directory, archive)
         finally:
-            await node.leave("")
+            await node.leave()
 
     def status(self) -> Status:
         status = super().status()

@@ -5,10 +5,12 @@ from functools import partial
 from typing import Any, TypeVar
 
 from crawld.engine.runtime import Runtime
-from crawld.fleet.node import Fleet, node_name
+from crawld.fleet.host_leases import FleetHostLeases
+from crawld.fleet.node import node_name
 from crawld.fleet.postgres.address import Address
 from crawld.fleet.postgres.orders import Attendee, OrderBook, SharedJobState, Standing
 from crawld.fleet.roll import IdleJobPoller
+from crawld.hosts.broker import HostBroker
 from crawld.util.threads import BlockingThread
 
 Result = TypeVar("Result")
@@ -17,10 +19,10 @@ Result = TypeVar("Result")
 class Link:
     """It has a thread of its own, so a database that is away holds up no local job."""
 
-    def __init__(self, runtime: Runtime, address: Address) -> None:
+    def __init__(self, runtime: Runtime, broker: HostBroker, address: Address) -> None:
         self.address = address
         self.name = node_name()
-        self.fleet = Fleet(runtime, address)
+        self.host_leases = FleetHostLeases(broker, address, self.name)
         self._is_closed = False
         self._book = OrderBook(address)
         self._worker = BlockingThread(runtime.reactor, "fleet orders")

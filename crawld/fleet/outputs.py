@@ -76,7 +76,7 @@ class FleetDelivery(Delivery):
     def _archive(self) -> Archive:
         crawler, engine = self._crawler, self._crawler.engine
         return FleetArchive(
-            crawler.directory, crawler.fleet.address, engine.node_id, engine.run_number
+            crawler.directory, crawler.identity.address, engine.node_id, engine.run_number
         )
 
     def _open(self) -> None:

@@ -7,6 +7,7 @@ from crawld.engine.run import Lifecycle
 from crawld.engine.start_requests import Source
 from crawld.engine.states import Ending
 from crawld.fleet.context import FleetContext
+from crawld.fleet.node import Node
 from crawld.fleet.sharing import Closing
 from crawld.store.records import Beginning, Run
 
@@ -44,7 +45,9 @@ class FleetLifecycle(Lifecycle):
 
     async def _begin(self, time: float, now: float, how: Beginning) -> Run:
         context = self._context
-        context.node = await context.fleet.join(context.job.name)
+        node = Node(context.reactor, context.identity, context.job.name)
+        await node.join()
+        context.node = node
         context.store.node = context.node.lessee
         run = context.run = await context.thread.call(context.store.join, time, now, how)
         if run.ended is not None:
@@ -101,7 +104,7 @@ class FleetLifecycle(Lifecycle):
             await context.thread.call_once(context.store.close)
         finally:
             if hasattr(context, "node"):
-                await context.node.leave(context.job.name)
+                await context.node.leave()
 
 
 def _ending_of(closing: Closing) -> Ending:

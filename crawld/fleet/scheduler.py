@@ -8,8 +8,6 @@ from crawld.store.records import Queued
 
 
 class FleetScheduler(Scheduler):
-    has_work_for: Callable[[str], None]  # told of a host before its requests are due
-
     def __init__(self, politeness: Politeness, limits: Limits, wake: Callable[[], None]) -> None:
         super().__init__(politeness, limits, wake)
         self._leaving: set[str] = set()
@@ -44,6 +42,4 @@ class FleetScheduler(Scheduler):
 
     def add_requests(self, want: Want, rows: list[Queued], now: float) -> None:
         kept = [row for row in rows if row.host not in self._leaving]
-        for name in {row.host for row in kept}:
-            self.has_work_for(name)
         super().add_requests(want, kept, now)

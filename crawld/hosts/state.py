@@ -1,15 +1,15 @@
 """When a host may be fetched. One object serves every job, and the strictest limit wins."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from math import inf
-from typing import Any
+from typing import Any, Protocol
 
 from crawld.util.clock import Reactor
 
 # How long a job keeps its place at the head of a host's line without using it.
-PATIENCE_SECONDS = 0.05
+HEAD_START_SECONDS = 0.05
 _HOSTS_KEPT = 4096
 _CAUSES_SHOWN = 10
 
@@ -33,14 +33,27 @@ class Claim:
     wake: Callable[[], object]
 
 
-class Host:
-    """A request is first promised a turn, then (after the middlewares) starts, is sent, and ends.
+class Watcher(Protocol):
+    """Is told of changes to hosts, in order to pass them on to other processes."""
 
-    An errand, such as a robots.txt, needs no promise, and goes before whatever is queued.
+    def limits_changed(self, host: "Host") -> None: ...
+
+    def rest_changed(self, host: "Host") -> None: ...
+
+    def freed(self, host: "Host") -> None:
+        """A transfer has been sent or has ended, so another may be able to start."""
+
+
+class Host:
+    """One host's delay, rest and transfers, and the line of those who wait for it.
+
+    A queued request reserves a turn, passes the middlewares, starts, is sent, and ends. A direct
+    download, such as a robots.txt, reserves nothing and goes before whatever is queued.
     """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, watchers: Sequence[Watcher] = ()) -> None:
         self.name = name
+        self._watchers = watchers
         self.notes: dict[str, Any] = {}
         self.last_start = -inf
         self.rest_until = -inf
@@ -49,10 +62,10 @@ class Host:
         self.per_host = 1
         self.transfers = 0
         self.claims: list[Claim] = []
-        self._errands: list[Claim] = []
+        self._direct_line: list[Claim] = []
         self._floors: dict[tuple[str, str], float] = {}  # by job and source
         self._line: list[Claim] = []
-        self._promised = 0
+        self._reserved = 0
         self._unsent = 0
         self._last_change = -inf
 
@@ -62,7 +75,7 @@ class Host:
 
     def leave(self, claim: Claim) -> None:
         self.claims.remove(claim)
-        for waiting in (self._line, self._errands):
+        for waiting in (self._line, self._direct_line):
             if claim in waiting:
                 waiting.remove(claim)
         if all(other.limits is not claim.limits for other in self.claims):
@@ -70,6 +83,9 @@ class Host:
             self._floors = {key: delay for key, delay in self._floors.items() if key[0] != job}
         if self.claims:
             self.reconsider()
+        else:  # its delay stays, so that the next job to come does not follow at once
+            for watcher in self._watchers:
+                watcher.limits_changed(self)
 
     def set_floor(self, job: str, source: str, seconds: float) -> None:
         """Sets a least delay, such as a Crawl-delay, while the job uses the host. 0 removes it."""
@@ -77,9 +93,24 @@ class Host:
             self._floors[job, source] = seconds
             self.reconsider()
 
+    def floors_of(self, job: str) -> dict[str, float]:
+        return {source: delay for (owner, source), delay in self._floors.items() if owner == job}
+
+    def set_floors(self, job: str, floors: dict[str, float]) -> None:
+        self._floors |= {(job, source): delay for source, delay in floors.items()}
+        self.reconsider()
+
     def rest(self, until: float, reason: str) -> None:
         if until > self.rest_until:
             self.rest_until, self.rest_reason = until, reason
+            for watcher in self._watchers:
+                watcher.rest_changed(self)
+
+    def end_rest(self) -> None:
+        self.rest_until = -inf
+        self._wake()
+        for watcher in self._watchers:
+            watcher.rest_changed(self)
 
     def reconsider(self) -> None:
         """Call it when a claim's limits have changed."""
@@ -87,25 +118,27 @@ class Host:
         self.delay = max((delay for _, delay in self._delays(in_force)), default=0.0)
         self.per_host = min((limits.per_host for limits in in_force), default=1)
         self._wake()
+        for watcher in self._watchers:
+            watcher.limits_changed(self)
 
     @property
     def opens_at(self) -> float:
         return max(self.last_start + self.delay, self.rest_until)
 
-    def wait_for_promise(self, claim: Claim, now: float) -> float:
+    def wait_to_reserve(self, claim: Claim, now: float) -> float:
         """Seconds until this claim should ask again: 0 to go ahead, `inf` until it is woken."""
         if claim not in self._line:
             self._line.append(claim)
-        room = self._room() - self._promised - len(self._errands)
+        room = self._room() - self._reserved - len(self._direct_line)
         if room <= 0:
             return inf
         if now < self.opens_at:
             return self.opens_at - now
         ahead = self._line.index(claim)
         if ahead >= room:
-            patience = max(self.opens_at, self._last_change) + PATIENCE_SECONDS - now
-            if patience > 0:
-                return patience
+            head_start = max(self.opens_at, self._last_change) + HEAD_START_SECONDS - now
+            if head_start > 0:
+                return head_start
             absent, self._line = self._line[:ahead], self._line[ahead:]
             for other in absent:
                 other.wake()
@@ -114,31 +147,34 @@ class Host:
     def wait_to_start(self, now: float) -> float:
         return max(0, self.opens_at - now) if self._room() > 0 else inf
 
-    def wait_for_errand(self, claim: Claim, now: float) -> float:
-        if claim not in self._errands:
-            self._errands.append(claim)
-        return self.wait_to_start(now) if claim is self._errands[0] else inf
+    def wait_for_direct(self, claim: Claim, now: float) -> float:
+        if claim not in self._direct_line:
+            self._direct_line.append(claim)
+        return self.wait_to_start(now) if claim is self._direct_line[0] else inf
 
-    def end_errand(self, claim: Claim) -> None:
-        """Takes a claim out of the errands' line, whether or not it is about to start."""
-        self._errands.remove(claim)
+    def leave_direct_line(self, claim: Claim) -> None:
+        """Takes a claim out of that line, whether or not it is about to start."""
+        self._direct_line.remove(claim)
         self._wake()
 
-    def promise(self, claim: Claim, now: float) -> None:
+    def reserve(self, claim: Claim, now: float) -> None:
         self._line.remove(claim)
-        self._promised += 1
+        self._reserved += 1
         self._last_change = now
 
-    def forgo(self, now: float) -> None:
-        """Gives back a promise that was not used."""
-        self._promised -= 1
+    def release(self, now: float) -> None:
+        """Gives back a reservation that was not used."""
+        self._reserved -= 1
         self._changed(now)
 
-    def start(self, now: float, *, promised: bool) -> None:
-        self._promised -= promised
-        self.transfers += 1
-        self._unsent += 1
+    def start(self, now: float, *, reserved: bool) -> None:
+        self._reserved -= reserved
+        self.add_transfer(sent=False)
         self.last_start = now
+
+    def add_transfer(self, *, sent: bool) -> None:
+        self.transfers += 1
+        self._unsent += not sent
 
     def sent(self, now: float) -> None:
         # The delay counts from here, or a slow handshake would bring two requests closer.
@@ -199,9 +235,11 @@ class Host:
     def _changed(self, now: float) -> None:
         self._last_change = now
         self._wake()
+        for watcher in self._watchers:
+            watcher.freed(self)
 
     def _wake(self) -> None:
-        for claim in self._errands[:1] + self._line:
+        for claim in self._direct_line[:1] + self._line:
             claim.wake()
 
 
@@ -236,12 +274,20 @@ class Politeness:
         self._reactor = reactor
         self._hosts: dict[str, Host] = {}
         self._sweep_at = _HOSTS_KEPT
+        self._watchers: list[Watcher] = []
+
+    def watch(self, watcher: Watcher) -> None:
+        self._watchers.append(watcher)
+
+    def unwatch(self, watcher: Watcher) -> None:
+        if watcher in self._watchers:
+            self._watchers.remove(watcher)
 
     def host(self, name: str) -> Host:
         if name not in self._hosts:
             if len(self._hosts) >= self._sweep_at:
                 self._forget_unused()
-            self._hosts[name] = Host(name)
+            self._hosts[name] = Host(name, self._watchers)
         return self._hosts[name]
 
     def set_paused(self, limits: Limits, paused: bool) -> None:

@@ -39,6 +39,7 @@ class Attempt:
     body: bytes | None = None
     proxy: str | None = None
     allow_private: bool = False
+    may_send: Callable[[], bool] | None = None  # asked just before the request goes out
     is_errand: bool = False  # it came through `engine.download`, not from the queue
 
 

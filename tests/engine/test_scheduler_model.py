@@ -85,10 +85,10 @@ class Scheduling(RuleBasedStateMachine):
         assert all(due for *_, due in passed_over)
         assert entry[1] == min(other[1] for other in allowed)
         if put_back:
-            host.forgo(self.now)
+            host.release(self.now)
             self.scheduler.put_back(row)
         else:
-            host.start(self.now, promised=True)
+            host.start(self.now, reserved=True)
             host.sent(self.now)
             self.waiting.remove(entry)
             self.in_flight.append((entry, row, host))

@@ -1,5 +1,6 @@
 """What the PostgreSQL store promises beyond the contract: several nodes on one run."""
 
+import secrets
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -25,7 +26,7 @@ class Member:
     def __init__(self, database, directory, lease=600):
         self.database = database
         self.address = Address(database, lease)
-        self.node = Lessee(self.address, directory.name)
+        self.node = Lessee(self.address, directory.name, secrets.token_hex(8))
         self.renew()
         self.store = PostgresStore(self.address, directory / "job")
         self.store.node = self.node
@@ -68,7 +69,7 @@ def member(database, tmp_path):
 
 def bury_the_silent(database):
     """By a node whose lease is shorter than the time for which the database has been up."""
-    lessee = Lessee(Address(database, 0.001), "sexton")
+    lessee = Lessee(Address(database, 0.001), "sexton", "sexton")
     lessee._db.address = Address(database, 600)
     lessee.renew([], [], {})
     lessee.leave({})
@@ -123,7 +124,7 @@ def test_a_malformed_url_is_refused_without_showing_any_of_it(url):
 
 def test_a_wrong_password_is_one_line_that_does_not_show_it(cluster, database):
     with pytest.raises(StoreUnavailable) as raised:
-        Lessee(Address(database.replace(PASSWORD, "hunter2"), 30), "node").renew([], [], {})
+        Lessee(Address(database.replace(PASSWORD, "hunter2"), 30), "node", "id").renew([], [], {})
     assert str(raised.value) == (
         f"cannot use the fleet's database at 127.0.0.1:{cluster.port}: "
         'password authentication failed for user "crawld"'

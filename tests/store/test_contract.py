@@ -1,6 +1,7 @@
 """What both stores promise the engine and the history commands."""
 
 import re
+import secrets
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
@@ -89,7 +90,7 @@ def job(request, tmp_path):
         job = Job(lambda changes: SqliteMaintenance(directory, track_changes=changes))
     else:
         address = request.getfixturevalue("address")
-        node = Lessee(address, "node")
+        node = Lessee(address, "node", secrets.token_hex(8))
         node.renew([], [], {})
         node.close()
 

@@ -179,9 +179,9 @@ class Simulation:
     def kill(self):
         """As if the process had died: nothing more runs, and what it had written stays."""
         for crawler in self._crawlers:
-            steps, store = crawler.engine._dispatcher.steps, crawler._context.store
-            steps._path = None
-            steps.close()
+            marker, store = crawler._marker, crawler._context.store
+            marker._path = None
+            marker.close()
             if hasattr(store, "_journal"):
                 store._journal.close()
             store.close()

@@ -4,7 +4,6 @@ All of a node's leases and memberships hang on its one row, and end together whe
 finds that row expired and deletes it. Times cross the network as spans, since clocks differ.
 """
 
-import secrets
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -41,8 +40,8 @@ class Renewal:
 
 
 class Lessee:
-    def __init__(self, address: Address, name: str) -> None:
-        self.id = secrets.token_hex(8)
+    def __init__(self, address: Address, name: str, id: str) -> None:
+        self.id = id
         self.name = name
         self.skew = 0.0  # what to add to the node's due times to get the database's
         self._lease = address.lease
