@@ -16,7 +16,7 @@ from crawld.config import Job
 from crawld.config.paths import absolute
 from crawld.crawler import Crawler
 from crawld.exceptions import CrawldError
-from crawld.outputs import plan
+from crawld.outputs import destinations
 from crawld.store import layout
 from crawld.store.maintenance import SqliteMaintenance
 from crawld.store.records import Run
@@ -32,7 +32,7 @@ class OutputFile:
         self._path = path
         self._only_new = only_new
         # An archive is written while the pages pass, so it needs a place to wait.
-        is_archive = plan.format_of(path) == "warc"
+        is_archive = destinations.format_of(path) == "warc"
         self._draft = absolute(path.with_name(f".part-{path.name}")) if is_archive else None
         nearest = next(folder for folder in absolute(path).parents if folder.exists())
         if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
@@ -40,8 +40,8 @@ class OutputFile:
 
     def prepare(self, job: Job, directory: Path) -> Job:
         """The job as it is to run."""
-        plan.check(plan.for_file(job, self._path), directory)
-        return plan.for_file(job, self._draft) if self._draft else job
+        destinations.check(destinations.for_file(job, self._path), directory)
+        return destinations.for_file(job, self._draft) if self._draft else job
 
     def finish(self, crawler: Crawler, run: Run) -> str:
         """Returns a line for the summary."""

@@ -17,12 +17,12 @@ from twisted.internet.defer import TimeoutError as TookTooLong
 from crawld import signals
 from crawld.config import Job
 from crawld.exceptions import NotConfigured
-from crawld.outputs import plan
+from crawld.outputs import destinations
 from crawld.outputs.archive import Archive
 from crawld.outputs.capture import SPOOL
 from crawld.outputs.feed import Busy, Feed, explain, make_sink
+from crawld.outputs.retention import tidy
 from crawld.outputs.scheduler import BEHIND, OutputScheduler
-from crawld.outputs.tidying import tidy
 from crawld.store.records import Run
 from crawld.util.clock import Reactor
 from crawld.util.threads import BlockingThread
@@ -45,11 +45,11 @@ _FULL_BYTES = 2**20  # with less room than this, a disk counts as full
 class Delivery:
     def __init__(self, crawler: Crawler) -> None:
         job = crawler.settings
-        plan.check(job, crawler.directory)
+        destinations.check(job, crawler.directory)
         self._crawler = crawler
         self._sinks = [
             (name, label, make_sink(output, job, crawler.directory, crawler.reactor))
-            for name, label, output in plan.named(job)
+            for name, label, output in destinations.named(job)
         ]
         self._couriers: dict[str, OutputScheduler] = {}
         self._reported: dict[str, str] = {}
@@ -190,9 +190,9 @@ async def catch_up(
     archive = archive or Archive(job_directory)
     problems = {}
     try:
-        for name, label, output in plan.named(job):
+        for name, label, output in destinations.named(job):
             try:
-                plan.check(job, job_directory)
+                destinations.check(job, job_directory)
                 if run := await worker.call(archive.last_run):
                     sink = make_sink(output, job, job_directory, reactor)
                     read = partial(worker.call, _read_at_rest, archive)

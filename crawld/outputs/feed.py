@@ -17,12 +17,12 @@ from crawld.config.results import Output
 from crawld.exceptions import describe
 from crawld.outputs.archive import Archive
 from crawld.outputs.cursor import Cursor, Parcel
-from crawld.outputs.files import FileSink, JsonArray, JsonLines
-from crawld.outputs.plan import RunFile, is_gzip_name
-from crawld.outputs.sink import OutputError, Sink
-from crawld.outputs.spreadsheet import Csv
-from crawld.outputs.table import SqliteTable
-from crawld.outputs.webhook import Webhook
+from crawld.outputs.destinations import RunFile, is_gzip_name
+from crawld.outputs.sinks.base import OutputError, Sink
+from crawld.outputs.sinks.csv import Csv
+from crawld.outputs.sinks.files import FileSink, JsonArray, JsonLines
+from crawld.outputs.sinks.sqlite import SqliteTable
+from crawld.outputs.sinks.webhook import Webhook
 from crawld.util.clock import Reactor
 from crawld.util.threads import BlockingThread
 
@@ -47,12 +47,12 @@ class Busy(OutputError):
 
 def make_sink(output: Output, job: Job, job_directory: Path, reactor: Reactor) -> Sink:
     if output.format == "warc":
-        from crawld.outputs.warc import Warc
+        from crawld.outputs.sinks.warc import Warc
 
         return Warc(output, job, job_directory, reactor)
     sink = _SINKS[output.format](output, job, job_directory, reactor)
     if isinstance(sink, FileSink) and is_gzip_name(output.path):
-        from crawld.outputs.compressed import Compressed
+        from crawld.outputs.sinks.compressed import Compressed
 
         return Compressed(sink)
     return sink

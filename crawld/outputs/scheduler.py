@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from twisted.internet.defer import Deferred
 
 from crawld.outputs.feed import Busy, explain
-from crawld.outputs.sink import OutputError
+from crawld.outputs.sinks.base import OutputError
 from crawld.util.clock import Alarm, Reactor
 
 if TYPE_CHECKING:

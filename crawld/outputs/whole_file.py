@@ -15,13 +15,13 @@ from crawld.config import Job
 from crawld.config.paths import absolute
 from crawld.config.results import Output
 from crawld.exceptions import ConfigError
-from crawld.outputs.compressed import compress
 from crawld.outputs.cursor import Parcel
+from crawld.outputs.destinations import format_of, is_gzip_name
 from crawld.outputs.feed import explain, make_sink
-from crawld.outputs.files import FileSink, OpenFile
-from crawld.outputs.plan import format_of, is_gzip_name
-from crawld.outputs.sink import OutputError, Sink
-from crawld.outputs.table import SqliteTable
+from crawld.outputs.sinks.base import OutputError, Sink
+from crawld.outputs.sinks.compressed import compress
+from crawld.outputs.sinks.files import FileSink, OpenFile
+from crawld.outputs.sinks.sqlite import SqliteTable
 from crawld.store.layout import make_directory, sync_directory
 from crawld.util.clock import Reactor
 

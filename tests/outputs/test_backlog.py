@@ -10,7 +10,7 @@ import pytest
 
 from crawld.exceptions import CrawldError
 from crawld.outputs.capture import SPOOL
-from crawld.outputs.sink import Sink
+from crawld.outputs.sinks.base import Sink
 from crawld.store import layout
 from tests.outputs.helpers import flat_site, output, read, titles, webhook
 from tests.support.daemon import RunningDaemon

@@ -5,7 +5,7 @@ import pytest
 
 from crawld.config import job_from_dict
 from crawld.exceptions import ConfigError
-from crawld.outputs.sink import OutputError
+from crawld.outputs.sinks.base import OutputError
 from tests.outputs.helpers import flat_site, give, output, parcel, read, sink, titles
 
 FORMATS = pytest.mark.parametrize("format", ["jsonl", "json", "csv"])

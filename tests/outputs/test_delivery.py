@@ -3,7 +3,7 @@ import pytest
 from crawld.config import job_from_dict
 from crawld.exceptions import ConfigError
 from crawld.outputs.delivery import catch_up
-from crawld.outputs.plan import for_file
+from crawld.outputs.destinations import for_file
 from crawld.store import layout
 from tests.outputs.helpers import flat_site, output, read, titles
 from tests.support.reactor import react

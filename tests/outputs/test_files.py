@@ -6,8 +6,8 @@ from copy import deepcopy
 
 import pytest
 
-from crawld.outputs import files
-from crawld.outputs.sink import MAX_COLUMNS, OutputError
+from crawld.outputs.sinks import files
+from crawld.outputs.sinks.base import MAX_COLUMNS, OutputError
 from tests.outputs.helpers import give, parcel, read, sink, titles
 
 FORMATS = pytest.mark.parametrize("format", ["jsonl", "json", "csv"])

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from crawld.outputs.spreadsheet import cell
+from crawld.outputs.sinks.csv import cell
 from tests.outputs.helpers import give, read, sink
 
 FORMULAS = ["=1+1", "+1+1", "-2+3", "@SUM(A1)", "＝1", ' "=A1"', "- cmd|'/c calc'!A0", "+ SUM(A1)"]

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from crawld.outputs import table
-from crawld.outputs.sink import OutputError
+from crawld.outputs.sinks import sqlite as table
+from crawld.outputs.sinks.base import OutputError
 from tests.outputs.helpers import give, parcel, query, read, sink, titles
 
 KEYED = {"pages": {"k": {"key": "id", "fields": {"id": "b", "title": "h1"}}}}

@@ -3,8 +3,8 @@ from itertools import pairwise
 
 import pytest
 
-from crawld.outputs import webhook as module
 from crawld.outputs.scheduler import BEHIND
+from crawld.outputs.sinks import webhook as module
 from tests.outputs.helpers import flat_site, webhook
 from tests.support.simulation import Simulation, _Network
 from tests.support.site import Reply, page

@@ -6,7 +6,7 @@ import pytest
 
 from crawld.config import job_from_dict
 from crawld.exceptions import ConfigError
-from crawld.outputs.sink import OutputError, Sink
+from crawld.outputs.sinks.base import OutputError, Sink
 from crawld.outputs.whole_file import write_items
 from tests.outputs.helpers import query, read, titles
 

@@ -96,13 +96,13 @@ def check(job: Job, job_directory: Path | None = None) -> None:
 
 def named(job: Job) -> Iterator[tuple[str, str, Output]]:
     """Each output with its id, under which its cursor is kept, and its label, for people."""
-    destinations: list[str] = []
+    identities: list[str] = []
     labels: list[str] = []
     for output in job.outputs:
         destination, label = _describe(output)
-        destinations.append(destination)
+        identities.append(destination)
         labels.append(label)
-        if (nth := destinations.count(destination)) > 1:
+        if (nth := identities.count(destination)) > 1:
             destination += f" {nth}"
         if (nth := labels.count(label)) > 1:
             label += f" ({nth})"

@@ -4,7 +4,7 @@ from contextlib import closing
 from itertools import takewhile
 
 from crawld.config import Job
-from crawld.outputs import plan
+from crawld.outputs import destinations
 from crawld.outputs.archive import Archive
 from crawld.outputs.capture import SPOOL
 from crawld.outputs.cursor import Cursor
@@ -21,12 +21,14 @@ def tidy(job: Job, archive: Archive) -> None:
     if (latest := archive.last_run()) is None:
         return
     with closing(archive.store()) as store:
-        feeds = [(output, _load(archive, name)) for name, _, output in plan.named(job)]
+        feeds = [(output, _load(archive, name)) for name, _, output in destinations.named(job)]
         is_short = min(latest.number, job.keep_runs or latest.number) < _SWEEP_RUNS
         sweeps = is_short or latest.number % _SWEEP_RUNS == 0 or not archive.is_local
         if keep := job.keep_runs:
             # The file of `-o` wants the latest run only, which is always kept.
-            needed = (cursor.run for out, cursor in feeds if not isinstance(out, plan.RunFile))
+            needed = (
+                cursor.run for out, cursor in feeds if not isinstance(out, destinations.RunFile)
+            )
             oldest_needed = min([latest.number, *needed])
             last = min(latest.number - keep, oldest_needed - 1)
             for number in store.run_numbers()[:-keep] if sweeps else _row(archive, last):

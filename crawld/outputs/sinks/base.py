@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from crawld.config import Job
 from crawld.config.results import Output
 from crawld.exceptions import CrawldError
-from crawld.outputs import plan
+from crawld.outputs import destinations
 from crawld.outputs.cursor import Parcel
 from crawld.store import layout
 from crawld.util.clock import Reactor
@@ -45,7 +45,7 @@ class Sink:
         self.reactor = reactor
 
     def path(self, run: int) -> Path:
-        return plan.location(self.output, self.job, self.job_directory, run)
+        return destinations.location(self.output, self.job, self.job_directory, run)
 
     def usual_fields(self) -> list[str]:
         """The fields that the job file leads one to expect, in their order in an item."""

@@ -12,7 +12,7 @@ from crawld.exceptions import DownloadError
 from crawld.http.headers import Headers
 from crawld.http.request import Request
 from crawld.outputs.cursor import Parcel
-from crawld.outputs.sink import OutputError, Promise, Sink
+from crawld.outputs.sinks.base import OutputError, Promise, Sink
 from crawld.util.clock import Reactor
 from crawld.util.threads import BlockingThread
 

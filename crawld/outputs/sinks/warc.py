@@ -14,8 +14,8 @@ from warcio.warcwriter import WARCWriter
 
 from crawld.outputs import capture
 from crawld.outputs.cursor import Parcel
-from crawld.outputs.files import FileSink, OpenFile
-from crawld.outputs.sink import OutputError
+from crawld.outputs.sinks.base import OutputError
+from crawld.outputs.sinks.files import FileSink, OpenFile
 from crawld.util.clock import iso_time, wall_time
 
 _NOT_MODIFIED = "http://netpreserve.org/warc/1.1/revisit/server-not-modified"

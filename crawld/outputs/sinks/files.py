@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from crawld.outputs.cursor import Parcel
-from crawld.outputs.sink import OutputError, Promise, Sink
+from crawld.outputs.sinks.base import OutputError, Promise, Sink
 from crawld.store.layout import make_directory, sync_directory
 
 _EDGE_BYTES = 4096

@@ -10,8 +10,8 @@ from typing import Any, BinaryIO
 import orjson
 
 from crawld.outputs.cursor import Parcel
-from crawld.outputs.files import FileSink, OpenFile, line_break_after
-from crawld.outputs.sink import MAX_COLUMNS, OVERFLOW, OWN_FIELDS, Item, OutputError
+from crawld.outputs.sinks.base import MAX_COLUMNS, OVERFLOW, OWN_FIELDS, Item, OutputError
+from crawld.outputs.sinks.files import FileSink, OpenFile, line_break_after
 
 _FORMULA = re.compile(r"[\t\r\n]|[\s\x00]*[-=+@－＝＋＠]")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")

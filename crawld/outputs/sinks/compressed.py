@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator
 from typing import BinaryIO, cast
 
 from crawld.outputs.cursor import Parcel
-from crawld.outputs.files import FileSink, OpenFile
-from crawld.outputs.sink import OutputError, Promise
+from crawld.outputs.sinks.base import OutputError, Promise
+from crawld.outputs.sinks.files import FileSink, OpenFile
 
 _GZIP = 16 + zlib.MAX_WBITS
 _MAGIC = b"\x1f\x8b"

@@ -16,7 +16,15 @@ from crawld.exceptions import StoreError
 from crawld.masking import MASK
 from crawld.outputs import identity
 from crawld.outputs.cursor import Parcel
-from crawld.outputs.sink import MAX_COLUMNS, OVERFLOW, OWN_FIELDS, Item, OutputError, Promise, Sink
+from crawld.outputs.sinks.base import (
+    MAX_COLUMNS,
+    OVERFLOW,
+    OWN_FIELDS,
+    Item,
+    OutputError,
+    Promise,
+    Sink,
+)
 from crawld.store.layout import make_directory
 from crawld.store.sqlite_version import require_sqlite
 from crawld.util.clock import Reactor
