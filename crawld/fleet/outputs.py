@@ -87,11 +87,11 @@ class FleetDelivery(Delivery):
         """No signal tells of the items that other nodes commit."""
         self._alarm.set(GATHER_SECONDS)
         self._take_the_lead()
-        self._nudge()
+        self._wake()
 
     def _take_the_lead(self) -> None:
         crawler = self._crawler
-        if crawler.engine.leads and not self._couriers:
+        if crawler.engine.leads and not self._schedulers:
             super()._open()
             if crawler.engine.totals.get(PROBLEMS):  # as the last leader left them
                 crawler.stats.set_value(PROBLEMS, {})

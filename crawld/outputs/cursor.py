@@ -1,10 +1,10 @@
 """How far an output has got: one small file for each, replaced atomically.
 
-A parcel is written here before it has any effect outside, and stays until it has arrived. So what
-is sent after a crash is the same parcel, which each kind of output knows how to take twice.
+A batch is written here before it has any effect outside, and stays until it has arrived. So what
+is sent after a crash is the same batch, which each kind of output knows how to take twice.
 
 On a full disk no new file can be written, yet only a cursor that moves lets old runs be removed.
-The file's first line is then overwritten in place, and says where the parcel can be read again.
+The file's first line is then overwritten in place, and says where the batch can be read again.
 """
 
 import errno
@@ -25,7 +25,7 @@ _SECTOR_BYTES = 512  # a disk writes so much whole, or not at all
 
 
 @dataclass(slots=True)
-class Parcel:
+class Batch:
     """Some lines of one run, each a JSON object."""
 
     key: str
@@ -33,7 +33,8 @@ class Parcel:
     run: int
     content: bytes
     replaces: bool = False  # what the destination holds is to be dropped first
-    memo: dict[str, Any] = field(default_factory=dict)  # what its output must recall after a crash
+    # Where in its file it goes, which a second try after a crash has to know.
+    position: dict[str, Any] = field(default_factory=dict)
 
     @property
     def lines(self) -> list[bytes]:
@@ -45,28 +46,30 @@ class Parcel:
 
 
 @dataclass(slots=True)
-class Outline:
-    """A parcel without its content, which is still in the run's file."""
+class BatchStub:
+    """A batch without its content, which is still in the run's file."""
 
     key: str
-    memo: dict[str, Any]
+    position: dict[str, Any]
     size: int  # of the lines from which it was made
     checksum: int  # of its content
 
 
 @dataclass(slots=True)
 class Cursor:
+    """A place in the lines of a job's runs, with the batch that is being delivered from there."""
+
     run: int = 1
-    offset: int = 0  # what lies before it has arrived, or is in `parcel`
+    offset: int = 0  # what lies before it has arrived, or is in `batch`
     head: int = 0  # a checksum of the run's first line, which shows if its file was emptied
-    served: int = 0  # the last run of which a parcel has arrived
-    parcel: Parcel | None = None
-    parcel_start: int | None = None  # the offset from which `parcel` was read
-    outline: Outline | None = None  # of the parcel that begins at `offset`
+    served: int = 0  # the last run of which a batch has arrived
+    batch: Batch | None = None
+    batch_start: int | None = None  # the offset from which `batch` was read
+    stub: BatchStub | None = None  # of the batch that begins at `offset`
 
 
 class CursorFile:
-    """Its calls block."""
+    """Stores one output's cursor in the job's directory. Its calls block."""
 
     def __init__(self, job_directory: Path, name: str) -> None:
         self.name = name
@@ -108,10 +111,11 @@ class CursorFile:
                     f"{VERSION}: upgrade it"
                 )
             cursor = Cursor(**saved["cursor"])
-            cursor.parcel_start = saved.get("parcel_start")
-            cursor.outline = Outline(**saved["outline"]) if saved.get("outline") else None
-            if saved["parcel"]:
-                cursor.parcel = Parcel(**saved["parcel"] | {"content": content})
+            cursor.batch_start = saved.get("parcel_start")
+            if stub := saved.get("outline"):
+                cursor.stub = BatchStub(position=stub.pop("memo"), **stub)
+            if batch := saved["parcel"]:
+                cursor.batch = Batch(position=batch.pop("memo"), **batch | {"content": content})
         except (ValueError, TypeError, KeyError):
             raise StoreError(
                 f"{self._path} is damaged; delete it to have all kept items delivered again"
@@ -119,26 +123,26 @@ class CursorFile:
         return cursor
 
     def save(self, cursor: Cursor) -> None:
-        parcel, start = cursor.parcel, cursor.parcel_start
+        batch, start = cursor.batch, cursor.batch_start
         try:
-            self._write(_header(cursor) + (parcel.content if parcel else b""))
+            self._write(_header(cursor) + (batch.content if batch else b""))
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
-            if parcel and start is None:
+            if batch and start is None:
                 if self.load() == cursor:
                     return
                 raise
-            if parcel and start is not None:
-                size, checksum = cursor.offset - start, zlib.crc32(parcel.content)
-                outline = Outline(parcel.key, parcel.memo, size, checksum)
-                cursor = replace(cursor, offset=start, parcel=None, outline=outline)
+            if batch and start is not None:
+                size, checksum = cursor.offset - start, zlib.crc32(batch.content)
+                stub = BatchStub(batch.key, batch.position, size, checksum)
+                cursor = replace(cursor, offset=start, batch=None, stub=stub)
             if len(header := _header(cursor)) > _SECTOR_BYTES or not self._path.exists():
                 raise
             self._overwrite(header)
 
     def _overwrite(self, header: bytes) -> None:
-        """What follows the first line is not read, as long as that names no parcel."""
+        """What follows the first line is not read, as long as that names no batch."""
         with self._path.open("r+b", buffering=0) as file:
             file.write(header)
             os.fsync(file.fileno())
@@ -154,11 +158,16 @@ class CursorFile:
 
 
 def _header(cursor: Cursor) -> bytes:
+    """The stored format calls a batch "parcel", its stub "outline" and its position "memo"."""
     saved = {
         "version": VERSION,
         "cursor": {name: getattr(cursor, name) for name in ("run", "offset", "head", "served")},
-        "parcel": cursor.parcel,
-        "parcel_start": cursor.parcel_start if cursor.parcel else None,
-        "outline": cursor.outline,
+        "parcel": cursor.batch and _stored(cursor.batch, "key", "output", "run", "replaces"),
+        "parcel_start": cursor.batch_start if cursor.batch else None,
+        "outline": cursor.stub and _stored(cursor.stub, "key", "size", "checksum"),
     }
-    return orjson.dumps(saved, default=lambda content: None) + b"\n"
+    return orjson.dumps(saved) + b"\n"
+
+
+def _stored(batch: Batch | BatchStub, *names: str) -> dict[str, Any]:
+    return {name: getattr(batch, name) for name in names} | {"memo": batch.position}

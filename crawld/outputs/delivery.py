@@ -51,7 +51,7 @@ class Delivery:
             (name, label, make_sink(output, job, crawler.directory, crawler.reactor))
             for name, label, output in destinations.named(job)
         ]
-        self._couriers: dict[str, OutputScheduler] = {}
+        self._schedulers: dict[str, OutputScheduler] = {}
         self._reported: dict[str, str] = {}
         self._changes = Condition()
         self._feeds: list[Feed] = []
@@ -67,21 +67,21 @@ class Delivery:
         crawler.signals.connect(delivery._open, signals.spider_opened)
         crawler.signals.connect(delivery._finish, signals.spider_closed)
         if delivery._sinks:
-            crawler.signals.connect(delivery._nudge, signals.item_scraped)
+            crawler.signals.connect(delivery._wake, signals.item_scraped)
         if any(sink.source == SPOOL for _, _, sink in delivery._sinks):
-            crawler.signals.connect(delivery._nudge, signals.request_left_downloader)
+            crawler.signals.connect(delivery._wake, signals.request_left_downloader)
         return delivery
 
     @property
     def problems(self) -> dict[str, str]:
         """Why each output that is in trouble is, by its label."""
-        return {label: one.problem for label, one in self._couriers.items() if one.problem}
+        return {label: one.problem for label, one in self._schedulers.items() if one.problem}
 
     async def after_close(self) -> None:
         """For when the store has closed, however that came about."""
         crawler = self._crawler
-        for courier in self._couriers.values():
-            await courier.close()
+        for scheduler in self._schedulers.values():
+            await scheduler.close()
         if self._sinks and not hasattr(crawler, "run"):
             await self._make_room()
         self._was_behind = False
@@ -107,9 +107,9 @@ class Delivery:
         return self._aside(_tidy, crawler.settings, archive, crawler.log)
 
     def _aside(self, function: Callable[..., Result], *arguments: object) -> Deferred[Result]:
-        worker = self._crawler._start_thread()
-        result = worker.call(function, *arguments)
-        worker.stop()
+        thread = self._crawler._start_thread()
+        result = thread.call(function, *arguments)
+        thread.stop()
         return result
 
     async def _wait_for(self, work: Deferred[None], stop_seconds: float) -> None:
@@ -122,29 +122,30 @@ class Delivery:
     def _open(self) -> None:
         crawler = self._crawler
         for name, label, sink in self._sinks:
-            worker = crawler._start_thread()
-            feed = Feed(self._archive(), name, sink, crawler.engine.read, worker, crawler.log)
+            thread = crawler._start_thread()
+            feed = Feed(self._archive(), name, sink, crawler.engine.read, thread, crawler.log)
             self._feeds.append(feed)
-            self._couriers[label] = OutputScheduler(
-                feed, crawler.run.number, sink.patience, crawler.reactor, self._report
+            self._schedulers[label] = OutputScheduler(
+                feed, crawler.run.number, sink.closing_seconds, crawler.reactor, self._report
             )
-            self._couriers[label].nudge(0)
+            self._schedulers[label].wake(0)
         crawler.stats.get_stats().pop(PROBLEMS, None)
 
-    def _nudge(self) -> None:
-        for courier in self._couriers.values():
-            courier.nudge()
+    def _wake(self) -> None:
+        for scheduler in self._schedulers.values():
+            scheduler.wake()
 
     async def _finish(self) -> None:
-        couriers = self._couriers.values()
+        schedulers = self._schedulers.values()
         await self._crawler.engine.commit()
-        for courier in couriers:
-            courier.finish()
+        for scheduler in schedulers:
+            scheduler.finish()
         await self._wait(
-            lambda: max((one.deadline for one in couriers if not one.done), default=0), STOP_SECONDS
+            lambda: max((one.deadline for one in schedulers if not one.done), default=0),
+            STOP_SECONDS,
         )
-        for courier in couriers:
-            await courier.close()
+        for scheduler in schedulers:
+            await scheduler.close()
         self._report()
 
     async def _wait(self, deadline: Callable[[], float], stop_seconds: float) -> None:
@@ -186,18 +187,18 @@ async def catch_up(
 ) -> dict[str, str]:
     """Feeds the outputs of a job at rest, which may start meanwhile. Returns their problems."""
     log = logging.getLogger("crawld.outputs")
-    worker = BlockingThread(reactor, f"outputs of {job.name}")
+    thread = BlockingThread(reactor, f"outputs of {job.name}")
     archive = archive or Archive(job_directory)
     problems = {}
     try:
         for name, label, output in destinations.named(job):
             try:
                 destinations.check(job, job_directory)
-                if run := await worker.call(archive.last_run):
+                if run := await thread.call(archive.last_run):
                     sink = make_sink(output, job, job_directory, reactor)
-                    read = partial(worker.call, _read_at_rest, archive)
-                    own_worker = BlockingThread(reactor, f"output {label}")
-                    feed = Feed(archive, name, sink, read, own_worker, log)
+                    read = partial(thread.call, _read_at_rest, archive)
+                    own_thread = BlockingThread(reactor, f"output {label}")
+                    feed = Feed(archive, name, sink, read, own_thread, log)
                     await _feed_at_rest(feed, run, reactor)
             except CancelledError:
                 raise
@@ -205,9 +206,9 @@ async def catch_up(
                 problems[label] = BEHIND
             except Exception as error:
                 problems[label] = explain(error)
-        await worker.call(_tidy, job, archive, log)
+        await thread.call(_tidy, job, archive, log)
     finally:
-        worker.stop()
+        thread.stop()
     return problems
 
 

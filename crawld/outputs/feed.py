@@ -16,7 +16,7 @@ from crawld.config import Job
 from crawld.config.results import Output
 from crawld.exceptions import describe
 from crawld.outputs.archive import Archive
-from crawld.outputs.cursor import Cursor, Parcel
+from crawld.outputs.cursor import Batch, Cursor
 from crawld.outputs.destinations import RunFile, is_gzip_name
 from crawld.outputs.sinks.base import OutputError, Sink
 from crawld.outputs.sinks.csv import Csv
@@ -29,7 +29,7 @@ from crawld.util.threads import BlockingThread
 # As `Engine.read`: run, file name, offset, size.
 Read: TypeAlias = Callable[[int, str, int, int], Awaitable[bytes]]
 
-# Steps through runs that give no parcel are saved this often, so that a stop does not undo them.
+# Steps through runs that give no batch are saved this often, so that a stop does not undo them.
 _STEPS_PER_SAVE = 500
 
 _SINKS: dict[str, type[Sink]] = {
@@ -75,7 +75,7 @@ class Feed:
         name: str,
         sink: Sink,
         read: Read,
-        worker: BlockingThread,
+        thread: BlockingThread,
         log: logging.Logger,
     ) -> None:
         self.reached = 0  # the run that the stored cursor was last seen in
@@ -84,7 +84,7 @@ class Feed:
         self._kept_runs: list[int] | None = None  # looked up once in a round, if at all
         self._sink = sink
         self._read = read
-        self._worker = worker
+        self._thread = thread
         self._log = log
         self._one_run = isinstance(sink.output, RunFile)
         self._closed = False
@@ -92,37 +92,37 @@ class Feed:
     async def catch_up(
         self, latest: int, arrived: Callable[[], None], *, live: bool, final: bool
     ) -> None:
-        """Delivers all there is, or raises. `arrived` is called after each parcel.
+        """Delivers all there is, or raises. `arrived` is called after each batch.
 
         `live`: the latest run is open in this process. `final`: it will give no more for now.
         """
         try:
-            if not await self._worker.call(self._file.acquire):
+            if not await self._thread.call(self._file.acquire):
                 raise Busy("another delivery to it is under way")
-            saved = await self._worker.call(self._load)
+            saved = await self._thread.call(self._load)
             cursor = await self._starting_point(replace(saved), latest, live=live)
             steps = 0
             while not self._closed:
-                if cursor.parcel is None and not await self._pack(cursor, latest, final=final):
+                if cursor.batch is None and not await self._pack(cursor, latest, final=final):
                     break
                 steps += 1
-                if self._closed or (cursor.parcel is None and steps % _STEPS_PER_SAVE):
+                if self._closed or (cursor.batch is None and steps % _STEPS_PER_SAVE):
                     continue
-                if cursor.parcel is not None:
-                    await self._deliver(cursor, cursor.parcel)
+                if cursor.batch is not None:
+                    await self._deliver(cursor, cursor.batch)
                 saved = await self._save(cursor)
                 arrived()
             if cursor != saved and not self._closed:
                 await self._save(cursor)
         finally:
             self._kept_runs = None
-            self._worker.call(self._file.release)
+            self._thread.call(self._file.release)
 
     async def close(self) -> None:
         """A write that has begun goes on in its thread; the next round will find it done."""
         self._closed = True
-        self._worker.call(self._file.close)
-        self._worker.stop()
+        self._thread.call(self._file.close)
+        self._thread.stop()
         await self._sink.close()
 
     def _load(self) -> Cursor:
@@ -131,29 +131,29 @@ class Feed:
 
     async def _save(self, cursor: Cursor) -> Cursor:
         saved = replace(cursor)
-        await self._worker.call(self._file.save, saved)
+        await self._thread.call(self._file.save, saved)
         self.reached = saved.run
         return saved
 
     async def _starting_point(self, cursor: Cursor, latest: int, *, live: bool) -> Cursor:
         if self._one_run:
-            is_there = await self._worker.call(self._sink.path(latest).exists)
+            is_there = await self._thread.call(self._sink.path(latest).exists)
             return cursor if is_there and cursor.run == latest else Cursor(latest)
         if cursor.run > latest:  # the job's state was deleted, and its runs count from 1 again
-            return Cursor(parcel=cursor.parcel)
+            return Cursor(batch=cursor.batch)
         is_within_run = live and cursor.run == latest and cursor.offset and not self._closed
         if (
             is_within_run
             and _head(await self._read(latest, self._sink.source, 0, 1)) != cursor.head
         ):
-            cursor.offset, cursor.parcel_start, cursor.outline = 0, None, None
+            cursor.offset, cursor.batch_start, cursor.stub = 0, None, None
         return cursor
 
     async def _pack(self, cursor: Cursor, latest: int, *, final: bool) -> bool:
-        """Takes one step, which may give the cursor a parcel. False if there is none to take."""
-        sink, outline = self._sink, cursor.outline
-        cursor.outline = None
-        size = sink.parcel_bytes if outline is None else outline.size
+        """Takes one step, which may give the cursor a batch. False if there is none to take."""
+        sink, stub = self._sink, cursor.stub
+        cursor.stub = None
+        size = sink.batch_bytes if stub is None else stub.size
         lines = await self._read(cursor.run, sink.source, cursor.offset, size) if size else b""
         if not lines and cursor.run < latest:
             cursor.run, cursor.offset = await self._run_after(cursor.run, latest), 0
@@ -163,18 +163,18 @@ class Feed:
             return False
         if not cursor.offset:
             cursor.head = _head(lines)
-        content, spoiled = await self._worker.call(self._select, lines)
+        content, spoiled = await self._thread.call(self._select, lines)
         if spoiled:
             where = f"{sink.source} of run {cursor.run}"
             self._log.warning("%s was edited: %d lines are not JSON objects", where, spoiled)
-        cursor.parcel_start = cursor.offset
+        cursor.batch_start = cursor.offset
         cursor.offset += len(lines)
         if content or not lines:
             replaces = self._one_run and cursor.served != cursor.run
-            parcel = Parcel(str(uuid.uuid4()), self._file.name, cursor.run, content, replaces)
-            if outline and outline.checksum == zlib.crc32(content):
-                parcel.key, parcel.memo = outline.key, outline.memo
-            cursor.parcel = parcel
+            batch = Batch(str(uuid.uuid4()), self._file.name, cursor.run, content, replaces)
+            if stub and stub.checksum == zlib.crc32(content):
+                batch.key, batch.position = stub.key, stub.position
+            cursor.batch = batch
         return True
 
     async def _run_after(self, run: int, latest: int) -> int:
@@ -182,7 +182,7 @@ class Feed:
         if latest - run <= 2:
             return run + 1
         if self._kept_runs is None:
-            self._kept_runs = await self._worker.call(self._list_runs)
+            self._kept_runs = await self._thread.call(self._list_runs)
         place = bisect_right(self._kept_runs, run)
         return min([latest, *self._kept_runs[place : place + 1]])
 
@@ -202,10 +202,10 @@ class Feed:
                 kept.append(line + b"\n")
         return b"".join(kept), spoiled
 
-    async def _deliver(self, cursor: Cursor, parcel: Parcel) -> None:
-        promised = replace(cursor)
-        await self._sink.send(parcel, lambda: self._file.save(promised), self._worker)
-        cursor.parcel, cursor.served = None, parcel.run
+    async def _deliver(self, cursor: Cursor, batch: Batch) -> None:
+        pending = replace(cursor)
+        await self._sink.send(batch, lambda: self._file.save(pending), self._thread)
+        cursor.batch, cursor.served = None, batch.run
 
 
 def _head(lines: bytes) -> int:

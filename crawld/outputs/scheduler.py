@@ -25,11 +25,16 @@ BEHIND = "some items are still to be delivered"
 
 class OutputScheduler:
     def __init__(
-        self, feed: Feed, run: int, patience: float, reactor: Reactor, changed: Callable[[], None]
+        self,
+        feed: Feed,
+        run: int,
+        closing_seconds: float,
+        reactor: Reactor,
+        changed: Callable[[], None],
     ) -> None:
         self._feed = feed
         self._run = run
-        self._patience = patience
+        self._closing_seconds = closing_seconds
         self._reactor = reactor
         self._changed = changed
         self._alarm = Alarm(reactor, self._ring)
@@ -37,13 +42,13 @@ class OutputScheduler:
         self._retry_seconds = 0.0  # 0 unless the last round failed
         self._not_before = 0.0  # as the receiver has asked
         self.problem: str | None = None
-        self.deadline = inf  # once finishing: when to stop waiting, unless a parcel arrives
+        self.deadline = inf  # once finishing: when to stop waiting, unless a batch arrives
 
     @property
     def done(self) -> bool:
         return not (self._busy or self._wanted)
 
-    def nudge(self, seconds: float = GATHER_SECONDS) -> None:
+    def wake(self, seconds: float = GATHER_SECONDS) -> None:
         """There may be something new to deliver."""
         if self.done:
             self._alarm.set(seconds)
@@ -52,7 +57,7 @@ class OutputScheduler:
     def finish(self) -> None:
         now = self._reactor.seconds()
         self._final = self._wanted = True
-        self.deadline = now + (TROUBLE_SECONDS if self.problem else self._patience)
+        self.deadline = now + (TROUBLE_SECONDS if self.problem else self._closing_seconds)
         if not self._busy:
             self._alarm.set(max(0, self._not_before - now))
 
@@ -89,7 +94,7 @@ class OutputScheduler:
         if not self._closed:
             self.problem, self._retry_seconds = None, 0
             if self._final:
-                self.deadline = self._reactor.seconds() + self._patience
+                self.deadline = self._reactor.seconds() + self._closing_seconds
             self._changed()
 
     def _retry(self, error: Exception) -> None:

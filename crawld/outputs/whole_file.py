@@ -15,7 +15,7 @@ from crawld.config import Job
 from crawld.config.paths import absolute
 from crawld.config.results import Output
 from crawld.exceptions import ConfigError
-from crawld.outputs.cursor import Parcel
+from crawld.outputs.cursor import Batch
 from crawld.outputs.destinations import format_of, is_gzip_name
 from crawld.outputs.feed import explain, make_sink
 from crawld.outputs.sinks.base import OutputError, Sink
@@ -41,40 +41,40 @@ def write_items(path: str | Path, lines: Iterable[bytes], job: Job) -> int:
     target = Path(os.path.realpath(absolute(path)))
     if target.exists() and not target.is_file():
         raise OutputError(f"{path} is not a regular file")
-    parcels = _Parcels(lines)
+    batches = _Batches(lines)
     no_reactor = cast(Reactor, None)  # only webhooks and WARC files use one
     try:
         make_directory(target.parent)
         if output.format == "sqlite":
             output = output.model_copy(update={"path": str(target)})
-            _WholeTable(output, job, target.parent, no_reactor).replace(target, parcels)
+            _WholeTable(output, job, target.parent, no_reactor).replace(target, batches)
         else:
             sink = cast(FileSink, make_sink(output, job, target.parent, no_reactor))
-            _replace_file(target, sink, parcels, compressed=is_gzip_name(path))
+            _replace_file(target, sink, batches, compressed=is_gzip_name(path))
     except FileExistsError as error:
         raise OutputError(explain(error)) from None
     except (OSError, sqlite3.Error) as error:
         raise OutputError(f"cannot write {path}: {getattr(error, 'strerror', error)}") from None
-    return parcels.count
+    return batches.count
 
 
-class _Parcels:
+class _Batches:
     """The items of a stream in batches. There is at least one, so that no items make a file too."""
 
     def __init__(self, chunks: Iterable[bytes]) -> None:
         self._chunks = chunks
         self.count = 0
 
-    def __iter__(self) -> Iterator[Parcel]:
+    def __iter__(self) -> Iterator[Batch]:
         batch, is_first = bytearray(), True
         for chunk in self._chunks:
             for line in filter(_is_item, chunk.splitlines()):
-                if len(batch) >= Sink.parcel_bytes:
-                    yield Parcel("", "", 0, bytes(batch), replaces=is_first)
+                if len(batch) >= Sink.batch_bytes:
+                    yield Batch("", "", 0, bytes(batch), replaces=is_first)
                     batch, is_first = bytearray(), False
                 batch += line + b"\n"
                 self.count += 1
-        yield Parcel("", "", 0, bytes(batch), replaces=is_first)
+        yield Batch("", "", 0, bytes(batch), replaces=is_first)
 
 
 def _is_item(line: bytes) -> bool:
@@ -85,15 +85,15 @@ def _is_item(line: bytes) -> bool:
         return False
 
 
-def _replace_file(target: Path, sink: FileSink, parcels: _Parcels, *, compressed: bool) -> None:
+def _replace_file(target: Path, sink: FileSink, batches: _Batches, *, compressed: bool) -> None:
     # The name is always the same, so that the next try reuses a draft that a kill left behind.
     name = f".crawld-{zlib.crc32(os.fsencode(target.name)):08x}.new"
     with closing(OpenFile(target.with_name(name))) as draft:
         try:
             with suppress(FileNotFoundError):
                 shutil.copymode(target, draft.path)
-            for parcel in parcels:
-                sink.write_to(draft, parcel, lambda: None)
+            for batch in batches:
+                sink.write_to(draft, batch, lambda: None)
             if compressed:
                 draft.rewrite(compress(draft.pieces()))
             draft.path.replace(target)
@@ -106,11 +106,13 @@ def _replace_file(target: Path, sink: FileSink, parcels: _Parcels, *, compressed
 class _WholeTable(SqliteTable):
     """Replaces a job's rows in one transaction, as the file may hold other tables and jobs."""
 
-    def replace(self, path: Path, parcels: _Parcels) -> None:
+    def replace(self, path: Path, batches: _Batches) -> None:
         with closing(sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None)) as db:
             db.execute("BEGIN IMMEDIATE")
-            for parcel in parcels:
-                if parcel.replaces:
-                    self._is_news(db, parcel)  # makes crawld's own tables, and checks their format
-                self._store(db, parcel)
+            for batch in batches:
+                if batch.replaces:
+                    self._is_new_batch(
+                        db, batch
+                    )  # makes crawld's own tables, and checks their format
+                self._store(db, batch)
             db.execute("COMMIT")

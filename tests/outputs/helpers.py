@@ -10,7 +10,7 @@ import orjson
 from warcio.archiveiterator import ArchiveIterator
 
 from crawld.config import job_from_dict
-from crawld.outputs.cursor import Parcel
+from crawld.outputs.cursor import Batch
 from crawld.outputs.feed import make_sink
 from tests.support.project import read_lines
 from tests.support.simulation import FakeClock
@@ -39,13 +39,13 @@ def sink(directory, format, name="job", job=None, **keys):
     return make_sink(job.outputs[0], job, directory, FakeClock())
 
 
-def parcel(*items, job="job"):
+def batch(*items, job="job"):
     lines = (orjson.dumps({"_url": "u", "_kind": "k", "_job": job} | item) for item in items)
-    return Parcel(str(uuid.uuid4()), "id", 1, b"".join(line + b"\n" for line in lines))
+    return Batch(str(uuid.uuid4()), "id", 1, b"".join(line + b"\n" for line in lines))
 
 
 def give(sink, *items):
-    sink.write(parcel(*items, job=sink.job.name), lambda: None)
+    sink.write(batch(*items, job=sink.job.name), lambda: None)
 
 
 def query(path, sql):

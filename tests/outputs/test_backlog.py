@@ -75,13 +75,13 @@ def test_a_run_does_not_list_the_runs_before_it(sim, monkeypatch, keep):
 
 
 @pytest.mark.parametrize("format", ["jsonl", "csv", "sqlite"])
-def test_a_parcel_that_is_tried_again_on_a_full_disk_arrives_once(sim, monkeypatch, format):
+def test_a_batch_that_is_tried_again_on_a_full_disk_arrives_once(sim, monkeypatch, format):
     def no_room(path, content):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    async def send_and_break(sink, parcel, *rest):
-        await send(sink, parcel, *rest)
-        tries.append(parcel.key)
+    async def send_and_break(sink, batch, *rest):
+        await send(sink, batch, *rest)
+        tries.append(batch.key)
         if len(tries) == 1:
             raise OSError(errno.EIO, "Input/output error")
 

@@ -6,7 +6,7 @@ import pytest
 from crawld.config import job_from_dict
 from crawld.exceptions import ConfigError
 from crawld.outputs.sinks.base import OutputError
-from tests.outputs.helpers import flat_site, give, output, parcel, read, sink, titles
+from tests.outputs.helpers import batch, flat_site, give, output, read, sink, titles
 
 FORMATS = pytest.mark.parametrize("format", ["jsonl", "json", "csv"])
 
@@ -32,10 +32,10 @@ def test_runs_add_to_one_compressed_file(sim, format):
 def test_a_write_that_was_torn_at_any_byte_is_finished_once(tmp_path, format, zeros):
     out, path = packed(tmp_path, format)
     give(out, {"title": "一"})
-    before, second = path.read_bytes(), parcel({"title": "二\n"}, {"title": "三"})
+    before, second = path.read_bytes(), batch({"title": "二\n"}, {"title": "三"})
     out.write(second, lambda: None)
     after = path.read_bytes()
-    for cut in range(second.memo["start"], len(after) + 1):
+    for cut in range(second.position["start"], len(after) + 1):
         torn = after[:cut] + before[cut:]
         path.write_bytes(torn.ljust(len(after), b"\0") if zeros else torn)
         packed(tmp_path, format)[0].write(deepcopy(second), lambda: None)
@@ -48,7 +48,7 @@ def test_a_write_that_was_torn_at_any_byte_is_finished_once(tmp_path, format, ze
 def test_another_job_may_come_between_a_crash_and_the_second_try(tmp_path, format, lost, expected):
     out, path = packed(tmp_path, format)
     give(out, {"title": "a"})
-    second = parcel({"title": "b"})
+    second = batch({"title": "b"})
     out.write(second, lambda: None)
     path.write_bytes(path.read_bytes()[: -lost or None])
     give(packed(tmp_path, format, "other")[0], {"title": "c"})
@@ -68,8 +68,8 @@ def test_a_plain_file_or_one_compressed_by_hand_keeps_its_items(tmp_path, format
 
 
 @FORMATS
-def test_a_parcel_that_was_begun_in_a_plain_file_is_there_once(tmp_path, format):
-    first = parcel({"title": "a"})
+def test_a_batch_that_was_begun_in_a_plain_file_is_there_once(tmp_path, format):
+    first = batch({"title": "a"})
     sink(tmp_path, format).write(first, lambda: None)
     out, path = packed(tmp_path, format)
     path.write_bytes((tmp_path / f"out.{format}").read_bytes()[:-9])
@@ -98,11 +98,11 @@ def test_a_file_of_another_kind_is_refused_untouched(tmp_path, format, content, 
 
 def test_damage_in_the_middle_is_not_taken_for_a_torn_end(tmp_path):
     out, path = packed(tmp_path, "jsonl")
-    parcels = [parcel({"title": title}) for title in "abc"]
-    for one in parcels:
+    batches = [batch({"title": title}) for title in "abc"]
+    for one in batches:
         out.write(one, lambda: None)
     content = bytearray(path.read_bytes()[:-3])
-    content[parcels[1].memo["start"] + 20] ^= 0xFF
+    content[batches[1].position["start"] + 20] ^= 0xFF
     path.write_bytes(content)
     with pytest.raises(OutputError, match="not a whole gzip file"):
         give(out, {"title": "d"})
@@ -122,7 +122,7 @@ def test_damage_in_the_middle_is_not_taken_for_a_torn_end(tmp_path):
         ("sqlite", "a.db.gz", "cannot be compressed"),
     ],
 )
-def test_a_path_that_promises_what_it_would_not_be_is_refused(tmp_path, format, path, message):
+def test_a_path_that_checkpoints_what_it_would_not_be_is_refused(tmp_path, format, path, message):
     data = {"start": "http://site.test/", "outputs": {"format": format, "path": path}}
     with pytest.raises(ConfigError, match=message):
         job_from_dict(data, "job", tmp_path)

@@ -8,7 +8,7 @@ import pytest
 
 from crawld.outputs.sinks import files
 from crawld.outputs.sinks.base import MAX_COLUMNS, OutputError
-from tests.outputs.helpers import give, parcel, read, sink, titles
+from tests.outputs.helpers import batch, give, read, sink, titles
 
 FORMATS = pytest.mark.parametrize("format", ["jsonl", "json", "csv"])
 
@@ -18,10 +18,10 @@ FORMATS = pytest.mark.parametrize("format", ["jsonl", "json", "csv"])
 def test_a_write_that_was_torn_at_any_byte_is_finished_once(tmp_path, format, zeros):
     out, path = sink(tmp_path, format), tmp_path / f"out.{format}"
     give(out, {"title": "一"})
-    before, second = path.read_bytes(), parcel({"title": "二\n"}, {"title": "三"})
+    before, second = path.read_bytes(), batch({"title": "二\n"}, {"title": "三"})
     out.write(second, lambda: None)
     after = path.read_bytes()
-    for cut in range(second.memo["start"], len(after) + 1):
+    for cut in range(second.position["start"], len(after) + 1):
         torn = after[:cut] + before[cut:]
         path.write_bytes(torn.ljust(len(after), b"\0") if zeros else torn)
         sink(tmp_path, format).write(deepcopy(second), lambda: None)
@@ -30,8 +30,8 @@ def test_a_write_that_was_torn_at_any_byte_is_finished_once(tmp_path, format, ze
 
 
 @FORMATS
-def test_a_parcel_is_not_repeated_after_another_job_has_written_behind_it(tmp_path, format):
-    first = parcel({"title": "a"})
+def test_a_batch_is_not_repeated_after_another_job_has_written_behind_it(tmp_path, format):
+    first = batch({"title": "a"})
     sink(tmp_path, format).write(first, lambda: None)
     give(sink(tmp_path, format, "other"), {"title": "b"})
     sink(tmp_path, format).write(first, lambda: None)
@@ -39,11 +39,11 @@ def test_a_parcel_is_not_repeated_after_another_job_has_written_behind_it(tmp_pa
 
 
 @FORMATS
-def test_a_parcel_whose_place_was_taken_goes_at_the_end(tmp_path, format):
+def test_a_batch_whose_place_was_taken_goes_at_the_end(tmp_path, format):
     def die():
         raise KeyboardInterrupt
 
-    first = parcel({"title": "a"})
+    first = batch({"title": "a"})
     with pytest.raises(KeyboardInterrupt):
         sink(tmp_path, format).write(first, die)
     give(sink(tmp_path, format, "other"), {"title": "b"})
@@ -73,7 +73,7 @@ def test_a_full_disk_leaves_the_file_whole(tmp_path, format, monkeypatch):
             raise OSError(errno.ENOSPC, "No space left on device")
         return real(descriptor, content[: room - position], position)
 
-    second = parcel({"title": "b" * 100})
+    second = batch({"title": "b" * 100})
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(os, "pwrite", pwrite)
         out.write(second, lambda: None)

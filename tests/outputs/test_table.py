@@ -9,7 +9,7 @@ import pytest
 
 from crawld.outputs.sinks import sqlite as table
 from crawld.outputs.sinks.base import OutputError
-from tests.outputs.helpers import give, parcel, query, read, sink, titles
+from tests.outputs.helpers import batch, give, query, read, sink, titles
 
 KEYED = {"pages": {"k": {"key": "id", "fields": {"id": "b", "title": "h1"}}}}
 
@@ -40,8 +40,8 @@ def test_hostile_names_are_only_names(tmp_path, path):
     assert query(path, "SELECT * FROM kept") == []
 
 
-def test_a_parcel_that_comes_twice_is_stored_once(tmp_path, path):
-    one = parcel({"title": "a"})
+def test_a_batch_that_comes_twice_is_stored_once(tmp_path, path):
+    one = batch({"title": "a"})
     sink(tmp_path, "sqlite").write(one, lambda: None)
     give(sink(tmp_path, "sqlite", "other"), {"title": "b", "late": 1})
     sink(tmp_path, "sqlite").write(one, lambda: None)

@@ -25,7 +25,7 @@ def lines(*titles, job="shop", **more):
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr(Sink, "parcel_bytes", 60)
+    monkeypatch.setattr(Sink, "batch_bytes", 60)
 
 
 @pytest.mark.parametrize("name", NAMES)

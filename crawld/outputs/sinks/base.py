@@ -8,14 +8,14 @@ from crawld.config import Job
 from crawld.config.results import Output
 from crawld.exceptions import CrawldError
 from crawld.outputs import destinations
-from crawld.outputs.cursor import Parcel
+from crawld.outputs.cursor import Batch
 from crawld.store import layout
 from crawld.util.clock import Reactor
 from crawld.util.threads import BlockingThread
 
 Item: TypeAlias = dict[str, Any]
-# Makes the parcel, with its memo, survive a crash. It blocks.
-Promise: TypeAlias = Callable[[], None]
+# Makes the batch, with its position, survive a crash. It blocks.
+Checkpoint: TypeAlias = Callable[[], None]
 
 OWN_FIELDS = ("_url", "_kind", "_job", "_run", "_fetched", "_change")
 # Fields that would be columns beyond the limit go together, as JSON, in one column.
@@ -24,7 +24,7 @@ OVERFLOW = "_extra"
 
 
 class OutputError(CrawldError):
-    """An output cannot take a parcel now. `wait` is how long it has asked to be left alone."""
+    """An output cannot take a batch now. `wait` is how long it has asked to be left alone."""
 
     def __init__(self, message: str, wait: float = 0) -> None:
         super().__init__(message)
@@ -32,11 +32,11 @@ class OutputError(CrawldError):
 
 
 class Sink:
-    """A destination. It calls `promise` before a parcel has any effect, and may get one twice."""
+    """A destination. It calls `checkpoint` before a batch has any effect, and may get one twice."""
 
     source = layout.ITEMS  # the file of each run that it is fed from
-    parcel_bytes = 2**20
-    patience = 60.0  # how long a run that is ending waits for one parcel to arrive
+    batch_bytes = 2**20
+    closing_seconds = 60.0  # how long a run that is ending waits for one batch to arrive
 
     def __init__(self, output: Output, job: Job, job_directory: Path, reactor: Reactor) -> None:
         self.output = output
@@ -59,10 +59,10 @@ class Sink:
         names = found | dict.fromkeys(self.usual_fields())
         return sorted(names, key=lambda name: name in OWN_FIELDS)
 
-    async def send(self, parcel: Parcel, promise: Promise, worker: BlockingThread) -> None:
-        await worker.call(self.write, parcel, promise)
+    async def send(self, batch: Batch, checkpoint: Checkpoint, thread: BlockingThread) -> None:
+        await thread.call(self.write, batch, checkpoint)
 
-    def write(self, parcel: Parcel, promise: Promise) -> None:
+    def write(self, batch: Batch, checkpoint: Checkpoint) -> None:
         raise NotImplementedError
 
     async def close(self) -> None:

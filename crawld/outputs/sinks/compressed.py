@@ -1,7 +1,7 @@
 """Item files whose name ends in .gz.
 
-A gzip file may hold many members, which readers join. Each parcel is one, and the file ends with
-one more, the closer, that the next parcel is written over. So the file is whole after each parcel.
+A gzip file may hold many members, which readers join. Each batch is one, and the file ends with
+one more, the closer, that the next batch is written over. So the file is whole after each batch.
 """
 
 import gzip
@@ -10,8 +10,8 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, cast
 
-from crawld.outputs.cursor import Parcel
-from crawld.outputs.sinks.base import OutputError, Promise
+from crawld.outputs.cursor import Batch
+from crawld.outputs.sinks.base import Checkpoint, OutputError
 from crawld.outputs.sinks.files import FileSink, OpenFile
 
 _GZIP = 16 + zlib.MAX_WBITS
@@ -47,23 +47,23 @@ class Compressed(FileSink):
         self._plain = plain
         self.closer = _member(plain.closer, 0)
 
-    def write_to(self, file: OpenFile, parcel: Parcel, promise: Promise) -> None:
-        if parcel.memo and not parcel.memo.get("gzip") and _is_plain(file):
+    def write_to(self, file: OpenFile, batch: Batch, checkpoint: Checkpoint) -> None:
+        if batch.position and not batch.position.get("gzip") and _is_plain(file):
             # Its place was noted in the plain file, so it is finished there, to be there once.
-            self._plain.write_to(file, parcel, promise)
+            self._plain.write_to(file, batch, checkpoint)
             return
 
-        def promise_in_gzip() -> None:
-            parcel.memo["gzip"] = True
-            promise()
+        def checkpoint_in_gzip() -> None:
+            batch.position["gzip"] = True
+            checkpoint()
 
-        super().write_to(file, parcel, promise_in_gzip)
+        super().write_to(file, batch, checkpoint_in_gzip)
 
-    def prepare(self, file: OpenFile, parcel: Parcel) -> None:
+    def prepare(self, file: OpenFile, batch: Batch) -> None:
         content = _Content(file, self._plain, self.closer)
         try:
             is_ready = self._is_closed(file, file.size) or self._mend(file)
-            self._plain.prepare(content, parcel)
+            self._plain.prepare(content, batch)
             if not (is_ready or self._is_closed(file, file.size)):
                 content.rewrite(content.pieces())  # it is plain, or another program compressed it
         except (EOFError, zlib.error, gzip.BadGzipFile):
@@ -72,30 +72,30 @@ class Compressed(FileSink):
     def end_of(self, file: OpenFile) -> int:
         return file.size - len(self.closer)
 
-    def render(self, parcel: Parcel, before: bytes) -> bytes:
-        records = self._plain.render(parcel, b"[" if before.endswith(_EMPTY_ARRAY) else b"\n")
+    def render(self, batch: Batch, before: bytes) -> bytes:
+        records = self._plain.render(batch, b"[" if before.endswith(_EMPTY_ARRAY) else b"\n")
         return _member(records) if records else b""
 
     def _is_closed(self, file: OpenFile, end: int) -> bool:
         return file.before(end).endswith(self.closer)
 
     def _mend(self, file: OpenFile) -> bool:
-        """Cuts off a parcel that a crash has torn. False if the file's end is not crawld's."""
+        """Cuts off a batch that a crash has torn. False if the file's end is not crawld's."""
         if not file.size or _is_plain(file):
             return False
         last = end = 0
         for position in _member_ends(file):
             last, end = end, position
         is_ours = end > 0 and file.read(last, len(_HEADER)) == _HEADER
-        if end < file.size and not (is_ours and self._is_one_parcel(file, end)):
+        if end < file.size and not (is_ours and self._is_one_batch(file, end)):
             raise _damaged(file)
         if is_ours:
             file.end_with(end, b"" if self._is_closed(file, end) else self.closer)
         return is_ours
 
-    def _is_one_parcel(self, file: OpenFile, start: int) -> bool:
+    def _is_one_batch(self, file: OpenFile, start: int) -> bool:
         """Whether what follows holds no further member, which would be lost with it."""
-        rest = file.read(start, 64 * self.parcel_bytes)
+        rest = file.read(start, 64 * self.batch_bytes)
         pairs = zip(rest, _HEADER, strict=False)
         begins_right = all(byte in (0, ours) for byte, ours in pairs)  # a power cut leaves zeros
         others = rest[1:].replace(self.closer, b"")

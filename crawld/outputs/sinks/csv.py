@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 import orjson
 
-from crawld.outputs.cursor import Parcel
+from crawld.outputs.cursor import Batch
 from crawld.outputs.sinks.base import MAX_COLUMNS, OVERFLOW, OWN_FIELDS, Item, OutputError
 from crawld.outputs.sinks.files import FileSink, OpenFile, line_break_after
 
@@ -46,7 +46,7 @@ class Csv(FileSink):
 
     _header: list[str]
 
-    def prepare(self, file: OpenFile, parcel: Parcel) -> None:
+    def prepare(self, file: OpenFile, batch: Batch) -> None:
         for pattern in _LOCK_FILES:
             name = pattern.format(file.path.name)
             if len(name.encode(errors="replace")) < 256 and (file.path.parent / name).exists():
@@ -54,16 +54,16 @@ class Csv(FileSink):
         with file.reader() as old:
             records = _records(old)
             header = _read_header(next(records), file) if file.size else []
-            added = _missing(header, self.fields_of(parcel.items))
+            added = _missing(header, self.fields_of(batch.items))
             self._header = header + added
             if added:
                 padding = b"," * len(added) + b"\r\n"
                 rows = (record.rstrip(b"\r\n") + padding for record in records if record.strip())
                 file.rewrite(chain([BOM_UTF8, _as_csv([self._header])], rows))
 
-    def render(self, parcel: Parcel, before: bytes) -> bytes:
+    def render(self, batch: Batch, before: bytes) -> bytes:
         places = {heading: place for place, heading in reversed(list(enumerate(self._header)))}
-        rows = (self._row(item, places) for item in parcel.items)
+        rows = (self._row(item, places) for item in batch.items)
         return line_break_after(before, b"\r\n") + _as_csv(rows)
 
     def _row(self, item: Item, places: dict[str, int]) -> list[str]:

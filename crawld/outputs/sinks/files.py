@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from crawld.outputs.cursor import Parcel
-from crawld.outputs.sinks.base import OutputError, Promise, Sink
+from crawld.outputs.cursor import Batch
+from crawld.outputs.sinks.base import Checkpoint, OutputError, Sink
 from crawld.store.layout import make_directory, sync_directory
 
 _EDGE_BYTES = 4096
@@ -103,12 +103,12 @@ def _open_locked(path: Path) -> int:
 
 
 class FileSink(Sink):
-    """Notes where a parcel will go before writing it, so a second try overwrites the first."""
+    """Notes where a batch will go before writing it, so a second try overwrites the first."""
 
     closer = b""  # what follows the last record
 
-    def prepare(self, file: OpenFile, parcel: Parcel) -> None:
-        """Readies the file for a parcel, in steps that are harmless to repeat."""
+    def prepare(self, file: OpenFile, batch: Batch) -> None:
+        """Readies the file for a batch, in steps that are harmless to repeat."""
 
     def end_of(self, file: OpenFile) -> int:
         """Where the next record goes."""
@@ -118,26 +118,26 @@ class FileSink(Sink):
         """The last bytes of a file, made ready for another record to follow."""
         return tail + line_break_after(tail, b"\n")
 
-    def render(self, parcel: Parcel, before: bytes) -> bytes:
+    def render(self, batch: Batch, before: bytes) -> bytes:
         """The same bytes each time. `before` is the last of those that they will follow."""
         raise NotImplementedError
 
-    def write(self, parcel: Parcel, promise: Promise) -> None:
-        with self._open(parcel.run) as file:
-            self.write_to(file, parcel, promise)
+    def write(self, batch: Batch, checkpoint: Checkpoint) -> None:
+        with self._open(batch.run) as file:
+            self.write_to(file, batch, checkpoint)
 
-    def write_to(self, file: OpenFile, parcel: Parcel, promise: Promise) -> None:
-        if parcel.replaces and not parcel.memo:
+    def write_to(self, file: OpenFile, batch: Batch, checkpoint: Checkpoint) -> None:
+        if batch.replaces and not batch.position:
             file.end_with(0, b"")
-        self.prepare(file, parcel)
-        content = self._begun(file, parcel)
+        self.prepare(file, batch)
+        content = self._begun(file, batch)
         if content is None:
             start = self.end_of(file)
             before = file.before(start)
-            content = self.render(parcel, before)
-            parcel.memo = {"start": start, "edge": zlib.crc32(before)}
-            promise()
-        start = parcel.memo["start"]
+            content = self.render(batch, before)
+            batch.position = {"start": start, "edge": zlib.crc32(before)}
+            checkpoint()
+        start = batch.position["start"]
         is_closed = file.before(file.size).endswith(self.closer)
         if is_closed and file.read(start, len(content)) == content:
             file.sync()
@@ -150,15 +150,15 @@ class FileSink(Sink):
                 file.end_with(start, self.closer)
             raise
 
-    def _begun(self, file: OpenFile, parcel: Parcel) -> bytes | None:
-        """The parcel's bytes, if its place was noted and nothing else has been put there."""
-        start = parcel.memo.get("start")
+    def _begun(self, file: OpenFile, batch: Batch) -> bytes | None:
+        """The batch's bytes, if its place was noted and nothing else has been put there."""
+        start = batch.position.get("start")
         if start is None or start > file.size:
             return None
         before = file.before(start)
-        if zlib.crc32(before) != parcel.memo["edge"]:
+        if zlib.crc32(before) != batch.position["edge"]:
             return None
-        content = self.render(parcel, before)
+        content = self.render(batch, before)
         if file.read(start, len(content)) == content:
             return content
         whole, skip = content + self.closer, len(self.closer)
@@ -185,16 +185,16 @@ def line_break_after(before: bytes, line_break: bytes) -> bytes:
 
 
 class JsonLines(FileSink):
-    def render(self, parcel: Parcel, before: bytes) -> bytes:
-        return line_break_after(before, b"\n") + parcel.content
+    def render(self, batch: Batch, before: bytes) -> bytes:
+        return line_break_after(before, b"\n") + batch.content
 
 
 class JsonArray(FileSink):
-    """A whole array after every parcel: the next one is written over its closing bracket."""
+    """A whole array after every batch: the next one is written over its closing bracket."""
 
     closer = b"\n]\n"
 
-    def prepare(self, file: OpenFile, parcel: Parcel) -> None:
+    def prepare(self, file: OpenFile, batch: Batch) -> None:
         if not file.size:
             file.rewrite([b"[", self.closer])
 
@@ -208,6 +208,6 @@ class JsonArray(FileSink):
             raise OutputError(f"{path} is not a JSON array; mend it or move it away")
         return tail.rstrip()[:-1].rstrip()
 
-    def render(self, parcel: Parcel, before: bytes) -> bytes:
-        members = b"".join(b",\n" + line for line in parcel.lines)
+    def render(self, batch: Batch, before: bytes) -> bytes:
+        members = b"".join(b",\n" + line for line in batch.lines)
         return members[1:] if before.endswith(b"[") else members

@@ -1,4 +1,4 @@
-"""A table in a SQLite file of the user's. The parcel's key is stored in the same transaction."""
+"""A table in a SQLite file of the user's. The batch's key is stored in the same transaction."""
 
 import sqlite3
 import zlib
@@ -15,14 +15,14 @@ from crawld.config.results import Output
 from crawld.exceptions import StoreError
 from crawld.masking import MASK
 from crawld.outputs import identity
-from crawld.outputs.cursor import Parcel
+from crawld.outputs.cursor import Batch
 from crawld.outputs.sinks.base import (
     MAX_COLUMNS,
     OVERFLOW,
     OWN_FIELDS,
+    Checkpoint,
     Item,
     OutputError,
-    Promise,
     Sink,
 )
 from crawld.store.layout import make_directory
@@ -50,9 +50,9 @@ class SqliteTable(Sink):
         kinds = kinds if isinstance(kinds, Mapping) else {}
         self._keys = {name: kind.key for name, kind in kinds.items()}
 
-    def write(self, parcel: Parcel, promise: Promise) -> None:
-        promise()
-        path = self.path(parcel.run)
+    def write(self, batch: Batch, checkpoint: Checkpoint) -> None:
+        checkpoint()
+        path = self.path(batch.run)
         make_directory(path.parent)
         try:
             require_sqlite()
@@ -60,33 +60,33 @@ class SqliteTable(Sink):
                 _leave_wal_mode(db)
                 db.execute("PRAGMA synchronous = FULL")
                 db.execute("BEGIN IMMEDIATE")
-                if self._is_news(db, parcel):
-                    self._store(db, parcel)
+                if self._is_new_batch(db, batch):
+                    self._store(db, batch)
                 db.execute("COMMIT")
         except (sqlite3.Error, StoreError) as error:
             raise OutputError(f"cannot write {path}: {error}") from None
 
-    def _is_news(self, db: sqlite3.Connection, parcel: Parcel) -> bool:
+    def _is_new_batch(self, db: sqlite3.Connection, batch: Batch) -> bool:
         for statement in _BOOKKEEPING:
             db.execute(statement)
         newest = db.execute("SELECT max(version) FROM _crawld_parcels").fetchone()[0] or VERSION
         if newest > VERSION:
             raise OutputError(
-                f"{self.path(parcel.run)} has format {newest}, and this crawld writes up to "
+                f"{self.path(batch.run)} has format {newest}, and this crawld writes up to "
                 f"{VERSION}: upgrade it"
             )
-        output = f"{self.job.name}/{parcel.output}"
+        output = f"{self.job.name}/{batch.output}"
         last = db.execute("SELECT parcel FROM _crawld_parcels WHERE output = ?", (output,))
-        if last.fetchone() == (parcel.key,):
+        if last.fetchone() == (batch.key,):
             return False
-        db.execute("REPLACE INTO _crawld_parcels VALUES (?, ?, ?)", (output, parcel.key, VERSION))
+        db.execute("REPLACE INTO _crawld_parcels VALUES (?, ?, ?)", (output, batch.key, VERSION))
         return True
 
-    def _store(self, db: sqlite3.Connection, parcel: Parcel) -> None:
-        items = parcel.items
+    def _store(self, db: sqlite3.Connection, batch: Batch) -> None:
+        items = batch.items
         upsert = self.output.mode == "upsert"
         columns = self._columns(db, self.fields_of(items))
-        if parcel.replaces:
+        if batch.replaces:
             db.execute(f"DELETE FROM {self._table} WHERE _job = ?", (self.job.name,))
         keyed = {self._identity(item): item for item in items} if upsert else {}
         if upsert:
@@ -190,7 +190,7 @@ def _leave_wal_mode(db: sqlite3.Connection) -> None:
         return
     first = db.execute("SELECT name FROM sqlite_master ORDER BY rowid LIMIT 1").fetchone()
     if first in (None, ("_crawld_parcels",)):
-        with suppress(sqlite3.OperationalError):  # it is open elsewhere: the next parcel will try
+        with suppress(sqlite3.OperationalError):  # it is open elsewhere: the next batch will try
             if first:
                 db.execute("PRAGMA journal_mode = DELETE")
             db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")

@@ -13,7 +13,7 @@ from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
 from crawld.outputs import capture
-from crawld.outputs.cursor import Parcel
+from crawld.outputs.cursor import Batch
 from crawld.outputs.sinks.base import OutputError
 from crawld.outputs.sinks.files import FileSink, OpenFile
 from crawld.util.clock import iso_time, wall_time
@@ -31,13 +31,13 @@ class _Head(StatusAndHeaders):  # type: ignore[misc]
 
 class Warc(FileSink):
     source = capture.SPOOL
-    parcel_bytes = 4 * 2**20
+    batch_bytes = 4 * 2**20
 
     @property
     def _compressed(self) -> bool:
         return str(self.output.path).lower().endswith(".gz")
 
-    def prepare(self, file: OpenFile, parcel: Parcel) -> None:
+    def prepare(self, file: OpenFile, batch: Batch) -> None:
         if not file.size:
             file.rewrite([self._introduction()])
         elif not file.read(0, 5).startswith(b"\x1f\x8b" if self._compressed else b"WARC/"):
@@ -57,10 +57,10 @@ class Warc(FileSink):
         writer.write_record(record)
         return buffer.getvalue()
 
-    def render(self, parcel: Parcel, before: bytes) -> bytes:
+    def render(self, batch: Batch, before: bytes) -> bytes:
         buffer = io.BytesIO()
         writer = WARCWriter(buffer, gzip=self._compressed, warc_version="1.1")
-        for exchange in parcel.items:
+        for exchange in batch.items:
             if exchange["version"] > capture.VERSION:
                 raise OutputError(
                     f"{capture.SPOOL} was written by a newer crawld: upgrade this one"
