@@ -34,6 +34,8 @@ def check_job(data: dict[str, Any]) -> Iterator[Problem]:
     yield from check_pages(job)
     yield from _http(job)
     yield from _min_fill(job)
+    if job["previous"] and job["emit"].text != "changes":
+        yield job["previous"].problem('needs emit = "changes"')
     yield from _outputs(job)
     for page in job["pages"].entries().values():
         yield from _needs_extra(page["render"], "playwright", "browser")

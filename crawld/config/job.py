@@ -53,6 +53,7 @@ class SharedKeys(Table):
     enabled: Flag = key(True, "false parks the job")
     revisit: Revisit = key("auto", "When a page that is done is fetched again")
     emit: Literal["all", "changes"] = key("all", "Every item, or those new, changed or gone")
+    previous: Flag | None = key(None, "Give a changed item `_previous`, with its old values")
     keep_runs: Positive | None = key(None, "How many runs' files to keep; else all")
     fleet: Flag = key(False, "The daemons of a fleet crawl this job together")
     scope: Scope = key({}, "Which URLs may be fetched")
@@ -115,6 +116,12 @@ class Job(SharedKeys, OwnKeys):
         return {
             name: hashlib.sha256(text.encode()).hexdigest()[:16] for name, text in dumps.items()
         }
+
+    @property
+    def keeps_previous(self) -> bool:
+        """A notice shows old values, so a job that sends one keeps them unless it says no."""
+        notifies = any(str(output.format) == "notify" for output in self.outputs)
+        return self.emit == "changes" and (notifies if self.previous is None else self.previous)
 
     @cached_property
     def secrets(self) -> Secrets:

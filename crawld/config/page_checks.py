@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from crawld.config.document import Problem, Raw, suggest
 from crawld.config.values import template_names
 
-_ITEM_KEYS = ("_url", "_kind", "_job", "_run", "_fetched", "_change")
+_ITEM_KEYS = ("_url", "_kind", "_job", "_run", "_fetched", "_change", "_previous")
 _SOURCES = ("css", "xpath", "header", "value")
 
 

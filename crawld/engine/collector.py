@@ -22,14 +22,14 @@ from crawld.http.response import Response
 from crawld.http.urls import is_web
 from crawld.spider.base import PageError, PageKind
 from crawld.store.content import EMPTY_LIST, LINKS, MORE, NO_VALUE, Content, summarize
-from crawld.store.records import Item
+from crawld.store.records import ADDED_FIELDS, Item
 from crawld.util.clock import iso_time, wall_time
 from crawld.util.user_code import USER_ERRORS
 
 MAX_PAGE_BYTES = 256 * 2**20
 _REQUEST_OVERHEAD = 600
 _NO_KIND = PageKind()
-_OURS = frozenset(("_url", "_kind", "_job", "_run", "_fetched", "_change"))
+_OURS = frozenset(ADDED_FIELDS)
 
 
 class OutputCollector:

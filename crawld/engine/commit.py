@@ -201,6 +201,7 @@ class Committer:
             batch.shelves |= shelf.cut()
         batch.shelves |= self.state.cut()
         batch.time, batch.now = wall_time(self._context.reactor), self._context.reactor.seconds()
+        batch.with_previous = self._context.job.keeps_previous
         batch.idle_hosts = self._scheduler.release_idle(batch.now)
         run = self._context.run
         stats = self._context.stats.without(fact.ledger for fact in self.in_flight)
@@ -243,7 +244,8 @@ class Committer:
             for item, stored in fact.items:
                 if line := next(lines):
                     if stored.digest and isinstance(item, dict):
-                        item["_change"] = orjson.loads(line)["_change"]
+                        told = orjson.loads(line)
+                        item |= {key: told[key] for key in ("_change", "_previous") if key in told}
                     send(signals.item_scraped, item=item, response=fact.response, spider=spider)
                     if time_slicer.spent():
                         await time_slicer.turn()

@@ -7,11 +7,12 @@ it. Otherwise `latest` holds each page's last items, so that they outlive the fi
 import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import orjson
 
 from crawld.store.content import THIN
-from crawld.store.records import Batch, Item, Receipt, Result
+from crawld.store.records import ADDED_FIELDS, Batch, Item, Receipt, Result
 from crawld.store.tables import Tables
 
 # A row of `latest` is named after its page, or else begins with one of these.
@@ -31,7 +32,7 @@ def record(db: Tables, batch: Batch, receipt: Receipt, *, tracking: bool) -> Non
     """Fills `receipt.lines`. The items of a result that waits are stored for the review."""
     waiting = [result for result in batch.results if result.waits]
     passed = [result for result in batch.results if not result.waits]
-    receipt.lines = pass_on(db, passed, batch.items, batch.run.number, receipt, tracking=tracking)
+    receipt.lines = pass_on(db, passed, batch.items, batch, receipt, tracking=tracking)
     if waiting:
         given = iter(receipt.lines)
         lines = [None if one.waits else next(given) for one in batch.results for _ in one.items]
@@ -58,14 +59,15 @@ def pass_on(
     db: Tables,
     results: Sequence[Result],
     pageless: Sequence[Item],
-    run: int,
+    batch: Batch,
     receipt: Receipt,
     *,
     tracking: bool,
 ) -> list[bytes | None]:
     """For each item, those of results first: its line, or None if it gets none."""
-    keep = _note_changes if tracking else _keep_latest
-    return keep(db, results, pageless, run, receipt.counts)
+    if tracking:
+        return _note_changes(db, results, pageless, batch, receipt.counts)
+    return _keep_latest(db, results, pageless, batch.run.number, receipt.counts)
 
 
 def _keep_latest(
@@ -144,7 +146,11 @@ def content_hash(line: bytes) -> str:
 
 
 def _note_changes(
-    db: Tables, results: Sequence[Result], pageless: Sequence[Item], run: int, counts: Counter[str]
+    db: Tables,
+    results: Sequence[Result],
+    pageless: Sequence[Item],
+    batch: Batch,
+    counts: Counter[str],
 ) -> list[bytes | None]:
     """Of items with one identity, the first in a run speaks for all."""
     if whole := [result.fingerprint for result in results if _was_read_whole(result)]:
@@ -155,6 +161,8 @@ def _note_changes(
     names = sorted({item.identity for _, item in found})
     rows = db.select("identity, digest, run", "items WHERE identity IN :names", names=names)
     known = {identity: (digest, last_run) for identity, digest, last_run in rows}
+    old_lines = _lines_that_change(db, found, known) if batch.with_previous else {}
+    run = batch.run.number
     given: list[bytes | None] = []
     updates = []
     for _, item in found:
@@ -166,13 +174,36 @@ def _note_changes(
             change, line = "unchanged", None
         else:
             change = "new" if digest is None else "changed"
-            line = item.line[:-1] + f',"_change":"{change}"}}'.encode()
+            added = f',"_change":"{change}"'.encode()
+            if old := old_lines.get(item.identity):
+                added += b',"_previous":' + _old_values(old, item.line)
+            line = item.line[:-1] + added + b"}"
         given.append(line)
         counts[f"changes/{change}"] += 1
     db.upsert("items", ("identity", "digest", "run", "line"), updates)
     sightings = [(page, item.identity, item.movable, True) for page, item in found]
     db.upsert("sightings", ("page", "item", "movable", "present"), sightings, keys=2)
     return given
+
+
+def _lines_that_change(
+    db: Tables, found: list[tuple[str, Item]], known: dict[str, tuple[str, int]]
+) -> dict[str, str]:
+    """The stored lines of the items that are now different, by identity."""
+    stored = (item for _, item in found if item.identity in known)
+    names = [item.identity for item in stored if known[item.identity][0] != item.digest]
+    rows = db.select("identity, line", "items WHERE identity IN :names", names=names)
+    return {row[0]: row[1] for row in rows}
+
+
+def _old_values(old_line: str, new_line: bytes) -> bytes:
+    """The fields that differ, as they were. One that the item did not have is null."""
+    old, new = orjson.loads(old_line), orjson.loads(new_line)
+    fields = (name for name in old | new if name not in ADDED_FIELDS)
+    # Compared as JSON, since to Python true equals 1.
+    text = partial(orjson.dumps, option=orjson.OPT_SORT_KEYS)
+    differing = (name for name in fields if text(old.get(name)) != text(new.get(name)))
+    return orjson.dumps({name: old.get(name) for name in differing})
 
 
 def _with_pages(results: Sequence[Result], pageless: Sequence[Item]) -> Iterator[tuple[str, Item]]:

@@ -16,6 +16,9 @@ Verdict: TypeAlias = Literal["queued", "duplicate", "skipped"]
 # How a run is begun, if none is unfinished. "retry" goes on with the last pass, for its failures.
 Beginning: TypeAlias = Literal["usual", "fresh", "retry"]
 
+# What crawld adds to the fields of an item.
+ADDED_FIELDS = ("_url", "_kind", "_job", "_run", "_fetched", "_change", "_previous")
+
 # Keys of `meta` by which a page's tries in one run are counted.
 TRY_COUNTERS = frozenset(
     {"retry_times", "blocked_times", "login_times", "redirect_again", "put_off_times", "repeats"}
@@ -181,6 +184,7 @@ class Batch:
     retry_failed: bool = False  # queue the pages that are owed a try
     review: Review | None = None
     publish_stats: bool = False
+    with_previous: bool = False  # a changed item gets `_previous`
 
 
 @dataclass(slots=True)

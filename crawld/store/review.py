@@ -124,7 +124,8 @@ def _pass_on_freed(db: Tables, batch: Batch, receipt: Receipt, tracking: bool) -
         page = believed.get(result.fingerprint) or Page(result.fingerprint)
         result.outcome = "flawed" if page.outcome == "flawed" else "done"
         result.place = page.place
-    receipt.late += filter(None, items.pass_on(db, readings, [], run, receipt, tracking=tracking))
+    lines = items.pass_on(db, readings, [], batch, receipt, tracking=tracking)
+    receipt.late += filter(None, lines)
 
     gone = [name for name, is_item, _ in rows if is_item]
     stamp = {"_run": run, "_fetched": iso_time(batch.time), "_change": "gone"}

@@ -3,7 +3,7 @@ import sqlite3
 import pytest
 
 from crawld.exceptions import StoreError
-from crawld.outputs.sink import OutputError
+from crawld.outputs.sinks.base import OutputError
 from crawld.store import sqlite_version
 from tests.outputs.helpers import give, sink
 

@@ -12,7 +12,7 @@ MAX_FIELDS = 30
 MAX_TEXT = 300
 MAX_URL = 2000
 
-_OURS = frozenset({"_url", "_kind", "_job", "_run", "_fetched", "_change"})
+_OURS = frozenset({"_url", "_kind", "_job", "_run", "_fetched", "_change", "_previous"})
 
 
 def clipped(text: str, limit: int = MAX_TEXT) -> str:
