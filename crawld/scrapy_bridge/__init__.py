@@ -1,0 +1,86 @@
+"""Runs a spider of a Scrapy project, unedited, on crawld's engine, queue and downloader.
+
+Importing this module imports neither Scrapy nor a project. Calling `load` does.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from crawld.config import Job
+from crawld.exceptions import ConfigError
+
+if TYPE_CHECKING:
+    from crawld.scrapy_bridge.bridge import Bridge
+
+_is_prepared = False
+
+
+def prepare_process(job: Job) -> None:
+    """Gives the process to a [scrapy] job, before any reactor is imported. Other jobs need nothing.
+
+    The project's modules, working directory and logging then belong to the whole process.
+    """
+    global _is_prepared
+    if job.scrapy is None or _is_prepared or "twisted.internet.reactor" in sys.modules:
+        return
+    import asyncio
+
+    from twisted.internet import asyncioreactor
+
+    # Otherwise Scrapy downloads the Public Suffix List at the first cookie, and blocks meanwhile.
+    os.environ["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""
+    asyncio.set_event_loop(loop := asyncio.new_event_loop())
+    asyncioreactor.install(loop)  # type: ignore[no-untyped-call]
+    _is_prepared = True
+
+
+def load(job: Job, arguments: Mapping[str, Any]) -> "Bridge":
+    """Builds the job's spider and components. Raises ConfigError for what cannot be honoured."""
+    if not _is_prepared:
+        raise ConfigError(
+            f"{job.name}: [scrapy] needs a process of its own, so it cannot be embedded; "
+            "use `crawld run` or `crawld daemon`"
+        )
+    from crawld.scrapy_bridge.bridge import Bridge
+
+    return Bridge(job, arguments)
+
+
+def call_apart(job: Job, function: Callable[[], object]) -> None:
+    """Calls it in a child that is prepared for a [scrapy] job; for any other job, in this process.
+
+    Two projects often have modules of the same name. Raises the child's ConfigError.
+    """
+    if job.scrapy is None:
+        function()
+        return
+    import multiprocessing
+
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+
+    def call() -> None:
+        prepare_process(job)
+        try:
+            function()
+        except ConfigError as error:
+            sender.send(str(error))
+        else:
+            sender.send("")
+        sys.stdout.flush()
+        os._exit(0)  # threads that the project has started must not keep it waiting
+
+    child = context.Process(target=call)
+    child.start()
+    sender.close()
+    try:
+        error = receiver.recv()
+    except EOFError:
+        error = f"{job.name}: scrapy: loading the project ended the process"
+    finally:
+        receiver.close()
+        child.join()
+    if error:
+        raise ConfigError(error)
