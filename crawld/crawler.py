@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from crawld import extensions, middleware, signals
+from crawld import extensions, middleware, scrapy_bridge, signals
 from crawld.config import Job
 from crawld.config.job import Component
 from crawld.download.downloader import Downloader
@@ -50,6 +50,12 @@ class Crawler:
         spider_class: type[Spider] | None = None,
         marker: CrashMarker | None = None,
     ) -> None:
+        built_in: dict[str, type] = _MIDDLEWARES
+        pipelines: dict[str, type] = {}
+        if job.scrapy:
+            bridge = scrapy_bridge.load(job, {})
+            job, spider_class = bridge.job, bridge.spider_class
+            built_in, pipelines = bridge.middlewares(built_in), bridge.pipelines
         self.settings = job
         self.reactor = runtime.reactor
         self.directory = directory
@@ -62,10 +68,10 @@ class Crawler:
         self.extensions: dict[str, Any] = {}
         self.spider = self._context.spider = self._make_spider(spider_class)
         self.extensions = self._build("extensions", self._built_in_extensions, job.extensions)
-        middlewares = self._build("middlewares", _MIDDLEWARES, job.middlewares, "referer")
+        middlewares = self._build("middlewares", built_in, job.middlewares, "referer")
         # An extension that has a middleware's hooks goes first, farthest from the network.
         self._middlewares = [*self.extensions.values(), *middlewares.values()]
-        self._pipelines = list(self._build("pipelines", {}, job.pipelines).values())
+        self._pipelines = list(self._build("pipelines", pipelines, job.pipelines).values())
 
     @property
     def run(self) -> Run:

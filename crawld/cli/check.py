@@ -76,6 +76,7 @@ def _has_settings(directory: Path) -> bool:
 def _check_job(path: Path, settings: DaemonSettings | None) -> None:
     from twisted.internet.task import Clock
 
+    from crawld import scrapy_bridge
     from crawld.config import load_job
     from crawld.config.cross_checks import check_references
     from crawld.config.document import Document, Problem
@@ -95,6 +96,8 @@ def _check_job(path: Path, settings: DaemonSettings | None) -> None:
         raise ConfigError(document.place(Problem(("pages", rendered[0], "render"), cause))[1])
     try:
         # Building a crawler builds every plug-in, and touches neither disk nor network.
-        Crawler(job, Runtime(Clock()), Path("jobs", job.name))
+        scrapy_bridge.call_apart(
+            job, lambda: Crawler(job, Runtime(Clock()), Path("jobs", job.name))
+        )
     except ConfigError as error:
         raise ConfigError("\n".join(f"{path}: {one}" for one in str(error).splitlines())) from None

@@ -54,6 +54,7 @@ def run(
         raise click.UsageError("--only-new needs -o FILE")
     prepare_process()  # first, as it speeds up the imports
 
+    from crawld import scrapy_bridge
     from crawld.cli.progress import Progress
     from crawld.cli.summary import summarize
     from crawld.config import load_job, load_settings, paths
@@ -63,6 +64,7 @@ def run(
 
     config_dir = paths.config_dir(config)
     job = load_job(paths.job_file(job_file, config_dir), load_settings(config_dir).defaults)
+    scrapy_bridge.prepare_process(job)
     if output:
         from crawld.cli.output_file import OutputFile, OutputStream
     directory = paths.state_dir(state, config_dir) / "jobs" / job.name

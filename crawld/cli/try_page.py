@@ -44,6 +44,7 @@ def try_page(job_file: str, url: str | None, kind: str | None, config: Path | No
     Example:
       crawld try etc/books.toml https://shop.example/books/42 --kind book
     """
+    from crawld import scrapy_bridge
     from crawld.cli.progress import Progress
     from crawld.cli.run import _crawl
     from crawld.config import load_job, load_settings, paths
@@ -54,6 +55,7 @@ def try_page(job_file: str, url: str | None, kind: str | None, config: Path | No
     config_dir = paths.config_dir(config)
     defaults = load_settings(config_dir).defaults
     job = _harmless(load_job(paths.job_file(job_file, config_dir), defaults))
+    scrapy_bridge.prepare_process(job)
     with tempfile.TemporaryDirectory(prefix="crawld-try-") as directory:
         crawler = Crawler(job, Runtime(steady_reactor()), Path(directory))
         probe: Probe = next(one for one in crawler.extensions.values() if isinstance(one, Probe))
@@ -76,6 +78,7 @@ def _harmless(job: Job) -> Job:
     changes = {
         "outputs": [],
         "pipelines": [],
+        "scrapy": job.scrapy and job.scrapy.without_side_effects(),
         "extensions": [Component.model_validate({"use": f"{__name__}:Probe"})],
         "emit": "all",
         "fleet": False,

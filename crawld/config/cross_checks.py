@@ -8,6 +8,7 @@ from typing import Any
 from crawld.config.document import Document, Problem, Raw, suggest
 from crawld.config.job import Job
 from crawld.config.page_checks import carried_to, check_kind, check_pages
+from crawld.config.scrapy import check_scrapy
 from crawld.config.settings import CONSOLE_PORT
 from crawld.config.values import parse_size
 from crawld.exceptions import ConfigError
@@ -23,7 +24,7 @@ _OTHER_COMPRESSION = re.compile(r"\.(zip|bz2|xz|zst|zstd|lz4|lzma|br|7z|rar|tgz|
 
 def check_job(data: dict[str, Any]) -> Iterator[Problem]:
     job = Raw(data)
-    if not job.given("start", "start_file", "sitemaps", "spider"):
+    if not job.given("start", "start_file", "sitemaps", "spider", "scrapy"):
         yield job.problem(
             'nothing to crawl: give start = "https://...", start_file, sitemaps or spider'
         )
@@ -31,6 +32,8 @@ def check_job(data: dict[str, Any]) -> Iterator[Problem]:
         yield job["pages"].problem(f"holds more kinds than the limit of {MAX_KINDS}")
         return
     yield from job.at_most_one("pages", "spider")
+    yield from check_scrapy(job)
+    yield from _needs_extra(job["scrapy"], "scrapy", "scrapy")
     yield from check_pages(job)
     yield from _http(job)
     yield from _min_fill(job)
@@ -85,7 +88,7 @@ def _http(job: Raw) -> Iterator[Problem]:
 
 
 def _min_fill(job: Raw) -> Iterator[Problem]:
-    if job.given("spider", "pipelines", "middlewares"):
+    if job.given("spider", "scrapy", "pipelines", "middlewares"):
         return  # Python may give any field
     kinds = job["pages"].entries()
     known = [] if kinds else ["title", "status"]

@@ -13,6 +13,7 @@ from crawld.config.job_secrets import secrets_of
 from crawld.config.modules import load_object
 from crawld.config.pages import Page, Start
 from crawld.config.results import Checks, Health, Limits, Log, Output
+from crawld.config.scrapy import Scrapy
 from crawld.config.table import REQUIRED, Many, Shorthand, Table, key
 from crawld.config.values import (
     Flag,
@@ -76,6 +77,7 @@ class OwnKeys(Table):
     start_file: ReadableFile | None = key(None, "A file of URLs, one a line")
     sitemaps: Many[UrlPattern] = key([], "Sitemap, sitemap index, RSS, Atom or robots.txt URLs")
     spider: Reference | None = key(None, '"module:Class": a Python spider in place of [pages]')
+    scrapy: Scrapy | None = key(None, "A spider of a Scrapy project, in place of all these")
     pages: dict[Line, Page] = key({}, "The kinds of page; start URLs get the first")
 
 

@@ -27,7 +27,7 @@ from crawld.masking import Credential, Reach, Secrets, host_in
 MAX_LISTED_VALUES = 20  # of one name and site; any more are found by their name
 
 _URL_KEYS = ("url", "sitemaps", "template", "value", "replace")
-_PLAIN_TABLES = ("headers", "post_form", "post_json", "options")
+_PLAIN_TABLES = ("headers", "post_form", "post_json", "options", "settings")
 _ACCOUNT = re.compile(r"user|mail|name|login|account|phone|mobile|remember|用户|账号|帐号", re.I)
 _SCHEME = re.compile(r"(?:bearer|basic|token|key|apikey|jwt) +(\S+)", re.IGNORECASE)
 _URL = re.compile(r"[a-z][a-z0-9+]*://[^/?#]*([^?#]*)", re.IGNORECASE)

@@ -32,7 +32,7 @@ def check_pages(job: Raw) -> Iterator[Problem]:
 
 def check_kind(name: Raw, job: Raw) -> Iterator[Problem]:
     kinds = list(job["pages"].entries()) or ["page"]
-    if name.text and name.text not in kinds and not job["spider"]:
+    if name.text and name.text not in kinds and not job.given("spider", "scrapy"):
         yield name.problem(f"there is no [pages.{name.text}]{suggest(name.text, kinds)}")
 
 

@@ -144,6 +144,11 @@ class Engine:
         """Ends the run, as raising CloseSpider does. The next run inherits the queue."""
         self._life.cut_short(Ending.ENDED, spider if isinstance(spider, str) else reason)
 
+    def close_and_drop_queue(self, reason: str) -> None:
+        """Ends the run, and has the next one begin anew."""
+        self._life.drops_queue = True
+        self.close_spider(reason=reason)
+
     def fail(self, error: str) -> None:
         """Ends the run as failed."""
         self._life.verdict.error = self._life.verdict.error or error
@@ -233,6 +238,21 @@ class Engine:
             return None
         page.acts_aside = True
         return page
+
+    def within_page(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """The function, made to count as the code of the page now in hand whenever it is called."""
+        steps = self._dispatcher.steps
+        page = steps.current
+
+        def call(*arguments: Any) -> Any:
+            outer = steps.current
+            steps.enter(page)
+            try:
+                return function(*arguments)
+            finally:
+                steps.enter(outer)
+
+        return call
 
     def unseen(self, urls: Iterable[str]) -> list[str]:
         """Drops and counts known repeats, which is cheaper than making requests of them."""

@@ -14,7 +14,7 @@ from crawld.config.schedule import parse_duration
 from crawld.engine.context import Context
 from crawld.engine.packing import pack
 from crawld.exceptions import CrawldError
-from crawld.http.request import Request, Revisit
+from crawld.http.request import OWN_FINGERPRINT, Request, Revisit
 from crawld.http.urls import host_of
 from crawld.spider.base import PageKind
 from crawld.store.records import Candidate
@@ -150,4 +150,5 @@ def _insists(request: Request) -> bool:
 
 def _is_its_url(request: Request) -> bool:
     """Whether its URL alone decides if it is a repeat."""
-    return request.method == "GET" and not request.body and not request.dont_filter
+    is_plain = request.method == "GET" and not request.body and not request.dont_filter
+    return is_plain and OWN_FINGERPRINT not in request.meta

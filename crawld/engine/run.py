@@ -35,6 +35,7 @@ class Lifecycle:
         self._reason = ""
         self._ending_is_final = False
         self._ended_early = False
+        self.drops_queue = False  # if the run ends, the next one inherits nothing
 
     def pause(self, reason: str) -> None:
         if self.state in ("new", "opening", "running"):
@@ -229,6 +230,9 @@ class Lifecycle:
             paused=self.pause_reason is not None, failed=bool(self.verdict.error)
         )
         run.ended = wall_time(context.reactor) if ending >= Ending.ENDED else None
+        if self.drops_queue and ending == Ending.ENDED:
+            run.cut = False
+            self._committer.next.edit = Edit(sources=False, rules=False, drops_queue=True)
         self._committer.next.publish_stats = True
         await self._committer.flush()
         run.stats = context.stats.get_stats()

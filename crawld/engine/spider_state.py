@@ -26,8 +26,7 @@ class StateKeeper:
         self._saved = stored or "{}"
         if context.run.fresh and not context.run.stats:
             stored = None
-        # Stored values win over those that __init__ gave as defaults.
-        context.spider.state.update(orjson.loads(stored or "{}"))
+        context.spider._load_stored_state(orjson.loads(stored or "{}"))
 
     async def enter(self, fact: PageTransaction) -> None:
         """Before a page's callback."""
@@ -64,7 +63,7 @@ class StateKeeper:
     def _dump(self) -> str:
         strict = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_DATACLASS
         try:
-            state = orjson.dumps(self._context.spider.state, option=strict)
+            state = orjson.dumps(self._context.spider._state_to_store(), option=strict)
         except TypeError as error:
             raise CrawldError(f"spider.state may hold only JSON values ({error})") from None
         if len(state) > MAX_STATE_BYTES:

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 Callback: TypeAlias = Callable[..., Any] | str | None
 Revisit: TypeAlias = Literal["auto", "always", "never"] | float
 
+# The key in `meta` for a fingerprint that was worked out elsewhere, as by a Scrapy project.
+OWN_FINGERPRINT = "_fingerprint"
+
 # URLs that canonicalize_url, the slowest step of a fingerprint, would return unchanged.
 _ALREADY_CANONICAL = re.compile(r"https?://[a-z0-9][a-z0-9.-]*(:\d+)?/[A-Za-z0-9_./~-]*")
 
@@ -40,6 +43,7 @@ class Attempt:
     proxy: str | None = None
     allow_private: bool = False
     may_send: Callable[[], bool] | None = None  # asked just before the request goes out
+    bridged: Any = None  # the Scrapy request that this one stands for
     is_errand: bool = False  # it came through `engine.download`, not from the queue
 
 
@@ -114,6 +118,8 @@ class Request:
     def fingerprint(self) -> str:
         """40 hex digits, equal to Scrapy's fingerprint of the same request."""
         if self._fingerprint is None:
+            if own := self.meta.get(OWN_FINGERPRINT):
+                return str(own)
             if self.method == "GET" and not self.body and _ALREADY_CANONICAL.fullmatch(self.url):
                 text = f'{{"body": "", "headers": {{}}, "method": "GET", "url": "{self.url}"}}'
             else:

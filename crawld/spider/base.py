@@ -78,6 +78,14 @@ class Spider:
     def parse(self, response: Response, **cb_kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} has no parse method")
 
+    def _state_to_store(self) -> dict[str, Any]:
+        """Asked for at each commit."""
+        return self.state
+
+    def _load_stored_state(self, stored: dict[str, Any]) -> None:
+        # Stored values win over those that __init__ gave as defaults.
+        self.state.update(stored)
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
 

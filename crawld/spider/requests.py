@@ -18,7 +18,7 @@ DEFAULT_KIND = "page"
 
 def first_kind(job: Job) -> str | None:
     """None for a Python spider, whose pages are known by their callbacks."""
-    return None if job.spider else next(iter(job.pages), DEFAULT_KIND)
+    return None if job.spider or job.scrapy else next(iter(job.pages), DEFAULT_KIND)
 
 
 def typed_encoding(job: Job) -> str:
@@ -27,7 +27,7 @@ def typed_encoding(job: Job) -> str:
 
 def kind_meta(job: Job, kind: str | None) -> dict[str, Any]:
     """What the downloader and the middlewares must know about a request of this kind."""
-    if job.spider:
+    if job.spider or job.scrapy:
         return {}
     page = job.pages.get(kind or "")
     meta: dict[str, Any] = {}
