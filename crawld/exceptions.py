@@ -1,11 +1,6 @@
 """Exceptions that steer a crawl, and errors whose message is meant for the operator."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from crawld.http.response import Response
+from typing import Any
 
 
 class IgnoreRequest(Exception):
@@ -15,7 +10,8 @@ class IgnoreRequest(Exception):
 class HttpError(IgnoreRequest):
     """A response whose status the spider does not handle. Its page has failed."""
 
-    def __init__(self, response: Response, message: str = "") -> None:
+    def __init__(self, response: Any, message: str = "") -> None:
+        # A Response, which cannot be named here because its module imports this one.
         super().__init__(message or f"HTTP {response.status}")
         self.response = response
 

@@ -1,17 +1,14 @@
 """Which certificates are trusted, and the one OpenSSL setting that libcurl has no option for."""
 
-from __future__ import annotations
-
 import os
 import ssl
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pycurl
 
-if TYPE_CHECKING:
-    from crawld.config.fetching import Http
+from crawld.config.fetching import Http
 
 # From OpenSSL's headers.
 _CRYPTO_EX_INDEX_SSL_CTX = 1

@@ -1,14 +1,11 @@
 """The built-in extensions."""
 
 from crawld.extensions.checks import Checks
-from crawld.extensions.core_stats import CoreStats
-from crawld.extensions.crawl_log import CrawlLog
-from crawld.extensions.event_log import EventLog
 from crawld.extensions.health import Health
-from crawld.extensions.host_quota import HostQuota
-from crawld.extensions.limits import Limits
+from crawld.extensions.limits import HostQuota, Limits
+from crawld.extensions.logs import CrawlLog, EventLog
 from crawld.extensions.memory import MemoryUsage
-from crawld.extensions.periodic_stats import PeriodicStats
+from crawld.extensions.stats import CoreStats, PeriodicStats
 
 BUILT_IN: dict[str, type] = {
     "core_stats": CoreStats,

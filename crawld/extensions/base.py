@@ -1,13 +1,9 @@
 """What the built-in extensions have in common."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from crawld import signals
-
-if TYPE_CHECKING:
-    from crawld.engine.component import Crawler
+from crawld.engine.component import Crawler
 
 
 class Extension:

@@ -1,20 +1,15 @@
-"""[checks]: fails a run that has ended without an error, but not with what it is there for."""
-
-from __future__ import annotations
+"""`[checks]`: fails a run that ended without an error, but with too little to show for it."""
 
 from collections.abc import Iterator
 from math import floor
-from typing import TYPE_CHECKING
 
 from crawld.config.results import Checks as Settings
 from crawld.engine.baseline import Baseline
+from crawld.engine.component import Crawler
 from crawld.exceptions import NotConfigured
 from crawld.extensions.base import Extension
 from crawld.problems import Problem
 from crawld.store.records import Tally
-
-if TYPE_CHECKING:
-    from crawld.engine.component import Crawler
 
 
 class Checks(Extension):

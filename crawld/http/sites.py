@@ -1,20 +1,10 @@
 """Sites: a host with its port. Its `www.` twin, and http and https, are the same site."""
 
-from __future__ import annotations
-
-import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from crawld.exceptions import ConfigError
 from crawld.http.urls import URLS_IN_HAND, host_of, normalize, origin_of
-from crawld.masking import host_in
-
-if TYPE_CHECKING:
-    from crawld.config import Job
-
-_PATTERN_IN_HOST = re.compile(r"[^/]*/*[^/?#]*\{")
 
 
 @lru_cache(maxsize=URLS_IN_HAND)
@@ -28,23 +18,6 @@ def _site_of_origin(origin: str) -> str:
     host = host_of(origin)
     port = origin.partition("://")[2].removeprefix(host)
     return host.rstrip(".").removeprefix("www.") + port
-
-
-def listed_urls(job: Job) -> list[str]:
-    """The source URLs that stand in the job file, less any with a range or date in its host."""
-    urls = [*(start.url for start in job.start), *job.sitemaps]
-    if job.login:
-        urls.append(job.login.url)
-    return [normalize(url) for url in urls if not _PATTERN_IN_HOST.match(url)]
-
-
-def site_patterns(job: Job) -> dict[re.Pattern[str], str]:
-    """The source URLs that `listed_urls` leaves out, each under a regex for its sites."""
-    patterns = {}
-    for url in filter(_PATTERN_IN_HOST.match, [*(start.url for start in job.start), *job.sitemaps]):
-        pieces = re.split(r"\{[^{}]*\}", host_in(url).removeprefix("www."))
-        patterns[re.compile(r"[\w-]+".join(map(re.escape, pieces)))] = url
-    return patterns
 
 
 class HostPatterns:

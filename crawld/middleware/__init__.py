@@ -1,32 +1,18 @@
 """The built-in middlewares. Each joins the chains for which it has hooks."""
 
-from crawld.middleware.auth import Auth
-from crawld.middleware.autothrottle import AutoThrottle
-from crawld.middleware.backoff import Backoff
-from crawld.middleware.blocked import Blocked
+from crawld.middleware.auth import Auth, Params
 from crawld.middleware.cookies import Cookies
-from crawld.middleware.dead_hosts import DeadHosts
-from crawld.middleware.decompression import Decompression
-from crawld.middleware.default_headers import DefaultHeaders
-from crawld.middleware.depth import Depth
-from crawld.middleware.detours import Detours
-from crawld.middleware.downloader_stats import DownloaderStats
-from crawld.middleware.drop_params import DropParams
-from crawld.middleware.encoding import Encoding
-from crawld.middleware.http_errors import HttpErrors
+from crawld.middleware.headers import Decompression, DefaultHeaders, Encoding, Referer
+from crawld.middleware.links import DropParams, NoFollow, Traps
 from crawld.middleware.login import Login
 from crawld.middleware.logout import Logout
-from crawld.middleware.nofollow import NoFollow
-from crawld.middleware.params import Params
-from crawld.middleware.proxy import Proxy
-from crawld.middleware.redirect import Redirect
-from crawld.middleware.referer import Referer
+from crawld.middleware.network import DownloaderStats, Proxy
+from crawld.middleware.redirect import Detours, Redirect
 from crawld.middleware.render import Render
-from crawld.middleware.retry import Retry
+from crawld.middleware.retry import DeadHosts, HttpErrors, Retry
 from crawld.middleware.robots import Robots
-from crawld.middleware.scope import Scope
-from crawld.middleware.sources import Sources
-from crawld.middleware.traps import Traps
+from crawld.middleware.scope import Depth, Scope, Sources
+from crawld.middleware.throttle import AutoThrottle, Backoff, Blocked
 
 # Requests go down this list to the network. Responses, and what the spider gives, come up it.
 BUILT_IN: dict[str, type] = {

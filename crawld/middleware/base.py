@@ -1,14 +1,14 @@
 """What the built-in middlewares have in common."""
 
-from __future__ import annotations
-
+import logging
 from collections.abc import Coroutine
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
+from crawld.config.secret import mask_text
+from crawld.engine.component import Crawler
 from crawld.http.request import Request
-
-if TYPE_CHECKING:
-    from crawld.engine.component import Crawler
+from crawld.http.response import Response
+from crawld.selector.html import HtmlDocument
 
 _Result = TypeVar("_Result")
 # A hook answers at once when it can, and with a coroutine when it must wait.
@@ -57,3 +57,31 @@ def from_the_start(request: Request, **meta: Any) -> Request:
     # The hops that it has made count as seen by now.
     again.meta["redirect_again"] = [*chain[1:], request.url]
     return again
+
+
+def meta_words(response: Response) -> str:
+    """All that the <meta> tags of an HTML page hold, in lower case."""
+    try:
+        document = response.document if response.is_html else None
+    except ValueError:
+        return ""
+    return document.meta_words if isinstance(document, HtmlDocument) else ""
+
+
+def has_match(response: Response, css: str) -> bool:
+    """Whether an HTML page has this element. One that is too deep to parse has none."""
+    try:
+        return response.is_html and bool(response.css(css))
+    except ValueError:
+        return False
+
+
+def count_dropped(crawler: Crawler, stat: str, url: str, cause: str) -> None:
+    """A run's first link of each sort is logged, and kept in the stat `example/STAT`."""
+    stats, shown = crawler.stats, mask_text(url)[:200]
+    stats.inc_value(stat)
+    if is_first := stats.get_value(f"example/{stat}") is None:
+        stats.set_value(f"example/{stat}", shown)
+    crawler.log.log(
+        logging.INFO if is_first else logging.DEBUG, "Not following %s: %s", shown, cause
+    )

@@ -1,9 +1,6 @@
-"""Keeps cookies, on a shelf by domain, so that they survive a restart."""
+"""Keeps cookies on a shelf, by domain, so that they survive a restart."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from crawld.engine.component import Crawler
 from crawld.exceptions import NotConfigured
 from crawld.http.cookies import (
     MAX_HEADER_SIZE,
@@ -21,9 +18,6 @@ from crawld.http.response import Response
 from crawld.http.urls import host_of
 from crawld.middleware.base import Middleware, NowOrLater
 from crawld.util.clock import wall_time
-
-if TYPE_CHECKING:
-    from crawld.engine.component import Crawler
 
 
 class Cookies(Middleware):

@@ -1,10 +1,9 @@
-"""Logs in before the first page, and again whenever a page shows that the login has expired."""
-
-from __future__ import annotations
+"""`[login]`: sends the form, notices when the session has expired, and logs in again."""
 
 import hashlib
-from typing import TYPE_CHECKING
 
+from crawld.config.fetching import Login as LoginSettings
+from crawld.engine.component import Crawler
 from crawld.exceptions import (
     CrawldError,
     DownloadError,
@@ -13,24 +12,29 @@ from crawld.exceptions import (
     Postpone,
     describe,
 )
+from crawld.http.form import FormRequest
 from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.http.sites import HostPatterns, site_of
 from crawld.http.urls import origin_of, without_userinfo
-from crawld.middleware.base import Middleware, NowOrLater, from_the_start
-from crawld.middleware.locations import is_same_page
-from crawld.middleware.login_form import log_in
-from crawld.middleware.logout_signs import LoggedOut, sign_of_logout
-from crawld.middleware.sources import SourceSites
+from crawld.middleware.base import Middleware, NowOrLater, from_the_start, has_match
+from crawld.middleware.redirect import is_same_page, target_of
+from crawld.middleware.scope import SourceSites
 from crawld.spider.base import is_handled
 from crawld.util.waiting import Once
-
-if TYPE_CHECKING:
-    from crawld.engine.component import Crawler
 
 MAX_LOGINS_FOR_A_PAGE = 2
 MAX_FRUITLESS_LOGINS = 10  # in a row, with no page seen logged in between them
 MAX_VAIN_403S = 3  # after so many that a login has not cured, the site means 403 as it should
+
+PASSWORD_INPUT = 'input[type="password" i]'
+
+_LOGIN_META = {
+    "logging_in": True,
+    "dont_login": True,
+    "dont_obey_robotstxt": True,  # sites forbid the form to keep it out of search results
+    "handle_httpstatus_list": [],
+}
 
 
 class Login(Middleware):
@@ -157,3 +161,102 @@ class Login(Middleware):
     def _is_a_link_to_the_form(self, url: str) -> bool:
         is_home_page = self._login.url == f"{origin_of(self._login.url)}/"
         return not is_home_page and is_same_page(url, self._login.url)
+
+
+async def log_in(crawler: Crawler, login: LoginSettings) -> bool:
+    """Whether `expect` has shown that it worked. Raises if it plainly has not."""
+    page = await crawler.engine.download(Request(without_userinfo(login.url), meta=_LOGIN_META))
+    form = login.submit or PASSWORD_INPUT
+    if not has_match(page, form):
+        if _shows_success(page, login):
+            return True
+        if page.status >= 400:
+            raise CrawldError(f"the page answered HTTP {page.status}")
+        if "redirect_urls" in page.meta:  # as many sites do for one who is logged in already
+            return False
+        raise CrawldError(f"nothing on the page matches {form!r}; name the form in [login] submit")
+    fields = {name: value.reveal() for name, value in login.fields.items()}
+    # Always a POST, as the password would otherwise be part of a URL, and so of logs.
+    request = FormRequest.from_response(
+        page,
+        formcss=form,
+        formdata=fields,
+        method="POST",
+        headers={"Origin": origin_of(page.url)},
+        meta=_LOGIN_META | {"referrer": page.url, "dont_check_blocked": True},
+    )
+    answer = await crawler.engine.download(request)
+    if _shows_success(answer, login):
+        return True
+    # A site may lead on to a page that does not exist, and has accepted the form all the same.
+    if answer.status >= 400 and (answer.status != 404 or "redirect_urls" not in answer.meta):
+        raise CrawldError(f"the form was answered with HTTP {answer.status}; check [login] fields")
+    if asks_for_password(answer, login):
+        raise CrawldError("the site showed the form again; check the password in [login] fields")
+    return False
+
+
+def _shows_success(response: Response, login: LoginSettings) -> bool:
+    return login.expect is not None and has_match(response, login.expect)
+
+
+def asks_for_password(response: Response, login: LoginSettings) -> bool:
+    if not has_match(response, PASSWORD_INPUT):
+        return False
+    return set(login.fields) <= set(response.css("[name]::attr(name)").getall())
+
+
+class LoggedOut(DownloadError):
+    """Ends the rendering of a page that will not show what is awaited until the job logs in."""
+
+    def __init__(self, sign: str) -> None:
+        super().__init__(f"the page {sign}", "logged_out")
+        self.sign = sign
+
+
+def sign_of_logout(response: Response, login: LoginSettings, is_covered: bool) -> str | None:
+    """`is_covered`: the login is meant for this page, rather than for some site it links to."""
+    try:
+        target = target_of(response)
+    except ValueError:
+        target = None
+    if response.url != response.request.url:  # a script has moved on
+        target = target or response.url
+    if target and is_same_page(target, login.url):
+        return "leads to the login page"
+    if not is_covered:
+        return None
+    if response.status == 401:
+        return "answers HTTP 401"
+    if not (response.status == 200 and response.is_html):
+        return None
+    if response.meta.get("browser"):  # a frame or a fragment
+        return None
+    if not login.expect:
+        # A form to register with, or to change the password, asks for it twice.
+        is_form = asks_for_password(response, login) and len(response.css(PASSWORD_INPUT)) == 1
+        return "shows the login form" if is_form else None
+    # A file or a sitemap may be served as HTML, and is no page of the site's.
+    is_page = not response.meta.get("any_host") or has_match(response, PASSWORD_INPUT)
+    return f"lacks {login.expect!r}" if is_page and not has_match(response, login.expect) else None
+
+
+class LoginWatch:
+    """Keeps a rendered page from waiting in vain, and then failing, when it is logged out."""
+
+    def __init__(self, login: LoginSettings) -> None:
+        self._login = login
+        self._refusal: str | None = None
+
+    def note(self, answer: Response) -> None:
+        """Takes each response to the browser, which the `login` middleware has judged."""
+        if sign := answer.meta.get("logged_out"):
+            self._refusal = f"asks for {answer.url[:200]}, which {sign}"
+
+    async def check(self, shown: Response, is_final: bool) -> None:
+        """Takes what a page shows while it is stalled, and when its time is up."""
+        sign = sign_of_logout(shown, self._login, is_covered=True)
+        # Until then, a page that lacks `expect` may only be slow.
+        is_plain = is_final or shown.url != shown.request.url or has_match(shown, PASSWORD_INPUT)
+        if cause := self._refusal or (sign if is_plain else None):
+            raise LoggedOut(cause)

@@ -1,25 +1,19 @@
 """Keeps a job that has a session from following the link that would end it."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cachetools import LRUCache
+from selectolax.lexbor import LexborNode
 
+from crawld.engine.component import Crawler
 from crawld.exceptions import IgnoreRequest, NotConfigured
 from crawld.extract.links import web_links
 from crawld.http.request import Request
 from crawld.http.response import Response
-from crawld.middleware.base import Middleware
-from crawld.middleware.dropped import count_dropped
+from crawld.middleware.base import Middleware, count_dropped
 from crawld.selector.html import HtmlDocument
-
-if TYPE_CHECKING:
-    from selectolax.lexbor import LexborNode
-
-    from crawld.engine.component import Crawler
 
 _CAUSE = "it would log the job out"
 _HEADINGS = ("h1", "h2", "h3", "h4")

@@ -1,23 +1,29 @@
-"""Follows redirects and refreshes. Each hop is a request of its own, checked like any other."""
+"""Redirects and refreshes. Each hop is a request of its own, and is checked like any other."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+import re
+from typing import Any
+from urllib.parse import quote_from_bytes
 
 from w3lib.url import canonicalize_url
 
-from crawld.exceptions import DownloadError
+from crawld.engine.component import Crawler
+from crawld.exceptions import DownloadError, IgnoreRequest, NotConfigured
 from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.http.sites import site_of
-from crawld.http.urls import is_web
-from crawld.middleware.base import Middleware
-from crawld.middleware.drop_params import ParamFilter
-from crawld.middleware.locations import is_redirect, is_same_page, target_of
+from crawld.http.urls import is_web, resolve
+from crawld.middleware.base import Middleware, NowOrLater, meta_words
+from crawld.middleware.links import ParamFilter
 from crawld.spider.base import is_handled
 
-if TYPE_CHECKING:
-    from crawld.engine.component import Crawler
+REDIRECT_STATUSES = frozenset({301, 302, 303, 307, 308})
+LONGEST_REFRESH = 10.0  # a page that waits longer is there to be read
+
+_ASCII = bytes(range(128))
+_REFRESH = re.compile(
+    r"""\s*(\d+|(?=\.))[\d.]*(?:\s*[;,]|\s)\s*(?:url\s*=\s*)?(?:'([^']*)|"([^"]*)|(.*))""",
+    re.IGNORECASE | re.DOTALL,
+)
 
 MAX_HOPS = 20
 
@@ -25,6 +31,61 @@ _ABOUT_THE_BODY = ("Content-Type", "Content-Length", "Content-Encoding", "Conten
 # Any other header may be a key under a name of the site's own.
 _FOR_ANY_SITE = {b"Accept", b"Accept-Encoding", b"Accept-Language", b"Content-Type", b"User-Agent"}
 _PER_TRY = ("retry_times", "blocked_times", "download_latency")
+
+# Requests that never meet the dupefilter, or whose redirects are not followed.
+_EXEMPT = ("any_host", "browser", "dont_login", "dont_redirect", "looking_ahead", "redirect_again")
+
+
+def is_redirect(response: Response) -> bool:
+    return response.status in REDIRECT_STATUSES and bool(response.headers.get(b"Location"))
+
+
+def target_of(response: Response) -> str | None:
+    """The absolute URL. Raises ValueError if a Location header does not hold one."""
+    if is_redirect(response):
+        location = _escaped(response.headers[b"Location"])
+        if (url := resolve(response.url, location)) is None:
+            raise ValueError(f"redirected to {location[:200]!r}, which is not a valid URL")
+        return url
+    return _refresh_target(response) if response.status == 200 else None
+
+
+def is_same_page(url: str, other: str) -> bool:
+    """Whether `url` is `other`, perhaps with more parameters, such as the page to come back to."""
+    (path, query), (other_path, other_query) = _path_and_query(url), _path_and_query(other)
+    return site_of(url) == site_of(other) and path == other_path and query >= other_query
+
+
+def _path_and_query(url: str) -> tuple[str, set[str]]:
+    address, _, query = url.partition("#")[0].partition("?")
+    path = address.partition("://")[2].partition("/")[2].partition(";")[0]
+    return path.rstrip("/"), set(filter(None, query.split("&")))
+
+
+def _escaped(header: bytes) -> str:
+    """Bytes past ASCII are percent-encoded as they are, whatever text they stand for."""
+    return quote_from_bytes(header, safe=_ASCII)
+
+
+def _refresh_target(response: Response) -> str | None:
+    if header := response.headers.get(b"Refresh"):
+        link = _link_in(_escaped(header))
+        url = resolve(response.url, link) if link else None
+    elif "refresh" in meta_words(response):
+        tags = response.css('meta[http-equiv="refresh" i]:not(noscript *)::attr(content)')
+        link = _link_in(tags.get(""))
+        url = resolve(response.base_url, link, response.encoding) if link else None
+    else:
+        return None
+    # A page that only reloads itself has arrived.
+    return url if url and url.partition("#")[0] != response.url.partition("#")[0] else None
+
+
+def _link_in(refresh: str) -> str | None:
+    match = _REFRESH.match(refresh)
+    if not match or float(match[1] or 0) > LONGEST_REFRESH:
+        return None
+    return match[2] or match[3] or match[4]
 
 
 class Redirect(Middleware):
@@ -109,3 +170,55 @@ def _take_credentials_off(hop: Request) -> None:
     for name in set(hop.headers) - _FOR_ANY_SITE:
         if hop.headers.getlist(name):
             del hop.headers[name]
+
+
+class Detours(Middleware):
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        job = crawler.settings
+        if not (job.login or job.http.blocked):
+            raise NotConfigured
+        self._login_page = job.login and job.login.url
+
+    def process_response(
+        self, request: Request, response: Response
+    ) -> NowOrLater[Request | Response]:
+        if request.method != "GET" or any(map(request.meta.get, _EXEMPT)):
+            return response
+        if is_redirect(response) and is_handled(response, self.crawler.spider):
+            return response
+        try:
+            target = target_of(response)
+        except ValueError:
+            return response
+        if not (target and is_web(target)):
+            return response
+        if self._login_page and is_same_page(target, self._login_page):
+            return response
+        return self._look_ahead(request, response, target)
+
+    async def _look_ahead(
+        self, request: Request, response: Response, target: str
+    ) -> Request | Response:
+        shelf, run = self.crawler.shelf("redirect_targets"), self.crawler.run.number
+        known = await shelf.get(target)
+        if known is None or known["run"] != run:
+            shelf.put(target, {"run": run, "is_page": False})
+        elif not (known["is_page"] or target in request.meta.get("redirect_urls", ())):
+            if await self._was_a_detour(request, target):
+                return request.replace()
+            shelf.put(target, {"run": run, "is_page": True})
+        return response
+
+    async def _was_a_detour(self, request: Request, target: str) -> bool:
+        """If it is one, `blocked` or `login` has dealt with it by the time that this returns."""
+        meta = {"looking_ahead": True, "redirect_urls": [request.url]}
+        try:
+            shown = await self.crawler.engine.download(Request(target, meta=meta))
+        except IgnoreRequest:
+            return False
+        except DownloadError as error:
+            if error.code in ("blocked", "given_up", "logged_out"):
+                raise
+            return False
+        return "redirect_again" in shown.meta and shown.url == request.url

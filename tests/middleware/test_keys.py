@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 
 from crawld.masking import listed
-from crawld.middleware import start_keys
+from crawld.middleware import credentials
 from tests.outputs.helpers import output, read, records
 from tests.support.site import Reply, page, redirect
 
@@ -33,7 +33,7 @@ def test_a_guess_changes_no_field_and_a_secret_that_does_is_reported(crawl, serv
 
 @pytest.mark.parametrize("count", [2, 40])
 def test_every_key_of_a_list_is_sent_and_none_is_written(crawl, serve, monkeypatch, count):
-    monkeypatch.setattr(start_keys, "URLS_READ_AHEAD", 30)
+    monkeypatch.setattr(credentials, "URLS_READ_AHEAD", 30)
     monkeypatch.setattr(listed, "MAX_HELD", 8)  # so the list must be read again
 
     def echo(hit):
@@ -55,7 +55,7 @@ def test_every_key_of_a_list_is_sent_and_none_is_written(crawl, serve, monkeypat
 
 
 def test_a_key_far_down_a_list_is_masked_and_kept_from_other_hosts(crawl, serve, monkeypatch):
-    monkeypatch.setattr(start_keys, "URLS_READ_AHEAD", 1)
+    monkeypatch.setattr(credentials, "URLS_READ_AHEAD", 1)
     other = serve({"*": page("other")}, "127.0.0.2")
     site = serve({"/": page("/")})
     site.pages["*"] = lambda hit: page("page", f"{other.url}/?u={quote(hit.path, '')}")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from crawld.http.request import FormRequest
+from crawld.http.form import FormRequest
 from tests.download.wire import OK, Wire
 from tests.middleware.helpers import Titles
 from tests.support.site import Reply

@@ -1,6 +1,6 @@
 import pytest
 
-from crawld.middleware.robots_rules import MAX_SIZE, product_token
+from crawld.middleware.robots import MAX_SIZE, product_token
 from tests.middleware.helpers import Titles, in_turn
 from tests.support.site import Reply, page, redirect
 from tests.support.system import free_port

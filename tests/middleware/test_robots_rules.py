@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crawld.http.urls import normalize
-from crawld.middleware.robots_rules import Rules, robots_text
+from crawld.middleware.robots import Rules, robots_text
 
 
 def rules(text, token="crawld"):

@@ -3,8 +3,8 @@ import pytest
 from crawld.exceptions import ConfigError
 from crawld.http.sites import HostPatterns, site_of
 from crawld.http.urls import normalize, origin_of
-from crawld.middleware.referer import referer_for
-from crawld.middleware.traps import trap_in
+from crawld.middleware.headers import referer_for
+from crawld.middleware.links import trap_in
 from tests.middleware.helpers import Titles, header_of
 from tests.support.site import Reply, page, redirect
 

@@ -1,6 +1,6 @@
 import pytest
 
-from crawld.middleware.drop_params import ParamFilter
+from crawld.middleware.links import ParamFilter
 from tests.spiders.crawling import crawl
 from tests.support.site import page, redirect
 

@@ -1,17 +1,17 @@
-"""Writes a run's crawl.log, and its job.toml."""
-
-from __future__ import annotations
+"""A run's crawl.log and events.jsonl."""
 
 import logging
 import threading
-from typing import TYPE_CHECKING
+from typing import Any
 
+import orjson
+
+from crawld import signals
+from crawld.engine.component import Crawler
+from crawld.exceptions import describe
 from crawld.extensions.base import Extension
-from crawld.util.clock import iso_time
+from crawld.util.clock import iso_time, wall_time
 from crawld.util.text import printable
-
-if TYPE_CHECKING:
-    from crawld.engine.component import Crawler
 
 MAX_RECORD_LENGTH = 20_000
 
@@ -63,3 +63,35 @@ class CrawlLog(Extension):
         if run.error:
             log.error("Run %d failed: %s", run.number, run.error)
         log.info("Run %d closed (%s): %d pages, %d items", run.number, reason, *counts)
+
+
+class EventLog(Extension):
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        # A pause or a cancel is always on record, whatever else is left out.
+        for name in {*crawler.settings.log.events, signals.control_action}:
+            crawler.signals.connect(self._write, name)
+
+    def _write(
+        self,
+        signal: str,
+        sender: object,
+        spider: object = None,
+        item: object = None,
+        request: Any = None,
+        response: Any = None,
+        failure: Any = None,
+        exception: Exception | None = None,
+        **details: Any,
+    ) -> None:
+        event = {"time": iso_time(wall_time(self.crawler.reactor)), "signal": signal, **details}
+        if response is not None:
+            event["url"], event["status"] = response.url, response.status
+        elif request is not None:
+            event["url"] = request.url
+        if error := exception or (failure and failure.value):
+            event["error"] = describe(error).encode(errors="replace").decode()
+        if signal == signals.spider_closed and self.crawler.run.error:
+            event["error"] = self.crawler.run.error
+        line = orjson.dumps(event, str, orjson.OPT_APPEND_NEWLINE)
+        self.crawler.engine.append("events.jsonl", line)

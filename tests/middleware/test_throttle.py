@@ -3,7 +3,7 @@
 import pytest
 
 from crawld.http.response import Response
-from crawld.middleware.backoff import retry_after
+from crawld.middleware.throttle import retry_after
 from tests.middleware.helpers import in_turn
 from tests.support.site import Reply, page, redirect
 

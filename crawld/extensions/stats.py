@@ -1,15 +1,13 @@
-"""The stats that every run has. Those that must be exact after a crash are the store's."""
-
-from __future__ import annotations
+"""The stats that every run has, and the files that they are written to."""
 
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
+import orjson
+
+from crawld.engine.component import Crawler
 from crawld.extensions.base import Extension
-from crawld.util.clock import Alarm, wall_time
-
-if TYPE_CHECKING:
-    from crawld.engine.component import Crawler
+from crawld.stats import as_data
+from crawld.util.clock import Alarm, iso_time, wall_time
 
 _TICK_SECONDS = 1.0
 
@@ -60,3 +58,35 @@ class CoreStats(Extension):
         self.stats.set_value("elapsed_time_seconds", round(elapsed, 3))
         if self.crawler.engine.state != "closed":
             self._alarm.set(_TICK_SECONDS)
+
+
+class PeriodicStats(Extension):
+    def __init__(self, crawler: Crawler, interval: float = 5.0) -> None:
+        super().__init__(crawler)
+        if not interval > 0:
+            raise ValueError("interval must be a number of seconds above 0")
+        self._interval = interval
+        self._alarm = Alarm(crawler.reactor, self._tick)
+        self._last: dict[str, object] = {}
+
+    def spider_opened(self) -> None:
+        self._tick()
+
+    def engine_stopped(self) -> None:
+        self._alarm.cancel()
+        self._record()
+
+    def _tick(self) -> None:
+        if self.crawler.engine.state != "closed":
+            self._alarm.set(self._interval)
+            self._record()
+
+    def _record(self) -> None:
+        engine = self.crawler.engine
+        figures = as_data(self.stats.get_stats()) | {"queued": len(engine.scheduler)}
+        # A run that waits for hours, or is paused, adds nothing.
+        if (moving := figures | {"elapsed_time_seconds": None}) != self._last:
+            self._last = moving
+            line = {"time": iso_time(wall_time(self.crawler.reactor)), **figures}
+            engine.append("stats.jsonl", orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
+            engine.publish_stats()

@@ -1,0 +1,163 @@
+"""Slows down for a host that answers 429 or 503, shows a ban page, or answers slowly."""
+
+from crawld.engine.component import Crawler
+from crawld.exceptions import DownloadError, NotConfigured
+from crawld.hosts.failures import MAX_STEPS, HostFailures
+from crawld.http.cookies import http_date
+from crawld.http.request import Request
+from crawld.http.response import Response
+from crawld.http.urls import host_of
+from crawld.middleware.base import Middleware, from_the_start, has_match
+from crawld.middleware.retry import wait_before_try
+from crawld.util.clock import wall_time
+
+BACKOFF_STATUSES = (429, 503)
+MAX_RETRY_AFTER = 24 * 3600.0
+
+MAX_BAN_RESTS = 5  # in a row for a host, and in all for a page
+
+MAX_THROTTLE_DELAY = 60.0
+
+
+def retry_after(response: Response, now: float) -> float:
+    """The seconds that the response asks for. A date is measured by the server's own clock."""
+    text = response.headers.text("Retry-After").strip()
+    if text.isascii() and text.replace(".", "", 1).isdigit():
+        return min(float(text), MAX_RETRY_AFTER)
+    if (moment := http_date(text)) is None:
+        return 0
+    sent = http_date(response.headers.text("Date")) or now
+    return min(max(moment - sent, 0), MAX_RETRY_AFTER)
+
+
+class Backoff(Middleware):
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        self._shelf = crawler.shelf("retry_after")
+
+    async def process_request(self, request: Request) -> None:
+        host = host_of(request.url)
+        if streak := self.crawler.engine.host(host).notes.get("backoff"):
+            streak.refuse_if_shut(self.now())
+        elif asked := await self._shelf.get(host):
+            self._recall(host, asked["until"] - wall_time(self.crawler.reactor), asked["cause"])
+
+    def _recall(self, host: str, wait: float, cause: str) -> None:
+        """Keeps to a long Retry-After that an earlier run was given."""
+        if wait <= 0:
+            self._shelf.put(host, None)
+            return
+        now = self.now()
+        streak = HostFailures(now, shut_until=now + min(wait, MAX_RETRY_AFTER), cause=cause)
+        self.crawler.engine.host(host).notes["backoff"] = streak
+        streak.refuse_if_shut(now)
+
+    def process_response(self, request: Request, response: Response) -> Response:
+        host = host_of(request.url)
+        notes = self.crawler.engine.host(host).notes
+        if response.status in BACKOFF_STATUSES:
+            self._back_off(host, notes.setdefault("backoff", HostFailures(self.now())), response)
+        elif "backoff" in notes and notes["backoff"].is_news(self.sent_at(request)):
+            del notes["backoff"]
+        return response
+
+    def _back_off(self, host: str, streak: HostFailures, response: Response) -> None:
+        now, today = self.now(), wall_time(self.crawler.reactor)
+        if streak.step(self.sent_at(response.request), now):
+            self.crawler.stats.inc_value("backoff/count")
+        asked = retry_after(response, today)
+        wait = max(asked, streak.stepped_at + wait_before_try(streak.steps) - now)
+        cause = f"HTTP {response.status}" + (f" with Retry-After {asked:g} s" if asked else "")
+        if not streak.is_hopeless(now, wait, MAX_STEPS):
+            if wait > 0:
+                self.crawler.engine.rest_host(host, wait, cause)
+            return
+        # No rest now: it would keep the host's requests in the queue, and the run open.
+        streak.shut(now, wait, f"{host} answered {cause}", is_outage=response.status == 503)
+        self.crawler.log.warning("Giving up on %s for now: it answered %s", host, cause)
+        if asked:
+            note = {"until": today + asked, "cause": streak.cause}
+            self._shelf.put(host, note)
+
+
+class Blocked(Middleware):
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        if (signs := crawler.settings.http.blocked) is None:
+            raise NotConfigured
+        self._signs = signs
+        # By job, since another may reach the host with other credentials or through a proxy.
+        self._note = f"blocked {crawler.settings.name}"
+
+    def process_request(self, request: Request) -> None:
+        if streak := self.crawler.engine.host(host_of(request.url)).notes.get(self._note):
+            streak.refuse_if_shut(self.now())
+
+    def process_response(self, request: Request, response: Response) -> Request | Response:
+        if request.meta.get("dont_check_blocked"):
+            return response
+        host = host_of(request.url)
+        notes = self.crawler.engine.host(host).notes
+        if sign := self._sign_in(response):
+            return self._wait(
+                request, host, notes.setdefault(self._note, HostFailures(self.now())), sign
+            )
+        streak = notes.get(self._note)
+        # A redirect may be the way to the captcha page.
+        if streak and response.status // 100 != 3 and streak.is_news(self.sent_at(request)):
+            del notes[self._note]
+        return response
+
+    def _sign_in(self, response: Response) -> str | None:
+        if response.status in self._signs.status:
+            return f"HTTP {response.status}"
+        css = self._signs.css
+        return f"a page with {css!r}" if css and has_match(response, css) else None
+
+    def _wait(self, request: Request, host: str, streak: HostFailures, sign: str) -> Request:
+        crawler, now, wait = self.crawler, self.now(), self._signs.wait
+        crawler.stats.inc_value("blocked/count")
+        is_news = streak.step(self.sent_at(request), now)
+        if streak.steps > 1 and streak.is_hopeless(now, wait, MAX_BAN_RESTS):
+            streak.shut(now, wait, f"{host} keeps blocking the crawl ({sign})")
+            if is_news:
+                crawler.log.warning("Giving up for now: %s", streak.cause)
+            raise DownloadError(streak.cause, "blocked")
+        times = request.meta.get("blocked_times", 0) + 1
+        if times > MAX_BAN_RESTS:
+            raise DownloadError(f"blocked {times} times ({sign})", "blocked")
+        if is_news:
+            crawler.log.warning("%s has blocked the crawl (%s); waiting %g s", host, sign, wait)
+        crawler.engine.rest_host(host, wait, f"blocked: {sign}")
+        return from_the_start(request, blocked_times=times)
+
+
+class AutoThrottle(Middleware):
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        if not crawler.settings.http.autothrottle:
+            raise NotConfigured
+        self._job = crawler.settings.name
+        self._source = f"{self._job} (autothrottle)"
+
+    def process_request(self, request: Request) -> None:
+        host = self.crawler.engine.host(host_of(request.url))
+        host.set_floor(self._job, self._source, host.notes.get("autothrottle", 0))
+
+    def process_response(self, request: Request, response: Response) -> Response:
+        if (latency := request.meta.get("download_latency")) is not None:
+            self._adjust(request, latency, may_speed_up=response.status < 400)
+        return response
+
+    def process_exception(self, request: Request, exception: Exception) -> None:
+        if isinstance(exception, DownloadError) and exception.code == "timeout":
+            timeout = request.meta.get("download_timeout") or self.crawler.settings.http.timeout
+            self._adjust(request, timeout, may_speed_up=False)
+
+    def _adjust(self, request: Request, latency: float, may_speed_up: bool) -> None:
+        """Errors come quickly from a server in trouble, so they never shorten the delay."""
+        host = self.crawler.engine.host(host_of(request.url))
+        before = host.notes.get("autothrottle", 0.0)
+        eased = (before + latency) / 2 if may_speed_up else before
+        host.notes["autothrottle"] = delay = min(max(latency, eased), MAX_THROTTLE_DELAY)
+        host.set_floor(self._job, self._source, delay)
