@@ -35,7 +35,7 @@ class HostGivenUp(DownloadError):
 
 
 class Postpone(Exception):
-    """Raised in `process_request` to put the request back, unchanged, until its host's turn."""
+    """Raised in `process_request` to put the request back in the queue, unchanged."""
 
 
 class DropItem(Exception):

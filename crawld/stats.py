@@ -10,7 +10,7 @@ Ledger: TypeAlias = dict[str, float]
 
 
 class Stats:
-    """Counters and values by name. `spider` is accepted, as in Scrapy, and ignored."""
+    """A run's counters and values, by name. `spider` is accepted, as in Scrapy, and ignored."""
 
     def __init__(self) -> None:
         self._values: dict[str, Any] = {}

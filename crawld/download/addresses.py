@@ -21,7 +21,7 @@ def is_public(address: str) -> bool:
 
 
 def is_plainly_private(host: str) -> bool:
-    """Whether a URL's host is private on its face. Behind a proxy, no more can be known."""
+    """Whether a host is a private address or localhost. Behind a proxy, no more can be known."""
     host = host.rstrip(".")
     try:
         return not is_public(host.strip("[]"))

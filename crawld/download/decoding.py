@@ -39,7 +39,7 @@ def _inflate(body: bytes, max_size: int, window_bits: int) -> bytes:
     output = bytearray()
     stream = zlib.decompressobj(window_bits)
     position = 0
-    # In steps, since each member's end copies all the input that was given after it.
+    # Feed it in small steps, because at the end of each gzip member zlib copies the unused input.
     while data := body[position : position + _STEP]:
         output += stream.decompress(data, max_size + 1 - len(output))
         if len(output) > max_size:

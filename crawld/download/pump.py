@@ -22,8 +22,8 @@ Ended = list[tuple[pycurl.Curl, int, str]]  # each with libcurl's error number (
 class Pump:
     """Moves transfers along, and after each step calls `stepped` with those that have ended.
 
-    The sockets sit in a selector of their own, and the reactor watches only that. So all that are
-    ready are served in one call, and no reactor takes a hang-up for its own business.
+    The sockets are in an epoll of their own, and the reactor watches only that. So one call serves
+    every ready socket, and the reactor never handles a hang-up that libcurl needs to see.
     """
 
     def __init__(self, reactor: Reactor, stepped: Callable[[Ended], None]) -> None:

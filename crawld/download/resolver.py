@@ -24,6 +24,8 @@ _KNOWN_TO_LIBCURL = re.compile(r"[\d.]+|\[.*|(.*\.)?localhost\.?")
 
 
 class Resolver:
+    """Looks up each host name on a thread of its own, and caches the answers."""
+
     def __init__(self, reactor: Reactor) -> None:
         self._reactor = reactor
         self._kept: LRUCache[str, tuple[Addresses, float]] = LRUCache(KEPT_NAMES)
@@ -38,7 +40,7 @@ class Resolver:
         return () if _KNOWN_TO_LIBCURL.fullmatch(host) else None
 
     def look_up(self, host: str, timeout: float) -> Deferred[Addresses]:
-        """Fails with DownloadError. Those who ask for one name together share a lookup."""
+        """Fails with DownloadError. Concurrent requests for one name share a lookup."""
 
         def timed_out(*_: object) -> Addresses:
             message = f"timed out (no answer about the name {host} in {timeout:g} s)"
@@ -54,7 +56,7 @@ class Resolver:
         return answer
 
     def close(self) -> None:
-        """Lookups cannot be interrupted; those in progress end by themselves, unheard."""
+        """Lookups cannot be interrupted; the results of those in progress are ignored."""
         self._closed = True
 
     def _forget(self, host: str, answer: Deferred[Addresses]) -> None:
@@ -62,7 +64,7 @@ class Resolver:
             self._waiting[host].remove(answer)
 
     def _begin(self, host: str) -> None:
-        if not self._waiting[host]:  # all gave up while it waited for a thread
+        if not self._waiting[host]:  # every caller gave up while the lookup waited for a thread
             self._reactor.callLater(0, self._end, host, (), "")
             return
         try:
@@ -85,7 +87,7 @@ class Resolver:
         waiting = self._waiting.pop(host)
         self._threads.release()
         for answer in waiting:
-            if answer.called:  # cancelled by one who was told before it
+            if answer.called:  # an earlier callback has cancelled it
                 continue
             if addresses:
                 answer.callback(addresses)

@@ -35,7 +35,7 @@ def is_document(content_type: bytes) -> bool:
 
 
 class ResponseBuilder:
-    """`add_line` and `add_chunk` raise DownloadError or IgnoreRequest to end the transfer."""
+    """Collects a response. Its methods end a transfer by raising DownloadError or IgnoreRequest."""
 
     __slots__ = (
         "_max_size",
@@ -55,7 +55,8 @@ class ResponseBuilder:
         self._request = request
         self._max_size = max_size
         self._size = self.status = 0
-        # Bytes that may still be put in `lines` without a call, and bytes besides those.
+        # `room` + `_spare` is how many more header bytes are allowed. For speed, Transfer appends
+        # to `lines` itself while there is `room`; when `room` is 0, it must call `add_line`.
         self.room, self._spare = 0, MAX_HEADER_SIZE
         self.protocol = ""
         self.lines: list[bytes] = []
@@ -101,8 +102,8 @@ class ResponseBuilder:
     def _judge_headers(self) -> None:
         if self._request.method == "HEAD" or self.status in (204, 304):
             return
-        is_choosy = self.status < 300 and self._request.meta.get("documents_only")
-        if is_choosy and not is_document(self.headers.get(b"Content-Type", b"")):
+        wants_document = self.status < 300 and self._request.meta.get("documents_only")
+        if wants_document and not is_document(self.headers.get(b"Content-Type", b"")):
             raise IgnoreRequest(f"not a document: {self.headers.text('Content-Type')}")
         length = self.headers.get(b"Content-Length", b"")
         if length.isdigit() and float(length) > self._max_size:

@@ -39,8 +39,8 @@ def _system_authorities() -> tuple[str | None, str | None]:
     named = os.environ.get("SSL_CERT_DIR")
     if not system.cafile:
         return None, named or system.capath
-    # Given a directory too, libcurl parses the bundle again for each connection. So the system's
-    # own directory is left out where the bundle is the system's, which has the same certificates.
+    # If it is also given a directory, libcurl parses the bundle again for each connection. So leave
+    # out the system's directory when using the system's bundle, which has the same certificates.
     adds_nothing = not named or (
         _is_same(named, system.openssl_capath) and _is_same(system.cafile, system.openssl_cafile)
     )

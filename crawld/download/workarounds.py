@@ -44,7 +44,7 @@ class Workarounds:
         return True
 
     def retire_connections(self, origin: str, used: Options) -> None:
-        """Keeps later transfers off the connections that one with the options `used` could take.
+        """Stops new transfers from using the connections of a transfer that has timed out.
 
         libcurl keeps an HTTP/2 connection after a timeout, and cannot be told to drop just that
         one. So the origin gets a new pool, while transfers in flight go on in the old.
@@ -64,6 +64,6 @@ def _cure_for(error_number: int, detail: str) -> Options:
         if "dh key too small" in detail:  # browsers never offer DHE, and so get another cipher
             return {pycurl.SSL_CIPHER_LIST: "DEFAULT:!kDHE"}
         if "unsafe legacy renegotiation" in detail and allow_servers_without_rfc5746():
-            # The cure is no option of libcurl's. This one, a default, records that it is in use.
+            # The call above is the cure. This option changes nothing, and only records it.
             return {pycurl.SSLVERSION: pycurl.SSLVERSION_DEFAULT}
     return {}

@@ -7,7 +7,7 @@ from crawld.engine.component import Crawler
 
 
 class Extension:
-    """A method that is named after a signal handles it."""
+    """The base of the built-in extensions. A method named after a signal handles it."""
 
     def __init__(self, crawler: Crawler) -> None:
         self.crawler = crawler

@@ -13,7 +13,7 @@ from crawld.store.records import Tally
 
 
 class Checks(Extension):
-    """Reports each check that is missed as a problem of its own, as health does."""
+    """Reports each check that a run has missed as a problem that fails it."""
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
@@ -25,7 +25,7 @@ class Checks(Extension):
         engine, checks, tally = self.crawler.engine, self._checks, self.crawler.engine.tally
         self.stats.set_value("checks/items", tally.items)
         missed: list[tuple[str, str]] = []
-        if engine.saw_whole_site:  # else it has seen only part of the site
+        if engine.saw_whole_site:  # counts mean nothing for part of a site
             counts = Baseline.of(self.crawler.run).counts
             missed += _counts(checks, tally.items, counts[-1] if counts else None)
         missed += self._error_rate()
@@ -68,7 +68,7 @@ def _fill_rates(checks: Settings, tally: Tally) -> Iterator[tuple[str, str]]:
         filled = sum(fill.filled[field] for fill in kinds)
         rate = filled / items if items else 0
         if rate < least:
-            shown = floor(round(rate * 100, 6))  # never up, to the very figure that it has missed
+            shown = floor(round(rate * 100, 6))  # rounding up could show the required figure
             yield (
                 "min_fill",
                 f"{field} filled in {shown}% of {items:,} items, needs {_percent(least)}",

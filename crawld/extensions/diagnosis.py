@@ -10,7 +10,7 @@ from crawld.engine.baseline import Baseline
 from crawld.problems import Problem
 from crawld.store.records import Failures, Run, Tally
 
-# Every site has a few of these, however small it is.
+# Even a small site has a few dead links.
 _DEAD_LINKS_FORGIVEN = 2
 # Fewer pages or items than this say nothing about the others.
 _LEAST_SAMPLE = 3
@@ -23,7 +23,7 @@ _DAYS_OFF = 4 * 86_400
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """Holds a run against its job's baseline. `whole`: the run has completed a pass."""
+    """Compares a run with earlier good ones. `whole` says that it has seen the whole site."""
 
     job: Job
     run: Run
@@ -35,7 +35,7 @@ class Diagnosis:
     def problems(self) -> Iterator[Problem]:
         yield from self._failed_pages()
         yield from self._hosts_given_up()
-        # What pipelines drop is not counted, and they may well drop all but what is new.
+        # Dropped items are not counted, and a pipeline may drop every item that it has seen before.
         is_counted = not (self.job.pipelines and self.stats.get("item_dropped_count"))
         if self.whole and is_counted and not self.tally.unknown:
             yield from self._fewer_items() if self.tally.items else self._no_items()
@@ -62,7 +62,7 @@ class Diagnosis:
         put_off = self.stats.get("scheduler/put_off/outage", 0)
         failed, pages = sum(group.pages for group in groups) + put_off, tally.pages + put_off
         which = "pages"
-        # On a large site, the pages that were skipped would hide that all the new ones fail.
+        # Judge new pages alone too: on a large site, the many skipped pages would hide their share.
         new = sum(group.new for group in groups if not group.are_missing)
         if new >= _LEAST_SAMPLE and new * pages > failed * tally.new_pages:
             failed, pages, which = new, tally.new_pages, "pages that this run fetched"
@@ -140,7 +140,7 @@ class Diagnosis:
             or self.baseline.crawl_hash not in ("", self.run.crawl_hash)
         ):
             return
-        # Leaving out the last two, so that a fall is told for three runs and is then the norm.
+        # Leave out the last two runs, so that a drop is reported three times and is then normal.
         usual = min(counts[:-2] or counts[:1])
         if usual >= _LEAST_TO_FALL_FROM and 2 * self.tally.items < usual:
             yield Problem(
@@ -176,7 +176,7 @@ class Diagnosis:
                 )
 
     def falling_fields(self) -> Iterator[tuple[str, str, bool]]:
-        """Fields that were nearly always filled and now are not, and if that is beyond chance."""
+        """Yields (kind, name, is_sure) for each field that used to be filled and now seldom is."""
         for kind, now in self.tally.recent.items():
             items, filled = self.baseline.fills.get(kind, (0, {}))
             for name, count in now.filled.items():
@@ -202,7 +202,7 @@ class Diagnosis:
 
 
 def _chance(filled: int, items: int, filled_before: int, items_before: int) -> float:
-    """That no more than these are filled, if nothing has changed: Fisher's exact test."""
+    """The probability of so few filled fields if nothing has changed (Fisher's exact test)."""
 
     def log_choose(n: int, k: int) -> float:
         return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)

@@ -9,7 +9,7 @@ _SEGMENTS = 3  # enough to tell a calendar from a shop, and few enough for paths
 
 
 def growing_pattern(urls: Iterable[str]) -> str | None:
-    """Of the URLs that are alike, the most: with the same first segment and query parameter."""
+    """A regex for the largest group of URLs with the same first segment and query parameter."""
     groups: dict[tuple[str, str], list[list[str]]] = defaultdict(list)
     for url in urls:
         parts = urlsplit(url)

@@ -15,6 +15,8 @@ _RECHECK_SECONDS = 0.25
 
 
 class Limits(Extension):
+    """Ends a run that has reached a limit, with the reason that Scrapy would give."""
+
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         limits = self._limits = crawler.settings.limits
@@ -27,7 +29,7 @@ class Limits(Extension):
         if not self._counted and not limits.time:
             raise NotConfigured
         self._alarm = Alarm(crawler.reactor, lambda: self._end("closespider_timeout"))
-        crawler.engine.add_brake(self._may_be_enough)
+        crawler.engine.add_brake(self._may_reach_limit)
 
     def spider_opened(self) -> None:
         self.engine_resumed()
@@ -50,8 +52,8 @@ class Limits(Extension):
     def item_scraped(self) -> None:
         self._check()
 
-    def _may_be_enough(self) -> bool:
-        """Counting on each page in flight for a page and an item, so that a limit is not passed."""
+    def _may_reach_limit(self) -> bool:
+        """Assumes that each page in flight will give one item, so that no limit is overshot."""
         engine, limits, count = self.crawler.engine, self._limits, self.stats.get_value
         pages = count("page_count", 0) + engine.in_flight
         items = count("item_scraped_count", 0) + engine.uncommitted_items + engine.in_flight
@@ -70,11 +72,15 @@ class Limits(Extension):
 
 @dataclass(slots=True)
 class _Share:
+    """How many of a host's pages this run has fetched, and how many are in flight."""
+
     used: int
     in_flight: int = 0
 
 
 class HostQuota(Extension):
+    """Enforces `pages_per_host`: a host that has had its share waits for the next run."""
+
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         if not (most := crawler.settings.limits.pages_per_host):
@@ -95,7 +101,7 @@ class HostQuota(Extension):
             share.in_flight += 1
             self._admitted.add(request)
             return None
-        # A request in flight may yet turn out not to be a page.
+        # A request in flight may fail or redirect and so free its place: then check again soon.
         later = request.replace()
         soon = self.crawler.reactor.seconds() + _RECHECK_SECONDS
         later.not_before = soon if share.in_flight else NEXT_RUN

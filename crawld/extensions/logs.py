@@ -17,6 +17,8 @@ MAX_RECORD_LENGTH = 20_000
 
 
 class _ToFile(logging.Handler):
+    """A logging handler that appends to crawl.log, from any thread."""
+
     def __init__(self, crawler: Crawler) -> None:
         super().__init__()
         self._crawler = crawler
@@ -39,6 +41,8 @@ class _ToFile(logging.Handler):
 
 
 class CrawlLog(Extension):
+    """Writes a run's crawl.log, and the copy of its job.toml."""
+
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         self._handler = _ToFile(crawler)
@@ -66,9 +70,11 @@ class CrawlLog(Extension):
 
 
 class EventLog(Extension):
+    """Writes signals to events.jsonl."""
+
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
-        # A pause or a cancel is always on record, whatever else is left out.
+        # An operator's actions are recorded even if `[log] events` leaves them out.
         for name in {*crawler.settings.log.events, signals.control_action}:
             crawler.signals.connect(self._write, name)
 

@@ -13,6 +13,8 @@ _TICK_SECONDS = 1.0
 
 
 class CoreStats(Extension):
+    """Keeps a run's times, and its counts of responses and of dropped items."""
+
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         self._alarm = Alarm(crawler.reactor, self._tick)
@@ -61,6 +63,8 @@ class CoreStats(Extension):
 
 
 class PeriodicStats(Extension):
+    """Keeps stats.json current, and appends the same figures to stats.jsonl."""
+
     def __init__(self, crawler: Crawler, interval: float = 5.0) -> None:
         super().__init__(crawler)
         if not interval > 0:
@@ -84,7 +88,7 @@ class PeriodicStats(Extension):
     def _record(self) -> None:
         engine = self.crawler.engine
         figures = as_data(self.stats.get_stats()) | {"queued": len(engine.scheduler)}
-        # A run that waits for hours, or is paused, adds nothing.
+        # Write nothing if only the elapsed time has changed, as in a long wait or a pause.
         if (moving := figures | {"elapsed_time_seconds": None}) != self._last:
             self._last = moving
             line = {"time": iso_time(wall_time(self.crawler.reactor)), **figures}

@@ -31,7 +31,7 @@ _ADDRESS = re.compile(r"\[.*|[\d.]+")
 _SPACE = " \t"
 _SAME_SITE = ("Strict", "Lax", "None")
 
-_PINNED_ALIKE = 4  # enough for a session in chunks; more are left over from earlier logins
+_MOST_PINNED_ALIKE = 4  # enough for a session split into chunks; more come from earlier logins
 _SESSION_NAME = re.compile(r"sess|sid|auth|log(?:in|ged)|token|jwt|[cx]srf|user|remember", re.I)
 
 _DATE_TOKEN = re.compile(r"[^\t -/;-@\[-`{-~]+")
@@ -49,10 +49,7 @@ Jar = Sequence[Sequence[Any]]
 
 
 class Cookie(NamedTuple):
-    """Its text is Latin-1, so that it keeps its bytes.
-
-    A jar stores it as a list of these fields. Lists that end at `secure` are read too.
-    """
+    """One cookie. A jar stores it as a list of these fields; older lists end at `secure`."""
 
     name: str
     value: str
@@ -63,7 +60,7 @@ class Cookie(NamedTuple):
     secure: bool = False
     http_only: bool | None = None  # None: it was stored without this flag
     same_site: str = ""  # "Strict", "Lax" or "None", if the site named one
-    is_pinned: bool = False  # the login or the spider set it, so it is among the last to go
+    is_pinned: bool = False  # the login or the spider set it, so it is evicted last
 
     @property
     def size(self) -> int:
@@ -114,13 +111,13 @@ def parse_cookie(header: str, url: str, now: float) -> Cookie | None:
     )
 
 
-def namesake(jar: Jar, cookie: Cookie) -> Cookie | None:
+def replaced_by(jar: Jar, cookie: Cookie) -> Cookie | None:
     """The cookie of its domain's jar that this one would replace."""
     return next((one for row in jar if _identity(one := Cookie(*row)) == _identity(cookie)), None)
 
 
 def with_cookie(jar: Jar, cookie: Cookie, now: float) -> list[list[Any]]:
-    """A new jar, in which the cookie has taken the place of its namesake."""
+    """A new jar with this cookie, in place of any that has the same name and path."""
     cookies = {_identity(one): one for one in starmap(Cookie, jar)}
     if (old := cookies.get(_identity(cookie))) and old.is_pinned:
         cookie = cookie._replace(is_pinned=True)
@@ -201,9 +198,9 @@ def _by_value(cookies: Sequence[Cookie]) -> list[int]:
     for *older, newest in groups.values():
         # The oldest comes second, in case it is a session that resembles the rest by chance.
         for place, index in enumerate([newest, *older[:1], *reversed(older[1:])]):
-            is_ordinary = not (cookies[index].is_pinned and place < _PINNED_ALIKE)
-            # Where none look alike, both ends are kept: a session is among the first to be set,
-            # and the site may still want the latest.
+            is_ordinary = not (cookies[index].is_pinned and place < _MOST_PINNED_ALIKE)
+            # If none look alike, keep the oldest and the newest: a session is among the first
+            # to be set, and the site may still need the latest.
             from_an_end = min(offsets[index], offsets[-1] - offsets[index + 1])
             ranks.append((is_ordinary, place, -signs[index], from_an_end, index))
     return [rank[-1] for rank in sorted(ranks)]
@@ -243,7 +240,7 @@ def _identity(cookie: Cookie) -> tuple[str, str, bool]:
 
 
 def _expiry(attributes: list[tuple[str, str]], now: float) -> float | None:
-    """Of each attribute, the last that can be read counts."""
+    """Max-Age wins over Expires. If one is repeated, its last valid value counts."""
     for name, text in reversed(attributes):
         if name == "max-age" and _INTEGER.fullmatch(text):
             return now + max(min(int(text), MAX_AGE), -1)
@@ -258,7 +255,7 @@ def _path_of(url: str) -> str:
 
 
 def _is_this_machine(host: str) -> bool:
-    """Browsers send Secure cookies to it without TLS."""
+    """Browsers send Secure cookies to localhost even without TLS."""
     if _ADDRESS.fullmatch(host):
         return host.startswith("127.") or host == "[::1]"
     return host.rpartition(".")[2] == "localhost"

@@ -1,6 +1,6 @@
 """Bytes to text and back, by the Encoding Standard that browsers follow.
 
-An encoding is given by any of its labels, and returned under the name of its Python codec.
+Functions take any label of an encoding, and return the name of its Python codec.
 """
 
 import re
@@ -32,7 +32,7 @@ def detect(body: bytes, label: str | None = None, url: str | None = None) -> str
 
 
 def guess(body: bytes, url: str | None = None) -> str:
-    """For a body that is not HTML, in which a <meta> tag is only quoted."""
+    """By the bytes alone. For a body that is not HTML, where a <meta> tag would only be quoted."""
     return standard.autodetect_encoding(body, url=url)
 
 
@@ -57,7 +57,7 @@ def decode(body: bytes, label: str = "utf-8") -> str:
 
 
 def as_utf8(body: bytes, label: str = "utf-8") -> bytes:
-    """For parsers that read UTF-8 themselves, broken or not, so most bodies never become text."""
+    """For parsers that take UTF-8, even if broken. It saves decoding most bodies at all."""
     if label == "utf-8" and not body.startswith(_NOT_PLAIN_UTF8):
         return body
     return decode(body, label).encode()
@@ -80,7 +80,7 @@ def encoded_parts(text: str, encoding: str) -> Iterable[bytes | int]:
         return [text.encode(encoding, "xmlcharrefreplace")]
     if text.isascii() and name != "iso2022_jp":
         return [text.encode()]
-    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # no half pairs
+    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # lone surrogates
     if name.startswith("utf") or name == "replacement":
         return [text.encode()]
     if name == "iso2022_jp":
@@ -91,8 +91,8 @@ def encoded_parts(text: str, encoding: str) -> Iterable[bytes | int]:
     return [table.get(character) or ord(character) for character in text]
 
 
-# The first bytes that each encoder writes. A decoder knows more, as other ways to the same text.
-_LEADS = {
+# The first bytes of the two-byte codes that each encoder writes. Decoders accept more than these.
+_FIRST_BYTES = {
     "big5hkscs": range(0xA1, 0xFF),
     "cp932": [*range(0x81, 0xA0), *range(0xE0, 0xED), *range(0xFA, 0xFD)],
     "cp949": range(0x81, 0xFF),
@@ -103,14 +103,14 @@ _LEADS = {
 # Private characters that GB18030-2022 replaced. They are still sent as the bytes that they had.
 _GB_REPLACED = "".join(map(chr, range(0xE78D, 0xE797)))
 _GB_REPLACED += "\ue81e\ue826\ue82b\ue82c\ue832\ue843\ue854\ue864"
-_BIG5_TWICE = "═╞╡╪十卅"  # of their two codes, the later is sent
+_BIG5_TWICE = "═╞╡╪十卅"  # each has two codes in Big5, and the later one is sent
 
 
 @cache
 def _table(name: str) -> dict[str, bytes]:
-    """An encoder is its decoder turned round, but for the exceptions that the standard lists."""
+    """Builds an encoder by inverting its decoder, with the exceptions that the standard lists."""
     codes = [bytes([byte]) for byte in range(0x100)]
-    codes += map(bytes, product(_LEADS.get(name, ()), range(0x40, 0xFF)))
+    codes += map(bytes, product(_FIRST_BYTES.get(name, ()), range(0x40, 0xFF)))
     table: dict[str, bytes] = {}
     for code in codes:
         character = standard.decode(code, name)
@@ -126,7 +126,7 @@ def _table(name: str) -> dict[str, bytes]:
 
 
 def _four_bytes(character: str) -> bytes | int:
-    if character == "\ue7c7":  # it changed places with ḿ after the edition that Python knows
+    if character == "\ue7c7":  # GB18030-2005 swapped it with ḿ, and Python has the older edition
         return b"\x81\x35\xf4\x37"
     code = character.encode("gb18030")
     return code if len(code) == 4 else ord(character)
@@ -136,7 +136,7 @@ _ASCII, _ROMAN, _KANJI = b"\x1b(B", b"\x1b(J", b"\x1b$B"
 
 
 def _iso_2022_jp(text: str) -> Iterator[bytes | int]:
-    """It has EUC-JP's characters, in seven bits, between escapes that switch the mode."""
+    """ISO-2022-JP has EUC-JP's characters, in seven bits, between escapes that switch the mode."""
     table, mode = _table("euc_jp"), _ASCII
     for character in text:
         if "｡" <= character <= "ﾟ":  # it has no half-width katakana

@@ -34,7 +34,7 @@ def _values(value: object) -> list[bytes]:
 
 
 class Headers:
-    """Names ignore case, and may repeat. A name set to None is there with no value: not sent."""
+    """Headers by name. Names ignore case and may repeat. One that is set to None is not sent."""
 
     __slots__ = ("_lists",)
 

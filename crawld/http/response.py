@@ -52,7 +52,7 @@ class Response:
         return detect(self.body, label or self._encoding_unless_html(), self.url)
 
     def _encoding_unless_html(self) -> str | None:
-        """Only HTML is searched for a <meta> tag. A feed or JSON that has one is quoting it."""
+        """None for HTML, where a <meta> tag decides. In a feed or JSON, such a tag is a quote."""
         body, format = self.body, self._format
         if format == "html" and not starts_as_json(body):
             return None

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from crawld.exceptions import ConfigError
-from crawld.http.urls import URLS_IN_HAND, host_of, normalize, origin_of
+from crawld.http.urls import CACHED_URLS, host_of, normalize, origin_of
 
 
-@lru_cache(maxsize=URLS_IN_HAND)
+@lru_cache(maxsize=CACHED_URLS)
 def site_of(url: str) -> str:
     """Such as "example.org" or "127.0.0.1:8000"; empty for a URL that is not http or https."""
     return _site_of_origin(origin_of(url))

@@ -8,7 +8,7 @@ from crawld.http.encoding import as_utf8
 Format: TypeAlias = Literal["html", "xhtml", "xml", "json", "other"]
 
 FEED_ROOTS = frozenset({"feed", "RDF", "rss", "sitemapindex", "urlset"})
-# Those that may start a page, a fragment of one, or a server's warning.
+# The tags that may start a page, a fragment of one, or a server's warning.
 HTML_TAGS = frozenset(
     """a article aside b base big blockquote body br button center dd div dl dt em font footer form
     frameset h1 h2 h3 h4 h5 h6 head header hr html i iframe img input label li link main meta nav
@@ -65,6 +65,6 @@ def _head(body: bytes) -> bytes:
 
 
 def _first_tag(head: bytes) -> str:
-    """Or the name in the doctype, without its prefix. Empty if text comes first."""
+    """The name of the first tag or doctype, without its prefix. Empty if text comes first."""
     found = _FIRST_TAG.match(head)
     return found[1].decode("latin-1") if found else ""

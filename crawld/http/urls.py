@@ -9,11 +9,11 @@ import ada_url
 from crawld.http.encoding import encode, encoded_parts
 
 # Each middleware asks again about the pages in flight, so the answers are cached.
-URLS_IN_HAND = 512
+CACHED_URLS = 512
 
 _PAST_SCHEME = len("https://")
 _AUTHORITY = re.compile(r"(https?)://(?:[^/@]*@)?(\[[^\]]*\]|[^/:]*)(:\d+)?")
-# Most URLs, which the parser would take several times longer to give back unchanged.
+# Matches most URLs that are already normal, several times faster than the parser would.
 _NORMAL = re.compile(
     r"""https?://
     (?: (?:(?!xn--)[a-z0-9-]+\.)* (?!xn--)[a-z][a-z0-9-]* | (?:(?:1\d\d|[1-9]?\d)\.){3}[1-9]\d? )
@@ -55,7 +55,7 @@ def resolve(base: str, link: str, encoding: str = "utf-8") -> str | None:
 
 
 def _with_bars_escaped(url: str) -> str:
-    """In the path, as Chromium does though the standard does not: Java's servers refuse a "|"."""
+    """Escapes "|" in the path as Chromium does, because Java's servers refuse it."""
     return _PATH.sub(lambda path: path[0].replace("|", "%7C"), url)
 
 
@@ -96,13 +96,13 @@ def without_userinfo(url: str) -> str:
     return _USERINFO.sub(r"\1", url) if "@" in url else url
 
 
-@lru_cache(maxsize=URLS_IN_HAND)
+@lru_cache(maxsize=CACHED_URLS)
 def host_of(url: str) -> str:
     """The host name of a normalized web URL, without its port; empty for other URLs."""
     return _origin_and_host(_root(url))[1]
 
 
-@lru_cache(maxsize=URLS_IN_HAND)
+@lru_cache(maxsize=CACHED_URLS)
 def origin_of(url: str) -> str:
     """Scheme, host and port of a normalized web URL; empty for other URLs."""
     return _origin_and_host(_root(url))[0]
@@ -112,7 +112,7 @@ def _root(url: str) -> str:
     return url[: url.find("/", _PAST_SCHEME) + 1] or url
 
 
-@lru_cache(maxsize=URLS_IN_HAND)
+@lru_cache(maxsize=CACHED_URLS)
 def _origin_and_host(root: str) -> tuple[str, str]:
     match = _AUTHORITY.match(root)
     return (f"{match[1]}://{match[2]}{match[3] or ''}", match[2]) if match else ("", "")

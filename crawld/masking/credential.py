@@ -12,14 +12,14 @@ from urllib.parse import quote, quote_plus
 
 MASK = "***"
 
-# These marks as URLs, scripts and HTML escape them.
+# "=", "?" or "&", and quotes, in each of the ways that URLs, scripts and HTML escape them.
 EQUALS = r"(?:=|%(?:25)?3d|\\+(?:u00|x)3d|&#0*61;|&#x0*3d;|&equals;)"
 BEFORE_PARAMETER = r"(?:[?&;]|%(?:25)?(?:3f|26)|\\(?:u00|x)(?:3f|26))"
 _QUOTE = r"""(?:\\*["']|%22|\\+(?:u00|x)2[27]|&quot;|&#0*3[49];|&#x0*2[27];)"""
 _CLOSING_QUOTE = re.compile(_QUOTE, re.IGNORECASE)
 _VALUE_GOES_ON = re.compile(r"[\w+-]|[.~/][\w]|%(?!(?:25)?2[236])")
 _ESCAPE = re.compile(r"%[0-9A-F]{2}")
-_LONGEST_LEAD = 80  # characters before a value, besides those of its name
+_LONGEST_PREFIX = 80  # characters before a value, besides those of its name
 
 
 class Reach(IntEnum):
@@ -37,7 +37,7 @@ class Credential:
     name: str
     value: str
     reach: Reach
-    in_url: str = ""  # how a URL of the job spells it, if that is where it stands
+    in_url: str = ""  # if it comes from one of the job's URLs: how that URL spells it
     host: str = ""  # of that URL
     is_guess: bool = False  # it only looks like a secret, so scraped values keep it
 
@@ -47,7 +47,7 @@ class Credential:
         return hashlib.sha256(_bytes(self.value)).hexdigest()[:4]
 
     def spellings(self) -> list[str]:
-        """Queues refer to these by position, so new ones go at the end."""
+        """The ways to write the value. Stored requests refer to them by index, so only append."""
         value, data = self.value, _bytes(self.value)
         escaped, in_json = quote(data, safe=""), for_json(value)
         return [
@@ -74,20 +74,20 @@ class Credential:
 
 
 def host_in(url: str) -> str:
-    """With its port. The URL may hold ranges or placeholders, so it is not parsed."""
+    """A URL's host and port. The URL may hold ranges or placeholders, so it is not parsed."""
     return re.split("[/?#]", url.partition("://")[2])[0].rpartition("@")[2].lower()
 
 
 def is_parameter(found: re.Match[str], name: str) -> bool:
-    """Whether it stands in a URL as name=value, however the URL is escaped."""
-    return _is_led_by(found, _leads(name)[0], name)
+    """Whether the match stands in a URL as name=value, however the URL is escaped."""
+    return _has_prefix(found, _prefixes(name)[0], name)
 
 
 def follows_name(found: re.Match[str], name: str) -> bool:
-    """As in name=value, "name":"value" or a form's field."""
-    _, bare, quoted = _leads(name)
+    """Whether the match comes after its name, as in name=value, "name":"value" or a form."""
+    _, bare, quoted = _prefixes(name)
     is_closed = _CLOSING_QUOTE.match(found.string, found.end())
-    return _is_led_by(found, bare, name) or bool(is_closed and _is_led_by(found, quoted, name))
+    return _has_prefix(found, bare, name) or bool(is_closed and _has_prefix(found, quoted, name))
 
 
 def stands_alone(found: re.Match[str]) -> bool:
@@ -101,25 +101,27 @@ def for_json(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)[1:-1]
 
 
-def _is_led_by(found: re.Match[str], lead: re.Pattern[str], name: str) -> bool:
+def _has_prefix(found: re.Match[str], prefix: re.Pattern[str], name: str) -> bool:
     text, start = found.string, found.start()
-    earliest = max(0, start - _LONGEST_LEAD - 15 * len(name))  # %25E5%25AF%2586 is one character
-    return not _VALUE_GOES_ON.match(text, found.end()) and bool(lead.search(text, earliest, start))
+    earliest = max(0, start - _LONGEST_PREFIX - 15 * len(name))  # %25E5%25AF%2586 is one character
+    return not _VALUE_GOES_ON.match(text, found.end()) and bool(
+        prefix.search(text, earliest, start)
+    )
 
 
 @lru_cache(1024)
-def _leads(name: str) -> tuple[re.Pattern[str], ...]:
-    """What comes before a value: in a URL; anywhere, if it has no quotes; and if it has them."""
+def _prefixes(name: str) -> tuple[re.Pattern[str], ...]:
+    """Regexes for the text before a value: in a URL, before a bare value, before a quoted one."""
     data = _bytes(name)
     names = {name, quote_plus(data), quote(quote(data)), json.dumps(name)[1:-1]}
     named = f"(?:{'|'.join(map(re.escape, {*names, data.decode('latin-1')}))})"
     start = rf"(?:\A|[\s>{{,(]|{BEFORE_PARAMETER}|{_QUOTE})"
-    leads = (
+    prefixes = (
         f"{BEFORE_PARAMETER}{named}{EQUALS}",
         rf'{start}{named}(?:{EQUALS}|": ?|"\r\n\r\n)',
         rf"{start}{named}{_QUOTE}?(?: ?(?::|%3a|{EQUALS}) ?| value=){_QUOTE}",
     )
-    return tuple(re.compile(rf"{lead}\Z", re.IGNORECASE) for lead in leads)
+    return tuple(re.compile(rf"{prefix}\Z", re.IGNORECASE) for prefix in prefixes)
 
 
 def _for_script(found: re.Match[str]) -> str:

@@ -10,7 +10,7 @@ from crawld.masking.credential import BEFORE_PARAMETER, EQUALS, MASK, host_in
 
 MAX_NAMES = 256
 MAX_HELD = 20_000
-# Stands for a key that is no longer held, until the list has been read again.
+# A placeholder for a key that is no longer in memory, until the list has been read again.
 ABSENT = re.compile(r"crawld-key-([0-9a-f]{16})(-nested)?")
 
 # Punctuation at the end belongs to the sentence round the URL.
@@ -20,7 +20,7 @@ _SHORTEST_UNGUESSABLE = 16
 
 
 class ListedKeys:
-    """Finds them by their parameter's name, and holds the values that were last in use."""
+    """Finds such keys by their parameter's name, and holds the values last used."""
 
     def __init__(self) -> None:
         self.names: set[str] = set()
@@ -34,7 +34,7 @@ class ListedKeys:
             self.names.add(name)
             names = "|".join(re.escape(form) for one in self.names for form in {one, quote(one)})
             self._pattern = re.compile(
-                rf"(?P<lead>{BEFORE_PARAMETER}(?P<name>{names})(?:(?P<nested>(?=%))|){EQUALS})"
+                rf"(?P<prefix>{BEFORE_PARAMETER}(?P<name>{names})(?:(?P<nested>(?=%))|){EQUALS})"
                 rf"(?P<value>(?(nested){_NESTED_VALUE}|{_VALUE}))",
                 re.IGNORECASE,
             )
@@ -46,7 +46,7 @@ class ListedKeys:
         self._keep((key, host_in(url)))
 
     def recall(self, digest: str) -> str | None:
-        """A key that is held, and is now the last to be forgotten."""
+        """The key with this digest, if it is held. It then counts as just used."""
         if held := self._held.get(digest):
             self._keep(held)
         return held[0] if held else None
@@ -60,7 +60,9 @@ class ListedKeys:
         """`by` gets a match with the groups "name" and "value". None leaves the value alone."""
         if self._pattern is None:
             return text
-        return self._pattern.sub(lambda found: found["lead"] + (by(found) or found["value"]), text)
+        return self._pattern.sub(
+            lambda found: found["prefix"] + (by(found) or found["value"]), text
+        )
 
     def unmask(self, text: str) -> str:
         def key(found: re.Match[str]) -> str:
@@ -77,7 +79,7 @@ class ListedKeys:
 
 
 def key_of(found: re.Match[str]) -> str:
-    """As its own URL spells it, though that URL may be a parameter of another."""
+    """The key as its own URL spells it, even if that URL is escaped inside another."""
     return found["value"] if found["nested"] is None else unquote(found["value"])
 
 
@@ -86,7 +88,7 @@ def digest_of(key: str) -> str:
 
 
 def mask_of(key: str) -> str:
-    """Keeps two URLs two. For a short key, it is too short to confirm a guess."""
+    """*** and a checksum, so that URLs stay distinct. A short key gets one too short to crack."""
     return f"{MASK}-{digest_of(key)[: 12 if len(key) >= _SHORTEST_UNGUESSABLE else 4]}"
 
 

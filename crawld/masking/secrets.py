@@ -27,9 +27,9 @@ from crawld.masking.credential import (
 SEALED = "secrets"  # the key under which `seal` says what it has taken out
 
 # A message may quote only the beginning of a long token. This much of it gives it away.
-_BEGINNING = 24
+_TELLING_LENGTH = 24
 _TOKEN = re.compile(r"[A-Za-z0-9_.~+=%-]*")
-# Sites sign their own links, to images for one, and those links are of no use unsigned.
+# Parameters with which sites sign their own links, as to images. Masking would break those links.
 _SIGNATURE = re.compile(r"sig|hmac|credential", re.IGNORECASE)
 
 # Whether a value is to be replaced where it was found.
@@ -49,7 +49,7 @@ class Secrets:
         return bool(self._masks or self.listed.names)
 
     def set_listed(self, credentials: Iterable[Credential]) -> None:
-        """Adds those in a list of start URLs, in place of what the list held in the last run."""
+        """Sets the secrets found in a list of start URLs, replacing those of the last run."""
         masks: dict[Credential, str] = {}
         spelled: dict[str, list[tuple[Credential, int]]] = {}
         values_of: dict[str, dict[str, int]] = {}
@@ -61,9 +61,9 @@ class Secrets:
             for place, spelling in enumerate(one.spellings()):
                 spelled.setdefault(spelling, []).append((one, place))
         beginnings = {
-            one.value[:_BEGINNING]
+            one.value[:_TELLING_LENGTH]
             for one in masks
-            if one.reach == Reach.EVERYWHERE and len(one.value) > _BEGINNING
+            if one.reach == Reach.EVERYWHERE and len(one.value) > _TELLING_LENGTH
         }
         self._masks, self._spelled = masks, spelled
         self._pattern = _any_of(spelled)
@@ -79,7 +79,7 @@ class Secrets:
             _loaded[id(self)] = self
 
     def keys_of(self, url: str) -> list[str]:
-        """Those that are found by their name alone."""
+        """The keys in a URL that are known only by their parameter's name."""
         return [key for key in self.listed.keys_in(url) if key not in self._spelled]
 
     def named(self, names: Container[str]) -> "Secrets":
@@ -96,7 +96,7 @@ class Secrets:
         return map_text(value, lambda text: self._mask(text, _in_data))
 
     def mask_scraped(self, value: Any, url: str = "") -> Any:
-        """For what a site gave at `url`, which a guess changes only as a parameter of a URL."""
+        """For data scraped from `url`. A guessed secret is masked only as a URL's parameter."""
         own = self.keys_of(url)
 
         def masked(text: str) -> str:
@@ -194,7 +194,7 @@ class Secrets:
 
         def refer_to_listed(found: re.Match[str]) -> str | None:
             if self.listed.host_of(key := listed.key_of(found)) is None:
-                return None  # a site's own, which the list could not give back
+                return None  # not from the list, so it could not be restored from there
             place = -1 if found["nested"] is None else -2
             references[mark := next(free)] = (found["name"], listed.digest_of(key), place)
             return mark
@@ -214,7 +214,7 @@ class Secrets:
         return result | {SEALED: references} if references else request
 
     def unseal(self, request: dict[str, Any]) -> dict[str, Any]:
-        """A secret that has changed since gets its new value. One that is gone stays masked."""
+        """Undoes `seal`. A secret that has changed gets its new value; a removed one is ***."""
         host = host_in(request["url"])
         texts = {mark: self._look_up(host, *about) for mark, about in request.pop(SEALED).items()}
         marks = _any_of(texts)
@@ -233,7 +233,7 @@ class Secrets:
         named = [one for one in self._masks if one.name == name]
         same = [one for one in named if one.digest == digest]
         same.sort(key=lambda one: one.host != host)  # among many keys, two may share a digest
-        # Another site's key is no successor, though it has the same name.
+        # If the value has changed, its replacement must have the same name and the same site.
         new = [one for one in named if (host == one.host if one.in_url else host in self._hosts)]
         if same or len({one.value for one in new}) == 1:
             return (same or new)[0].spellings()[place]
@@ -315,7 +315,7 @@ def map_text(value: Any, change: Callable[[str], str], *, keys: bool = True) -> 
 
 
 def _unused_marks(request: dict[str, Any]) -> Iterator[str]:
-    """None that the request holds already, or a page could have a secret put into its link."""
+    """Placeholders that are not in the request. Else a page could plant one, and get a secret."""
     written = json.dumps(request, default=str)
     yield from (mark for n in count(1) if (mark := f"<secret {n}>") not in written)
 

@@ -41,7 +41,10 @@ def _from_job(http: Http) -> Headers:
 
 
 class Auth(Middleware):
-    """Adds `auth`, `cookies` and headers, and holds back those of follow rules from other hosts."""
+    """Adds `[http] auth`, `cookies` and secret headers, for the hosts that get credentials.
+
+    For any other host, it also removes the secret headers that follow rules have set.
+    """
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
@@ -49,8 +52,8 @@ class Auth(Middleware):
         self._headers = _from_job(job.http)
         rules = [rule for page in job.pages.values() for rule in page.follow]
         names = {name.title() for rule in rules for name in rule.headers} - {PROXY_HEADER}
-        self._of_rules = [name for name in names if not is_harmless_header(name)]
-        self._sends_any = bool(self._headers or self._of_rules)
+        self._rule_headers = [name for name in names if not is_harmless_header(name)]
+        self._sends_any = bool(self._headers or self._rule_headers)
         self._secrets = job.secrets
         self._sites = SourceSites(crawler)
         self._hosts = CredentialHosts(crawler)
@@ -69,15 +72,15 @@ class Auth(Middleware):
                 yield request
 
     def process_request(self, request: Request) -> NowOrLater[None]:
-        return self._guard(request) if self._secrets else self._add(request)
+        return self._add_and_check(request) if self._secrets else self._add(request)
 
-    async def _guard(self, request: Request) -> None:
+    async def _add_and_check(self, request: Request) -> None:
         if (adding := self._add(request)) is not None:
             await adding
         await self._withholding.check(request)
 
     def _add(self, request: Request) -> NowOrLater[None]:
-        if request.is_start:  # in a run that is continued, it was drawn by another process
+        if request.is_start:  # after a restart, process_start_requests may not have seen it
             self._keys.note(request)
         password = self._passwords.add_to(request)
         if self._sends_any or ("browser" in request.meta and self._secrets):
@@ -93,10 +96,10 @@ class Auth(Middleware):
         elif "browser" in request.meta:
             if not await self._sites.scheme(site_of(request.url)):
                 self._mask_for_third_party(request)
-        elif is_source(request):  # its own headers were written for this very URL
+        elif is_source(request):  # the job wrote its headers for this URL, so they stay
             if self._headers:
                 self._warn(request)
-        elif [name for name in self._of_rules if request.headers.pop(name)]:
+        elif [name for name in self._rule_headers if request.headers.pop(name)]:
             self._warn(request)
 
     def _mask_for_third_party(self, request: Request) -> None:
@@ -117,7 +120,7 @@ class Auth(Middleware):
 
 
 class Withholding:
-    """Covers `params`, the fields of bodies, and the keys in the job's URLs, however written."""
+    """Keeps a key from reaching another host in a link, a redirect or a form."""
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
@@ -129,13 +132,13 @@ class Withholding:
         self._has_warned = False
 
     async def check(self, request: Request) -> None:
-        # The job wrote a source for its very host, and a login form may be another site's.
+        # A source's keys are meant for its host, and a login form may be on another site.
         if is_source(request) or request.meta.get("logging_in"):
             return
         site, scheme = site_of(request.url), request.url.partition(":")[0]
 
         def is_owner(host: str) -> bool:
-            # A template that is relative, or fills in its host, is meant for any host it gives.
+            # A key in a template with no fixed host belongs to whichever host the template gives.
             return not host or "{" in host or site_of(f"{scheme}://{host}/") == site
 
         url = self._secrets.withhold(request.url, self._names, is_owner)
@@ -165,7 +168,10 @@ def refusal(request: Request) -> DownloadError:
 
 
 class Params(Middleware):
-    """The request itself keeps neither, so they are in no queue, fingerprint, item or log."""
+    """Adds `[http] params`, and fills in the secrets of a body, for one transfer only.
+
+    The request itself gets neither, so they reach no queue, fingerprint, item or log.
+    """
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
@@ -196,7 +202,7 @@ class Params(Middleware):
 
     async def process_request(self, request: Request) -> None:
         address, pairs, fragment = _split(request.url)
-        # What a page's scripts send is the site's own text, in which nothing is filled in.
+        # Never fill in a request from a page's scripts, or a site could ask for a secret that way.
         has_secret = "browser" not in request.meta and (
             PLACEHOLDER.search(request.body) or not self._form_fields.isdisjoint(pairs)
         )
@@ -244,7 +250,7 @@ class Params(Middleware):
         return [cleaned(one) if isinstance(one, Request) else one for one in result]
 
     def _without_own(self, link: str, page: Response) -> str:
-        """Servers repeat a query in their links and redirects, which may lead to other hosts."""
+        """Removes the job's `params` from a link or redirect in which a server repeated them."""
         address, pairs, fragment = _split(link)
         if not pairs:
             return link
@@ -253,7 +259,7 @@ class Params(Middleware):
         kept = [one for one in pairs if _decoded(one) not in unwanted]
         if kept == pairs:
             return link
-        # A link that is nothing but a query must not become one to the page itself.
+        # A link that was only a query would now be empty, and would inherit the page's query.
         return _join(address or page.url.partition("?")[0], kept, fragment)
 
 

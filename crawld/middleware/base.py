@@ -11,11 +11,13 @@ from crawld.http.response import Response
 from crawld.selector.html import HtmlDocument
 
 _Result = TypeVar("_Result")
-# A hook answers at once when it can, and with a coroutine when it must wait.
+# A hook returns a coroutine only when it must wait, because a plain result is faster.
 NowOrLater: TypeAlias = _Result | Coroutine[Any, Any, _Result]
 
 
 class Middleware:
+    """The base of the built-in middlewares. A subclass defines only the hooks that it needs."""
+
     def __init__(self, crawler: Crawler) -> None:
         self.crawler = crawler
 
@@ -28,7 +30,7 @@ class Middleware:
         return seconds
 
     def count_for_run(self, key: str) -> None:
-        """Unlike `inc_value`, it is not taken back if the page in hand is put back."""
+        """Adds one to a stat. Unlike `inc_value`, this stays if the current page is requeued."""
         stats = self.crawler.stats
         stats.set_value(key, stats.get_value(key, 0) + 1)
 
@@ -45,16 +47,16 @@ def is_source(request: Request) -> bool:
 
 
 def from_the_start(request: Request, **meta: Any) -> Request:
-    """Another try at the page that was asked for, before any redirects led away from it."""
+    """A request that tries a page again from its first URL, before any redirects."""
     meta = request.meta | meta
     chain = meta.get("redirect_urls")
-    # The body of a POST is gone once a redirect has made it a GET, so only the hop is left.
+    # A POST that a redirect turned into a GET has lost its body, so retry only the last hop.
     if not chain or meta.get("redirected_method", "GET") != "GET":
         return request.replace(meta=meta)
     del meta["redirect_urls"]
     meta.pop("redirect_reasons", None)
     again = request.replace(url=chain[0], meta=meta, dont_filter=True)
-    # The hops that it has made count as seen by now.
+    # The dupefilter has seen these hops by now, so `redirect` must let them through again.
     again.meta["redirect_again"] = [*chain[1:], request.url]
     return again
 
@@ -77,7 +79,7 @@ def has_match(response: Response, css: str) -> bool:
 
 
 def count_dropped(crawler: Crawler, stat: str, url: str, cause: str) -> None:
-    """A run's first link of each sort is logged, and kept in the stat `example/STAT`."""
+    """Counts a dropped link. The first for each stat is logged, and kept as `example/STAT`."""
     stats, shown = crawler.stats, mask_text(url)[:200]
     stats.inc_value(stat)
     if is_first := stats.get_value(f"example/{stat}") is None:

@@ -9,8 +9,8 @@ from crawld.http.cookies import (
     cookies_for,
     domains_for,
     host_cookies,
-    namesake,
     parse_cookie,
+    replaced_by,
     with_cookie,
 )
 from crawld.http.request import Request
@@ -21,7 +21,7 @@ from crawld.util.clock import wall_time
 
 
 class Cookies(Middleware):
-    """Each method takes the request whose `cookiejar` says which jar is meant."""
+    """Sends and stores cookies. A request's `cookiejar` in `meta` chooses among separate jars."""
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
@@ -50,20 +50,20 @@ class Cookies(Middleware):
         return self._take_from_site(request, response)
 
     async def for_browser(self, request: Request, host: str) -> list[Cookie]:
-        """A host's cookies, less those of which it is not known whether scripts may read them."""
+        """A host's cookies, except old ones that were stored without their HttpOnly flag."""
         jars = [await self._jar(request, domain) for domain in domains_for(host)]
         return [one for one in host_cookies(host, jars, self._today()) if one.http_only is not None]
 
     async def take_from_scripts(self, request: Request, cookies: list[Cookie]) -> None:
         for cookie in cookies:
             jar = await self._jar(request, cookie.domain)
-            if not ((old := namesake(jar, cookie)) and old.http_only):
+            if not ((old := replaced_by(jar, cookie)) and old.http_only):
                 self._store(request, jar, cookie)
 
     async def _take_from_spider(self, request: Request) -> None:
         for cookie in given_cookies(request):
             jar = await self._jar(request, cookie.domain)
-            if (old := namesake(jar, cookie)) and old.http_only:
+            if (old := replaced_by(jar, cookie)) and old.http_only:
                 cookie = cookie._replace(http_only=True)
             self._store(request, jar, cookie)
 
@@ -90,7 +90,7 @@ class Cookies(Middleware):
 
 
 def given_cookies(request: Request) -> list[Cookie]:
-    """Those that the spider gave the request."""
+    """The cookies that the spider gave the request."""
     host = host_of(request.url)
     return [
         Cookie(_latin1(name), _latin1(value), host, http_only=False, is_pinned=True)
@@ -108,7 +108,7 @@ def _latin1(text: object) -> str:
 
 
 def _send(request: Request, cookies: list[tuple[str, str]]) -> None:
-    """Joins them to those from the job file. Of two with one name, the site's is the newer."""
+    """Adds cookies to the Cookie header, replacing any of the same name from the job file."""
     if not cookies:
         return
     headers = request.attempt.headers

@@ -28,16 +28,17 @@ MAX_IN_MEMORY = 100_000
 
 _USERINFO = re.compile(r"(https?://)([^/@]*)@")
 _PASSWORD_SHELF = "passwords"  # site -> [its scheme, an Authorization header]
-_IN_USE = "/in use"  # spares a job that has none a look-up for each site
+_HAS_PASSWORDS = "/in use"  # a key that saves a job with no passwords a look-up for each site
 _ACCOUNT = "account"  # in `meta`: which of a site's several passwords a request is for
 
 URLS_READ_AHEAD = 1000
 
 
 class CredentialHosts:
-    """`[http] credential_hosts`; else the job file's sources; else the first site that is listed.
+    """Decides which hosts get the job's credentials.
 
-    A list of start URLs may name any number of other people's sites, so those get nothing.
+    They are `[http] credential_hosts`, else the sites of the sources in the job file, else the
+    site of the first start URL. The rest of a list of start URLs may be other people's sites.
     """
 
     def __init__(self, crawler: Crawler) -> None:
@@ -53,7 +54,7 @@ class CredentialHosts:
         self._awaits_first = not self._schemes
 
     def note_start(self, request: Request) -> None:
-        """The first is stored, since a run that is continued may not draw it again."""
+        """Stores the first start URL's origin, which a run may not see again after a restart."""
         if self._awaits_first:
             self._awaits_first = False
             self._crawler.shelf(_HOSTS_SHELF).put(_FIRST, origin_of(request.url))
@@ -78,7 +79,7 @@ class CredentialHosts:
         return first.partition(":")[0] if first and site_of(first) == site else None
 
     async def _usual_scheme(self, request: Request) -> str:
-        """A host that is no source gets credentials over http only if the sources use http."""
+        """For a host that is not a source: http is allowed only if one of the sources uses it."""
         schemes = self._schemes or {(await self._first_origin(request)).partition(":")[0]}
         return "http" if "http" in schemes else "https"
 
@@ -108,20 +109,21 @@ def _from_url(url: str) -> bytes | None:
 
 
 class Passwords:
-    """Those of the job file and a `start_file` are read from there again after a restart.
+    """Takes user names and passwords out of start URLs, and sends them to each URL's site.
 
-    A spider's `start_requests` cannot be asked again, so its passwords are stored with the queue.
+    Those in the job file or a `start_file` are not stored, but read again after a restart. A
+    spider's `start_requests` cannot be read again, so its passwords are kept on a shelf.
     """
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         job = crawler.settings
         self._sites = SourceSites(crawler)
-        self._written: dict[str, tuple[str, bytes]] = {}
+        self._in_job_file: dict[str, tuple[str, bytes]] = {}
         spiders = [url for url in crawler.spider.start_urls if _USERINFO.match(url)]
         for url in [*listed_urls(job), *map(normalize, spiders)]:
             if authorization := _from_url(url):
-                self._written.setdefault(site_of(url), (url.partition(":")[0], authorization))
+                self._in_job_file.setdefault(site_of(url), (url.partition(":")[0], authorization))
         patterns = site_patterns(job).items()
         self._patterns = {sites: found for sites, url in patterns if (found := _from_url(url))}
         self._listed: dict[str, tuple[str, bytes]] = {}  # by site, and by site and account
@@ -136,7 +138,7 @@ class Passwords:
             return request
         bare = request.replace(url=without_userinfo(request.url))
         site = site_of(bare.url)
-        written = self._written.get(site)
+        written = self._in_job_file.get(site)
         if authorization == (written[1] if written else self._by_pattern(site)):
             return bare
         shelf = self._crawler.shelf(_PASSWORD_SHELF)
@@ -148,7 +150,7 @@ class Passwords:
             bare.headers.setdefault(b"Authorization", authorization)
             if not written:
                 shelf.put(site, [bare.url.partition(":")[0], authorization.decode()])
-        shelf.put(_IN_USE, True)
+        shelf.put(_HAS_PASSWORDS, True)
         self._may_have_more = True
         return bare
 
@@ -157,25 +159,25 @@ class Passwords:
         if "@" in url and (authorization := _from_url(url)):
             request.attempt.headers[b"Authorization"] = authorization
             return None
-        written = self._written.get(site_of(url))
+        written = self._in_job_file.get(site_of(url))
         if written and is_as_safe(url, written[0]):
             request.attempt.headers[b"Authorization"] = written[1]
             if _ACCOUNT not in request.meta:
                 return None
-        return self._add_unwritten(request) if self._may_have_more else None
+        return self._add_from_elsewhere(request) if self._may_have_more else None
 
-    async def _add_unwritten(self, request: Request) -> None:
+    async def _add_from_elsewhere(self, request: Request) -> None:
         shelf, site = self._crawler.shelf(_PASSWORD_SHELF), site_of(request.url)
         authorization, scheme = self._by_pattern(site), None
-        if await shelf.get(_IN_USE):
+        if await shelf.get(_HAS_PASSWORDS):
             account = f"{site} {request.meta.get(_ACCOUNT, '')}".strip()
             while not (account in self._listed or self._has_read_list):
                 await self._reading.do("list", self._read_list)
             known = self._listed.get(account) or self._listed.get(site) or await shelf.get(site)
             scheme, authorization = known or (None, authorization)
         elif not (self._patterns or self._crawler.settings.fleet):
-            # Only another daemon could come upon one without this knowing.
-            self._may_have_more = bool(await shelf.get(_IN_USE))
+            # Outside a fleet, every new password passes `take_from`, so stop looking until then.
+            self._may_have_more = bool(await shelf.get(_HAS_PASSWORDS))
         named = await self._sites.scheme(site) if authorization else None
         if named and is_as_safe(request.url, scheme or named):
             request.attempt.headers[b"Authorization"] = authorization
@@ -207,7 +209,11 @@ def _account(authorization: bytes) -> str:
 
 
 class StartKeys:
-    """The queue holds references to the keys of a list, which is read again for any not at hand."""
+    """Finds the API keys in a list of start URLs, and puts them back into queued requests.
+
+    The queue stores only a digest of each key. If the key for a digest is no longer in memory,
+    the list is read again.
+    """
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
@@ -235,7 +241,7 @@ class StartKeys:
         self._secrets.listed.restore = None
 
     async def _restore(self, request: Request) -> None:
-        """A key that the list no longer has is sent masked."""
+        """Replaces each digest in a request by its key, or by *** if the list has lost the key."""
         keys: dict[str, str | None] = {}
         texts = repr((request.url, request.body, request.meta, request.cb_kwargs))
         for digest, _ in listed.ABSENT.findall(texts):
@@ -270,9 +276,9 @@ class StartKeys:
         return key
 
     async def _read_up_to(self, digest: str) -> None:
-        """Reads some way past the key, since the requests behind this one will want those."""
+        """Reads the list up to a key and some way beyond, since the next requests need those."""
         secrets, read, past = self._secrets, 0, 0
-        most = listed.MAX_HELD // 4  # any more would push out the keys of the pages in hand
+        most = listed.MAX_HELD // 4  # more would evict the keys of the requests in flight
 
         def take(url: str) -> bool:
             nonlocal read, past

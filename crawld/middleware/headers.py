@@ -30,7 +30,7 @@ class DefaultHeaders(Middleware):
         http = crawler.settings.http
         headers = Headers({"User-Agent": http.user_agent, "Accept": ACCEPT})
         for name, value in http.headers.items():
-            # The downloader shows this one to a proxy alone, whichever host is behind it.
+            # Proxy-Authorization is safe for any host: the downloader sends it only to a proxy.
             if name.title() == PROXY_HEADER or not is_credential(name, value):
                 headers[name] = value.reveal()
         self._headers = headers
@@ -50,6 +50,8 @@ def referer_for(page: str, target: str) -> str | None:
 
 
 class Referer(Middleware):
+    """Sets Referer by the default policy of browsers: strict-origin-when-cross-origin."""
+
     def process_request(self, request: Request) -> None:
         page = request.meta.get("referrer")
         if page and (referer := referer_for(page, request.url)):
@@ -57,6 +59,8 @@ class Referer(Middleware):
 
 
 class Decompression(Middleware):
+    """Asks for compressed bodies, and decodes them within `max_size`."""
+
     def process_request(self, request: Request) -> None:
         request.attempt.headers.setdefault(b"Accept-Encoding", b"gzip, deflate, br")
 
@@ -68,7 +72,7 @@ class Decompression(Middleware):
         try:
             body = decode_body(response.body, b",".join(codings), limit)
         except DownloadError:
-            # The status is the news, unless the spider has asked to read such a page.
+            # Nothing reads the body of a redirect or an unhandled error, so report its status.
             is_error = response.status >= 400 and not is_handled(response, self.crawler.spider)
             if not (is_error or is_redirect(response)):
                 raise
@@ -81,6 +85,8 @@ class Decompression(Middleware):
 
 
 class Encoding(Middleware):
+    """Reads every page in the encoding that the job names, whatever the page declares."""
+
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         if crawler.settings.http.encoding is None:

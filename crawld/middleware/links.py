@@ -15,18 +15,18 @@ from crawld.http.response import Response
 from crawld.middleware.base import Middleware, count_dropped, meta_words
 from crawld.middleware.robots import product_token
 
-# Servers add these to links until they see their cookie come back. No name here has another use,
-# as "sid" has.
+# Servers add these session IDs to links until they see their cookie come back. Names with other
+# uses too, such as "sid", are left out.
 _SESSION = r"(?i:jsessionid|phpsessid|aspsessionid[a-z]*|cfid|cftoken|oscsid|zenid)"
 _ANY_SESSION = re.compile(rf"[;?&]{_SESSION}=")
 _SESSION_IN_PATH = re.compile(rf";{_SESSION}=[^;/]*")
 
 MAX_URL_LENGTH = 4096
-MAX_REPEATS = 4  # of one segment, in a path that has grown from that of the page before
-MAX_FILLER_REPEATS = 6  # of all segments together, before a filler may be added no more
-MAX_REPEATS_EVER = 32
+MAX_REPEATS = 4  # of one segment, in a path that is longer than that of the linking page
+MAX_FILLER_REPEATS = 6  # once a path has this many repeats in all, fillers count as repeats too
+MAX_REPEATS_EVER = 32  # of one segment, in any path
 
-# Dates, page numbers and unset filters repeat by design: /2020/1/1/1/1/1, /list/0/0/all/-/-.
+# Fillers are segments that repeat in ordinary paths: /2020/1/1/1/1/1, /list/0/0/all/-/-.
 _FILLER = re.compile(r"[-_\d]*|all|any", re.IGNORECASE)
 _TRAP_CAUSES = {
     "url_length": f"the URL is longer than {MAX_URL_LENGTH:,} bytes",
@@ -35,7 +35,7 @@ _TRAP_CAUSES = {
 
 
 class ParamFilter:
-    """Names may hold `*`. The rest of the URL stays as it was written."""
+    """Removes parameters from URLs, and leaves the rest as written. Names may hold `*`."""
 
     def __init__(self, names: Sequence[str], *, sessions: bool = True) -> None:
         patterns = [fnmatch.translate(name.replace("[", "[[]")) for name in names]
@@ -57,7 +57,7 @@ class ParamFilter:
 class DropParams(Middleware):
     """Drops the job's `drop_params`, and well-known session IDs.
 
-    Where the job keeps no cookies, the ID is all that holds a session, and it stays.
+    If the job keeps no cookies, session IDs stay, because nothing else holds the session.
     """
 
     def __init__(self, crawler: Crawler) -> None:
@@ -85,7 +85,7 @@ class DropParams(Middleware):
 
 
 def trap_in(url: str, parent: str | None = None) -> str | None:
-    """The name of the limit that a URL passes. With no `parent`, any path may have grown."""
+    """The name of the limit that a URL breaks, if any. `parent` is the page that links to it."""
     if len(url) > MAX_URL_LENGTH:
         return "url_length"
     if url.count("/") > MAX_REPEATS + 2:
@@ -115,7 +115,7 @@ def _is_growing(segments: list[str], before: list[str]) -> bool:
 
 
 class Traps(Middleware):
-    """Drops such links and redirects, and counts them."""
+    """Drops and counts the endless URLs that broken relative links and growing queries make."""
 
     def process_spider_output(self, response: Response, result: list[Any]) -> list[Any]:
         page = response.url
@@ -131,7 +131,7 @@ class Traps(Middleware):
 
     def _caught(self, request: Request, parent: str) -> str | None:
         trap = trap_in(request.url, parent)
-        # Files lead nowhere, and are often kept under such paths as /0/0/0/0/0/1.jpg.
+        # A file has no links to follow, and often has a path such as /0/0/0/0/0/1.jpg.
         if trap is None or request.meta.get("any_host"):
             return None
         count_dropped(self.crawler, f"traps/{trap}", request.url, _TRAP_CAUSES[trap])
@@ -139,6 +139,8 @@ class Traps(Middleware):
 
 
 class NoFollow(Middleware):
+    """Follows no link from a page whose robots meta tag or X-Robots-Tag says `nofollow`."""
+
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         if not crawler.settings.http.robots:

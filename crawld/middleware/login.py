@@ -24,8 +24,8 @@ from crawld.spider.base import is_handled
 from crawld.util.waiting import Once
 
 MAX_LOGINS_FOR_A_PAGE = 2
-MAX_FRUITLESS_LOGINS = 10  # in a row, with no page seen logged in between them
-MAX_VAIN_403S = 3  # after so many that a login has not cured, the site means 403 as it should
+MAX_LOGINS_IN_A_ROW = 10  # with no logged-in page between them
+MAX_UNCURED_403S = 3  # after this many 403s that a new login did not cure, 403 just means forbidden
 
 PASSWORD_INPUT = 'input[type="password" i]'
 
@@ -38,6 +38,8 @@ _LOGIN_META = {
 
 
 class Login(Middleware):
+    """Logs in before the first page, and again whenever a page shows that it is logged out."""
+
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         job = crawler.settings
@@ -47,17 +49,18 @@ class Login(Middleware):
         self._sources = SourceSites(crawler)
         self._hosts = HostPatterns(host for host in job.scope.hosts if host != "*")
         self._once = Once()
-        self._session = 0  # counts logins, so that a page of an earlier one cannot end this one
-        self._is_open = False
+        # Counts logins, so that a late response from an earlier session cannot end this one.
+        self._session = 0
+        self._is_logged_in = False
         self._has_worked = False
-        self._fruitless = 0
-        self._vain_403s = 0
+        self._logins_in_a_row = 0
+        self._uncured_403s = 0
         self._has_failed = False
 
     def process_request(self, request: Request) -> NowOrLater[None]:
         if request.meta.get("dont_login"):
             return None
-        if not self._is_open or "wait_for" in request.meta:
+        if not self._is_logged_in or "wait_for" in request.meta:
             return self._wait_for_login(request)
         request.meta["login_session"] = self._session
         return None
@@ -65,13 +68,13 @@ class Login(Middleware):
     async def _wait_for_login(self, request: Request) -> None:
         if "wait_for" in request.meta:
             request.meta["needs_login"] = await self._covers(request.url)  # for `render`
-        while not self._is_open:
+        while not self._is_logged_in:
             if self._has_failed:
                 raise Postpone  # the run is closing, and the page stays in its queue
-            await self._once.do("login", self._open)
+            await self._once.do("login", self._start_session)
         request.meta["login_session"] = self._session
 
-    async def _open(self) -> None:
+    async def _start_session(self) -> None:
         shelf = self.crawler.shelf("login")
         # Cookies from before a restart are trusted only if a page would show that they are stale.
         may_resume = self._session == 0 and self._login.expect
@@ -80,22 +83,22 @@ class Login(Middleware):
                 self._has_worked |= await log_in(self.crawler, self._login)
             except (CrawldError, DownloadError, IgnoreRequest, ValueError) as error:
                 return self._fail(str(error) if isinstance(error, ValueError) else describe(error))
-            self._fruitless += 1
+            self._logins_in_a_row += 1
             self.count_for_run("login/count")
             shelf.put("account", self._account())
             self.crawler.log.info("Logged in at %s", origin_of(self._login.url))
         self._session += 1
-        self._is_open = True
+        self._is_logged_in = True
         return None
 
     def _account(self) -> str:
-        """Enough bits to notice an edit of the fields, and too few to give the password away."""
+        """A hash long enough to notice an edit of the fields, too short to reveal a password."""
         fields = sorted((name, value.reveal()) for name, value in self._login.fields.items())
         return hashlib.blake2b(repr((self._login.url, fields)).encode(), digest_size=2).hexdigest()
 
     def _fail(self, cause: str) -> None:
         if not self._has_failed:
-            self._has_failed, self._is_open = True, False
+            self._has_failed, self._is_logged_in = True, False
             self.crawler.shelf("login").put("account", None)
             url = without_userinfo(self._login.url)
             self.crawler.engine.fail(f"cannot log in at {url}: {cause}")
@@ -108,25 +111,25 @@ class Login(Middleware):
         is_covered = await self._covers(request.url)
         sign = sign_of_logout(response, self._login, is_covered)
         if meta.get("browser"):
-            meta["logged_out"] = sign  # it counts only if its page then stalls
+            meta["logged_out"] = sign  # LoginWatch acts on it if the rendered page then stalls
         elif sign:
             return self._log_in_again(request, session, sign)
         elif is_covered and response.status < 300:
-            self._has_worked, self._fruitless = True, 0
+            self._has_worked, self._logins_in_a_row = True, 0
         elif is_covered and response.status == 403 and self._may_have_expired(response, session):
             return self._log_in_again(request, session, "answers HTTP 403")
         return response
 
     def _may_have_expired(self, forbidden: Response, session: int) -> bool:
         """Some sites answer 403 when logged out, and others for what the account may not see."""
-        if self._vain_403s >= MAX_VAIN_403S or is_handled(forbidden, self.crawler.spider):
+        if self._uncured_403s >= MAX_UNCURED_403S or is_handled(forbidden, self.crawler.spider):
             return False
-        if not self._is_open or session != self._session:
+        if not self._is_logged_in or session != self._session:
             return True
         if forbidden.meta.get("login_times"):
-            self._vain_403s += 1
+            self._uncured_403s += 1
             return False
-        return not self._fruitless
+        return not self._logins_in_a_row
 
     def process_exception(self, request: Request, exception: Exception) -> Request | None:
         if isinstance(exception, LoggedOut):
@@ -137,21 +140,21 @@ class Login(Middleware):
         if not request.is_start and self._is_a_link_to_the_form(request.url):
             raise IgnoreRequest("the login page")
         times = request.meta.get("login_times", 0)
-        if self._is_open and session == self._session:
+        if self._is_logged_in and session == self._session:
             times += 1
-            self._close_session(request, sign, times)
+            self._end_session(request, sign, times)
         # Ahead of the others, so that it is fetched while the new login is fresh.
         again = from_the_start(request, login_times=times)
         again.priority += 1
         return again
 
-    def _close_session(self, request: Request, sign: str, times: int) -> None:
-        if self._fruitless >= (MAX_FRUITLESS_LOGINS if self._has_worked else 1):
+    def _end_session(self, request: Request, sign: str, times: int) -> None:
+        if self._logins_in_a_row >= (MAX_LOGINS_IN_A_ROW if self._has_worked else 1):
             self._fail(f"afterwards, {request.url} still {sign}; check [login] fields and expect")
         elif times > MAX_LOGINS_FOR_A_PAGE:
             raise DownloadError(f"the page {sign}, even just after logging in", "logged_out")
         else:
-            self._is_open = False
+            self._is_logged_in = False
             self.crawler.stats.inc_value("login/expired")
 
     async def _covers(self, url: str) -> bool:
@@ -164,7 +167,7 @@ class Login(Middleware):
 
 
 async def log_in(crawler: Crawler, login: LoginSettings) -> bool:
-    """Whether `expect` has shown that it worked. Raises if it plainly has not."""
+    """Sends the form. True if `expect` confirms the login, False if unsure; raises if refused."""
     page = await crawler.engine.download(Request(without_userinfo(login.url), meta=_LOGIN_META))
     form = login.submit or PASSWORD_INPUT
     if not has_match(page, form):
@@ -172,7 +175,7 @@ async def log_in(crawler: Crawler, login: LoginSettings) -> bool:
             return True
         if page.status >= 400:
             raise CrawldError(f"the page answered HTTP {page.status}")
-        if "redirect_urls" in page.meta:  # as many sites do for one who is logged in already
+        if "redirect_urls" in page.meta:  # many sites redirect a user who is already logged in
             return False
         raise CrawldError(f"nothing on the page matches {form!r}; name the form in [login] submit")
     fields = {name: value.reveal() for name, value in login.fields.items()}
@@ -188,7 +191,7 @@ async def log_in(crawler: Crawler, login: LoginSettings) -> bool:
     answer = await crawler.engine.download(request)
     if _shows_success(answer, login):
         return True
-    # A site may lead on to a page that does not exist, and has accepted the form all the same.
+    # Some sites accept the form and then redirect to a page that does not exist.
     if answer.status >= 400 and (answer.status != 404 or "redirect_urls" not in answer.meta):
         raise CrawldError(f"the form was answered with HTTP {answer.status}; check [login] fields")
     if asks_for_password(answer, login):
@@ -215,12 +218,15 @@ class LoggedOut(DownloadError):
 
 
 def sign_of_logout(response: Response, login: LoginSettings, is_covered: bool) -> str | None:
-    """`is_covered`: the login is meant for this page, rather than for some site it links to."""
+    """How a response shows that the login has expired, as words to follow "the page".
+
+    `is_covered` says that the login is meant for this page, and not for a site that it links to.
+    """
     try:
         target = target_of(response)
     except ValueError:
         target = None
-    if response.url != response.request.url:  # a script has moved on
+    if response.url != response.request.url:  # a script has navigated to another page
         target = target or response.url
     if target and is_same_page(target, login.url):
         return "leads to the login page"
@@ -236,27 +242,27 @@ def sign_of_logout(response: Response, login: LoginSettings, is_covered: bool) -
         # A form to register with, or to change the password, asks for it twice.
         is_form = asks_for_password(response, login) and len(response.css(PASSWORD_INPUT)) == 1
         return "shows the login form" if is_form else None
-    # A file or a sitemap may be served as HTML, and is no page of the site's.
+    # A file or a sitemap may be served as HTML, but would never match `expect`.
     is_page = not response.meta.get("any_host") or has_match(response, PASSWORD_INPUT)
     return f"lacks {login.expect!r}" if is_page and not has_match(response, login.expect) else None
 
 
 class LoginWatch:
-    """Keeps a rendered page from waiting in vain, and then failing, when it is logged out."""
+    """Notices that a page being rendered is logged out, so that it does not wait in vain."""
 
     def __init__(self, login: LoginSettings) -> None:
         self._login = login
         self._refusal: str | None = None
 
     def note(self, answer: Response) -> None:
-        """Takes each response to the browser, which the `login` middleware has judged."""
+        """Called with each response that the browser gets, after `Login` has marked it."""
         if sign := answer.meta.get("logged_out"):
             self._refusal = f"asks for {answer.url[:200]}, which {sign}"
 
     async def check(self, shown: Response, is_final: bool) -> None:
-        """Takes what a page shows while it is stalled, and when its time is up."""
+        """Called while a page is stalled, and when its time is up. Raises LoggedOut if it is."""
         sign = sign_of_logout(shown, self._login, is_covered=True)
-        # Until then, a page that lacks `expect` may only be slow.
-        is_plain = is_final or shown.url != shown.request.url or has_match(shown, PASSWORD_INPUT)
-        if cause := self._refusal or (sign if is_plain else None):
+        # Until its time is up, a page that lacks `expect` may just be slow.
+        is_certain = is_final or shown.url != shown.request.url or has_match(shown, PASSWORD_INPUT)
+        if cause := self._refusal or (sign if is_certain else None):
             raise LoggedOut(cause)

@@ -31,7 +31,7 @@ class Logout(Middleware):
         from crawld.middleware import logout_words  # slow to import, and few jobs need it
 
         self._words = logout_words
-        # A link that one page labels may be a bare icon on the next, or the end of a redirect.
+        # URLs known from their label. The next page may show only an icon, or redirect there.
         self._labelled: LRUCache[str, bool] = LRUCache(1000)
 
     def process_spider_output(self, response: Response, result: list[Any]) -> list[Any]:
@@ -48,7 +48,7 @@ class Logout(Middleware):
         return kept
 
     def process_request(self, request: Request) -> None:
-        """For what no page has just given: redirects, lists of URLs, and links in the queue."""
+        """Checks redirects, lists of URLs and queued links, whose link text is not known."""
         meta, url, words = request.meta, request.url, self._words
         hops = meta.get("redirect_urls")
         was_named = not (hops or "referrer" in meta or request.revisit is not None)
@@ -89,7 +89,7 @@ def _anchors_by_url(response: Response) -> dict[str, list[LexborNode]]:
     if isinstance(document, HtmlDocument):
         for anchor in (*document.elements("a"), *document.elements("area")):
             href = anchor.attributes.get("href") or "#"
-            # One that leads to its own page works by script, and says nothing of that page.
+            # A "#" link works by script. Its label does not describe the page that it is on.
             for url in () if href.startswith("#") else web_links(response, [href]):
                 anchors[url].append(anchor)
     return anchors

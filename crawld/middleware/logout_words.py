@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 
 class Verdict(Enum):
-    """What a URL says by itself."""
+    """Whether a URL is a logout link, judged without the link's text."""
 
     LOGOUT = "logout"
     LIKELY = "likely"  # unless its link reads like something else: /exit, /blog/logout
@@ -25,7 +25,7 @@ def _words(listed: str) -> frozenset[str]:
     return frozenset(map(_fold, listed.split(",")))
 
 
-# These mean nothing else, or nothing that a page would be named after.
+# Words that only mean "log out", at least as the name of a page.
 _PLAIN = _words(
     "log out, log off, sign out, sign off, log me out, sign me out, lgout, deauth,"
     "unlogin, login out, end session, close session, kill session, destroy session,"
@@ -62,7 +62,7 @@ def _any_of(words: frozenset[str]) -> str:
     return "|".join(sorted(words, key=len, reverse=True))
 
 
-# What may stand round such a word and leave it a command: "userLogout", "安全退出登录".
+# What may come before or after such a word in a command: "userLogout", "安全退出登录".
 _BEFORE = _words(
     "do, user, users, member, customer, account, auth, admin, my, app, site, web, wp, sso, cas,"
     "saml, oauth, oidc, ajax, api, secure, safe, force, global, confirm, special, action, act,"
@@ -79,7 +79,7 @@ _AFTER = _words(
 )
 _COMMAND = re.compile(f"(?:{_any_of(_BEFORE)}){{0,2}}({_any_of(_ALL)})(?:{_any_of(_AFTER)}){{0,2}}")
 
-# What is directly in these folders is content, whatever it is called.
+# A page in one of these folders is content, whatever it is called.
 _CONTENT = _words(
     "wiki, tag, tags, tagged, topic, topics, category, categories, search, article, articles,"
     "post, posts, story, stories, docs, doc, documentation, reference, help, faq, kb, guide,"
@@ -89,7 +89,7 @@ _CONTENT = _words(
 # These hold articles, or a whole application with its own logout.
 _SECTIONS = _words("blog, blogs, news, support")
 _ACCOUNTS = _words("user, users, member, account, accounts, auth, login, session, passport")
-# The parameters by which a script is told what to do, and those that may be used for that.
+# Query parameters that name a script's action: _ACTIONS always do, and _SWITCHES sometimes.
 _ACTIONS = _words(
     "action, act, ac, a, do, op, operation, cmd, command, method, task, func, function, fn, route,"
     "r, enews, dopost, fuseaction, dispatch"
@@ -113,10 +113,10 @@ def _command_in(text: str) -> str | None:
 
 
 def says_logout(text: str) -> bool:
-    """Whether that is all a label says, but for a name: "Log out (ann)", "Not Ann? Log out"."""
+    """Whether a label says only "log out", perhaps with a name: "Not Ann? Log out"."""
     if len(text) > _LONGEST_TEXT:
         return False
-    # Without the aside, or in two languages: "退出 / Log out".
+    # Drop any part in brackets, and split a label in two languages: "退出 / Log out".
     labels = [part for part in re.split("[/|]", _ASIDE.sub("", text)) if _fold(part)]
     named = re.fullmatch(r"(.+?)[\s:,]+(?:as |of )?\S*@\S+", text)
     return bool(
@@ -159,7 +159,7 @@ def _is_slug(name: str) -> bool:
 
 
 def _asks_for_logout(name: str, value: str) -> bool:
-    """As "?logout=1", "?action=logout", "?route=account/logout" and "?title=Special:UserLogout"."""
+    """Matches ?logout=1, ?action=logout, ?route=account/logout and ?title=Special:UserLogout."""
     if word := _command_in(name):
         is_set = value.lower() not in ("0", "false", "no")
         return is_set and (word in _PLAIN or value.lower() in ("", "1", "true", "yes"))

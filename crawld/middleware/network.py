@@ -9,10 +9,12 @@ from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.middleware.base import Middleware
 
-TIME_OUT_OF_TURN = 60.0
+PROXY_SKIP_TIME = 60.0
 
 
 class Proxy(Middleware):
+    """Rotates through the job's proxies, and skips for a while one that has just failed."""
+
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         self._proxies = deque(proxy.reveal() for proxy in crawler.settings.http.proxy)
@@ -28,7 +30,7 @@ class Proxy(Middleware):
         proxy = request.attempt.proxy
         is_fault = isinstance(exception, DownloadError) and exception.code in ("proxy", "timeout")
         if is_fault and proxy in self._back_at:
-            self._back_at[proxy] = self.now() + TIME_OUT_OF_TURN
+            self._back_at[proxy] = self.now() + PROXY_SKIP_TIME
 
     def _next(self) -> str:
         now = self.now()
@@ -40,9 +42,11 @@ class Proxy(Middleware):
 
 
 class DownloaderStats(Middleware):
+    """Counts transfers, under Scrapy's keys."""
+
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
-        # Not in process_request, after which a request may still be put back.
+        # A request may still be requeued after process_request, so counting there would be early.
         crawler.signals.connect(self._count_request, signals.request_reached_downloader)
 
     def _count_request(self, request: Request) -> None:

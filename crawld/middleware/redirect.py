@@ -17,7 +17,7 @@ from crawld.middleware.links import ParamFilter
 from crawld.spider.base import is_handled
 
 REDIRECT_STATUSES = frozenset({301, 302, 303, 307, 308})
-LONGEST_REFRESH = 10.0  # a page that waits longer is there to be read
+LONGEST_REFRESH = 10.0  # a page with a slower refresh is content, not a redirect
 
 _ASCII = bytes(range(128))
 _REFRESH = re.compile(
@@ -28,7 +28,7 @@ _REFRESH = re.compile(
 MAX_HOPS = 20
 
 _ABOUT_THE_BODY = ("Content-Type", "Content-Length", "Content-Encoding", "Content-Language")
-# Any other header may be a key under a name of the site's own.
+# Only these follow a redirect to another site, since any other header may hold a key.
 _FOR_ANY_SITE = {b"Accept", b"Accept-Encoding", b"Accept-Language", b"Content-Type", b"User-Agent"}
 _PER_TRY = ("retry_times", "blocked_times", "download_latency")
 
@@ -63,7 +63,7 @@ def _path_and_query(url: str) -> tuple[str, set[str]]:
 
 
 def _escaped(header: bytes) -> str:
-    """Bytes past ASCII are percent-encoded as they are, whatever text they stand for."""
+    """Percent-encodes bytes beyond ASCII without decoding them, as their encoding is unknown."""
     return quote_from_bytes(header, safe=_ASCII)
 
 
@@ -77,7 +77,7 @@ def _refresh_target(response: Response) -> str | None:
         url = resolve(response.base_url, link, response.encoding) if link else None
     else:
         return None
-    # A page that only reloads itself has arrived.
+    # A page that only reloads itself is not a redirect.
     return url if url and url.partition("#")[0] != response.url.partition("#")[0] else None
 
 
@@ -89,6 +89,8 @@ def _link_in(refresh: str) -> str | None:
 
 
 class Redirect(Middleware):
+    """Turns a redirect or a refresh into a request for its target."""
+
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         job = crawler.settings
@@ -116,7 +118,7 @@ class Redirect(Middleware):
         return response
 
     def _is_left_to_login(self, request: Request, url: str) -> bool:
-        """Were it followed, the page would count as done, though it has not been seen."""
+        """`login` handles a redirect to its page. Following it would mark an unseen page done."""
         if self._login_page is None or request.meta.get("dont_login"):
             return False
         return is_same_page(url, self._login_page)
@@ -127,7 +129,7 @@ class Redirect(Middleware):
             raise DownloadError(f"more than {MAX_HOPS} redirects, from {earlier[0]}", "redirects")
         chain = [*earlier, request.url]
         visited = [canonicalize_url(one) for one in chain]
-        # A site that adds a parameter by redirecting would add it again, for ever.
+        # Keep a parameter that the site has redirected to add, or it would redirect for ever.
         if canonicalize_url(stripped := self._params.strip(url)) not in visited:
             url = stripped
         meta = {key: value for key, value in request.meta.items() if key not in _PER_TRY}
@@ -135,7 +137,7 @@ class Redirect(Middleware):
         meta["redirect_reasons"] = [*meta.get("redirect_reasons", []), reason]
         if not earlier:
             meta["redirected_method"] = request.method
-        # Only the spider's own dont_filter is passed on, not one that a hop was given here.
+        # A hop inherits dont_filter only if the spider set it, not if an earlier hop got it here.
         repeated = meta.get("redirect_again")
         inherited = request.dont_filter and not repeated and visited[-1] not in visited[:-1]
         unfiltered = inherited or url in (repeated or ()) or canonicalize_url(url) in visited
@@ -173,6 +175,13 @@ def _take_credentials_off(hop: Request) -> None:
 
 
 class Detours(Middleware):
+    """Keeps pages from being lost when they all redirect to one captcha or sign-in page.
+
+    The dupefilter would follow the first redirect to that target and drop the rest, whose pages
+    would then count as done. So when a second page redirects to a target, the target is fetched
+    directly. If it is a ban or login page, the page that redirected is tried again.
+    """
+
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         job = crawler.settings
@@ -205,13 +214,13 @@ class Detours(Middleware):
         if known is None or known["run"] != run:
             shelf.put(target, {"run": run, "is_page": False})
         elif not (known["is_page"] or target in request.meta.get("redirect_urls", ())):
-            if await self._was_a_detour(request, target):
+            if await self._is_ban_or_login_page(request, target):
                 return request.replace()
             shelf.put(target, {"run": run, "is_page": True})
         return response
 
-    async def _was_a_detour(self, request: Request, target: str) -> bool:
-        """If it is one, `blocked` or `login` has dealt with it by the time that this returns."""
+    async def _is_ban_or_login_page(self, request: Request, target: str) -> bool:
+        """If it is, `blocked` has rested the host or `login` has logged in before this returns."""
         meta = {"looking_ahead": True, "redirect_urls": [request.url]}
         try:
             shown = await self.crawler.engine.download(Request(target, meta=meta))

@@ -34,7 +34,7 @@ _RECORD = re.compile(
 )
 _AGENT = re.compile(r"\*(?!\S)|\**([\w-]+)")
 _SECONDS = re.compile(r"\d+\.?\d*|\.\d+")
-_TO_RESPELL = re.compile(r"%[0-9A-Fa-f]{2}|[^!-~]|[*$]")
+_TO_NORMALIZE = re.compile(r"%[0-9A-Fa-f]{2}|[^!-~]|[*$]")
 _STAY_ESCAPED = frozenset("%*$#/?")
 
 LIFETIME = 24 * 3600.0
@@ -54,14 +54,14 @@ def product_token(user_agent: str) -> str:
 
 
 def robots_text(body: bytes) -> str:
-    if len(body) > MAX_SIZE:  # half a rule would mean something else than the whole
+    if len(body) > MAX_SIZE:  # cut at a line's end, since half a rule would match other URLs
         body = body[: max(body.rfind(b"\n", 0, MAX_SIZE), body.rfind(b"\r", 0, MAX_SIZE), 0)]
     # Rules are compared as bytes, so those of a file in GBK match URLs in GBK.
     return quote_from_bytes(body.removeprefix(BOM_UTF8), safe=_ASCII)
 
 
 class _Rule(NamedTuple):
-    """An Allow or Disallow line. Of those that match a URL, the greatest decides."""
+    """An Allow or Disallow line. Rules sort by precedence: the longer wins, then Allow."""
 
     length: int
     allows: bool
@@ -98,12 +98,12 @@ class Rules:
     def allows(self, url: str) -> bool:
         if not self._forbidden:
             return True
-        target = _respelled("/" + url.partition("#")[0].split("/", 3)[3])
+        target = _normalized("/" + url.partition("#")[0].split("/", 3)[3])
         plain = _with_plain_query(target) if "%" in target else target
         if not plain.startswith(self._forbidden) or target == "/robots.txt":
             return True
         for rule in self._rules:
-            # As it was, too: a rule such as /*%2F may mean an escape in the query.
+            # Try the escaped form too: a rule such as /*%2F may be aimed at an escape in the query.
             if plain.startswith(rule.pieces[0]) and (
                 rule.matches(plain) or (plain != target and rule.matches(target))
             ):
@@ -141,18 +141,18 @@ def _records_for(text: str, token: str) -> list[tuple[str, str]]:
 def _rule(pattern: str, allows: bool) -> _Rule | None:
     if not pattern.startswith(("/", "*")):
         return None
-    pieces = [_respelled(piece) for piece in pattern.removesuffix("$").split("*")]
+    pieces = [_normalized(piece) for piece in pattern.removesuffix("$").split("*")]
     pieces = re.split(r"\*+", spelled := _with_plain_query("*".join(pieces)))
     is_anchored = pattern.endswith("$")
     return _Rule(len(spelled) + is_anchored, allows, pieces, is_anchored)
 
 
-def _respelled(text: str) -> str:
+def _normalized(text: str) -> str:
     """Part of a URL, spelled so that the different ways to escape it compare equal."""
-    return _TO_RESPELL.sub(_respell, text)
+    return _TO_NORMALIZE.sub(_normalize_escape, text)
 
 
-def _respell(match: re.Match[str]) -> str:
+def _normalize_escape(match: re.Match[str]) -> str:
     if len(text := match[0]) == 1:
         return quote(text, safe="")
     char = chr(int(text[1:], 16))
@@ -167,6 +167,8 @@ def _with_plain_query(target: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class _Outage:
+    """Why an origin's robots.txt cannot be read, and when to try again."""
+
     cause: str
     code: str
     tries: int
@@ -175,6 +177,8 @@ class _Outage:
 
 
 class Robots(Middleware):
+    """Obeys robots.txt. While a site's file cannot be read, none of its pages is fetched."""
+
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         if not crawler.settings.http.robots:
@@ -191,7 +195,7 @@ class Robots(Middleware):
         if rules := self._fresh_rules(origin):
             self._obey(rules, request, origin)
             return None
-        return self._learn_and_obey(request, origin)
+        return self._load_and_obey(request, origin)
 
     def _fresh_rules(self, origin: str) -> Rules | None:
         rules = self._rules.get(origin)
@@ -207,33 +211,33 @@ class Robots(Middleware):
             raise IgnoreRequest("forbidden by robots.txt")
 
     def _set_delay(self, origin: str, seconds: float) -> None:
-        # With the origin, so that the delay of another port does not replace it.
+        # The source names the origin, so that another port's Crawl-delay does not replace this one.
         source = f"{origin}/robots.txt (Crawl-delay)"
         host = self.crawler.engine.host(host_of(origin))
         host.set_floor(self.crawler.settings.name, source, seconds)
 
-    async def _learn_and_obey(self, request: Request, origin: str) -> Request | None:
+    async def _load_and_obey(self, request: Request, origin: str) -> Request | None:
         while not (rules := self._fresh_rules(origin)):
             outage = self._outages.get(origin)
             if outage and (wait := outage.until - self.now()) > 0:
                 if outage.is_final:
                     raise DownloadError(outage.cause, outage.code)
-                # In the queue the page holds no concurrency, as it would while waiting here.
+                # Requeue the page: waiting here would use up one of the job's `concurrency` slots.
                 self.crawler.engine.rest_host(host_of(origin), wait, "robots.txt cannot be read")
                 later = request.replace()
                 later.not_before = outage.until
                 return later
-            await self._once.do(origin, lambda: self._learn(origin, request))
+            await self._once.do(origin, lambda: self._load(origin, request))
         self._obey(rules, request, origin)
         return None
 
-    async def _learn(self, origin: str, page: Request) -> None:
+    async def _load(self, origin: str, page: Request) -> None:
         shelf, run = self.crawler.shelf("robots"), self.crawler.run.number
         shelved = await shelf.get(origin)
         if shelved and shelved["run"] == run:
             age = wall_time(self.crawler.reactor) - shelved["fetched"]
             if 0 <= age < LIFETIME:
-                return self._adopt(origin, shelved["text"], LIFETIME - age)
+                return self._use(origin, shelved["text"], LIFETIME - age)
         try:
             text = await self._fetch(origin, page)
         except DownloadError as error:
@@ -241,9 +245,9 @@ class Robots(Middleware):
         if len(text) <= MAX_SHELVED_SIZE:
             fetched = wall_time(self.crawler.reactor)
             shelf.put(origin, {"run": run, "fetched": fetched, "text": text})
-        return self._adopt(origin, text, LIFETIME)
+        return self._use(origin, text, LIFETIME)
 
-    def _adopt(self, origin: str, text: str, lifetime: float) -> None:
+    def _use(self, origin: str, text: str, lifetime: float) -> None:
         self._rules[origin] = rules = Rules(text, self._token, self.now() + lifetime)
         self._outages.pop(origin, None)
         self._set_delay(origin, rules.crawl_delay)

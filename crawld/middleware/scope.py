@@ -22,15 +22,16 @@ from crawld.middleware.base import Middleware, NowOrLater, is_source
 from crawld.util.waiting import Once
 
 _PATTERN_IN_HOST = re.compile(r"[^/]*/*[^/?#]*\{")
-_SHELF = "sources"  # site -> [the last run that started there, its scheme]
-_LAST_DRAINED = "/drained"  # the last run that emptied the queue; no site has this name
-_SURVEYED = "/surveyed"  # the run and the sources for which every site has been shelved
+_SHELF = "sources"  # site -> [the last run that had a start URL there, its scheme]
+# Two more keys of that shelf. No site begins with a slash.
+_LAST_EMPTIED = "/drained"  # the last run that emptied the queue
+_SCANNED = "/surveyed"  # the run and crawl_hash for which every start URL has been read
 
-_surveys: WeakKeyDictionary[Crawler, Once] = WeakKeyDictionary()  # one for all middlewares
+_scans: WeakKeyDictionary[Crawler, Once] = WeakKeyDictionary()  # shared by a run's middlewares
 
 
 def listed_urls(job: Job) -> list[str]:
-    """The source URLs that stand in the job file, less any with a range or date in its host."""
+    """The source URLs in the job file, except those with a range or date in their host."""
     urls = [*(start.url for start in job.start), *job.sitemaps]
     if job.login:
         urls.append(job.login.url)
@@ -47,7 +48,11 @@ def site_patterns(job: Job) -> dict[re.Pattern[str], str]:
 
 
 class SourceSites:
-    """Those in the job file are in memory. A `start_file` may add millions, so they are shelved."""
+    """The sites of a job's sources, which are its default scope.
+
+    Those in the job file are in `listed`. A `start_file` or a spider may add millions more, so
+    those are kept on a shelf.
+    """
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
@@ -61,49 +66,53 @@ class SourceSites:
             self._crawler.shelf(_SHELF).put(site, [self._crawler.run.number, _scheme(url)])
 
     def forget_after_this_run(self) -> None:
-        """Until the queue has been emptied, a later run may inherit requests for these sites."""
-        self._crawler.shelf(_SHELF).put(_LAST_DRAINED, self._crawler.run.number)
+        """Called once the queue is empty. Until then, a later run may need the stored sites."""
+        self._crawler.shelf(_SHELF).put(_LAST_EMPTIED, self._crawler.run.number)
 
     async def scheme(self, site: str) -> str | None:
         """The scheme with which the job names a site; None if it does not name it."""
         if site in self.listed:
             return self.listed[site]
-        scheme = await self.shelved_scheme(site)
+        scheme = await self.stored_scheme(site)
         if scheme is None:
-            while await self._crawler.shelf(_SHELF).get(_SURVEYED) != self._edition():
-                await _surveys.setdefault(self._crawler, Once()).do(_SURVEYED, self._survey)
-            return await self.shelved_scheme(site)
+            while await self._crawler.shelf(_SHELF).get(_SCANNED) != self._scan_version():
+                await _scans.setdefault(self._crawler, Once()).do(_SCANNED, self._scan_start_urls)
+            return await self.stored_scheme(site)
         return scheme
 
-    async def shelved_scheme(self, site: str) -> str | None:
+    async def stored_scheme(self, site: str) -> str | None:
         shelf = self._crawler.shelf(_SHELF)
         if (entry := await shelf.get(site)) is None:
             return None
         run, scheme = entry
-        is_current = run == self._crawler.run.number or run > (await shelf.get(_LAST_DRAINED) or 0)
+        is_current = run == self._crawler.run.number or run > (await shelf.get(_LAST_EMPTIED) or 0)
         return scheme if is_current else None
 
-    def _edition(self) -> list[Any]:
+    def _scan_version(self) -> list[Any]:
         return [self._crawler.run.number, self._job_hash]
 
     @cached_property
     def _job_hash(self) -> str:
         return self._crawler.settings.crawl_hash
 
-    async def _survey(self) -> None:
-        """Start URLs are drawn late, yet a link to the site of one is in scope from the first."""
+    async def _scan_start_urls(self) -> None:
+        """Stores the site of every start URL.
+
+        The engine reads start URLs only as the queue runs low, but a link to the site of any of
+        them is in scope from the first page.
+        """
         crawler = self._crawler
         if not crawler.engine.describe()["start_requests_done"]:
-            with suppress(CrawldError):  # it is reported when the URLs are drawn
+            with suppress(CrawldError):  # the engine reports it when it reads that far
                 await self._add_all(vars(crawler.spider)["_source_urls"]())
-        crawler.shelf(_SHELF).put(_SURVEYED, self._edition())
+        crawler.shelf(_SHELF).put(_SCANNED, self._scan_version())
 
     async def _add_all(self, urls: Iterable[str | Deferred[None]]) -> None:
         last_site = ""
         for url in urls:
             if isinstance(url, Deferred):
                 await url
-                # A key that is not cached waits behind the store's commits, so none pile up.
+                # Reading an uncached key waits for the store, so unsaved sites cannot pile up.
                 await self._crawler.shelf(_SHELF).get(f"/{last_site}")
             elif site_of(url) != last_site:
                 self.add(url)
@@ -112,7 +121,7 @@ class SourceSites:
 
 async def read_listed(crawler: Crawler, take: Callable[[str], bool]) -> None:
     """Gives `take` the URLs of `start_urls` and `start_file`, for as long as it returns true."""
-    # An error is reported when the URLs are drawn.
+    # The engine reports any error when it reads that far.
     with suppress(CrawldError), closing(vars(crawler.spider)["_source_urls"]()) as urls:
         for url in urls:
             if isinstance(url, Deferred):
@@ -137,6 +146,8 @@ def _scheme(url: str) -> str:
 
 
 class Sources(Middleware):
+    """Records the sites of start requests, and lets requests to them reach private addresses."""
+
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         scope = crawler.settings.scope
@@ -157,10 +168,10 @@ class Sources(Middleware):
         if site in self._sites.listed:
             request.attempt.allow_private = True
             return None
-        return self._judge_unlisted(request, site)
+        return self._check_unlisted(request, site)
 
-    async def _judge_unlisted(self, request: Request, site: str) -> None:
-        if is_source(request) and await self._sites.shelved_scheme(site) is None:
+    async def _check_unlisted(self, request: Request, site: str) -> None:
+        if is_source(request) and await self._sites.stored_scheme(site) is None:
             self._sites.add(request.url)  # as when the operator has added it by hand
         is_allowed = self._allow_all or self._hosts.names(origin_of(request.url))
         if is_allowed or await self._sites.scheme(site):
@@ -168,12 +179,15 @@ class Sources(Middleware):
 
 
 class Scope(Middleware):
+    """Keeps a crawl to its hosts, and to `allow` and `deny`. It checks links and redirects."""
+
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         scope = crawler.settings.scope
         self._allow, self._deny = scope.allow, scope.deny
         self._has_patterns = bool(scope.allow or scope.deny)
-        # One of them may turn some of a site's links into others, as it might a redirector's.
+        # A plug-in may rewrite some links to a foreign site into links that are in scope. If there
+        # is one, an offsite link is dismissed by its URL, and not along with its whole origin.
         self._has_plug_ins = bool(crawler.settings.middlewares or crawler.settings.extensions)
         self._sources = SourceSites(crawler)
         self._hosts: HostPatterns | None = None  # None: the sites of the job's sources
@@ -188,7 +202,7 @@ class Scope(Middleware):
         kept = []
         for output in result:
             if isinstance(output, Request) and not output.meta.get("any_host"):
-                if not (self._is_plainly_ours(output.url) or await self._is_ours(output.url)):
+                if not (self._is_named(output.url) or await self._is_stored_source(output.url)):
                     self.crawler.stats.inc_value("offsite/filtered")
                     url = output.url
                     self.crawler.engine.dismiss(url if self._has_plug_ins else origin_of(url))
@@ -202,17 +216,17 @@ class Scope(Middleware):
     def process_request(self, request: Request) -> NowOrLater[None]:
         if request.meta.get("any_host"):
             return None
-        if is_source(request) or self._is_plainly_ours(request.url):
+        if is_source(request) or self._is_named(request.url):
             self._check_patterns(request)
             return None
         return self._check_host(request)
 
-    def _is_plainly_ours(self, url: str) -> bool:
+    def _is_named(self, url: str) -> bool:
         if self._hosts is None:
             return site_of(url) in self._sources.listed
         return self._hosts.matches(origin_of(url))
 
-    async def _is_ours(self, url: str) -> bool:
+    async def _is_stored_source(self, url: str) -> bool:
         return self._hosts is None and await self._sources.scheme(site_of(url)) is not None
 
     def _is_denied(self, url: str) -> bool:
@@ -225,14 +239,14 @@ class Scope(Middleware):
     async def _check_host(self, request: Request) -> None:
         url, site = request.url, site_of(request.url)
         logging_in = request.meta.get("logging_in")
-        if await self._is_ours(url) or (logging_in and site in self._sources.listed):
+        if await self._is_stored_source(url) or (logging_in and site in self._sources.listed):
             self._check_patterns(request)
             return
         self.crawler.stats.inc_value("offsite/filtered")
-        if not (logging_in or _leads_from_start(request)):
+        if not (logging_in or _is_start_or_its_redirect(request)):
             raise IgnoreRequest(f"{site} is out of scope")
         hosts = ", ".join(f'"{one}"' for one in self._hosts_with(request))
-        cause = f"{_origin_of_chain(request)} leads to {url}, which is out of scope"
+        cause = f"{_first_url(request)} leads to {url}, which is out of scope"
         if self._hosts is None and not self.crawler.settings.start_file:
             raise DownloadError(f"{cause}; set [scope] hosts = [{hosts}]", "offsite")
         raise DownloadError(f'{cause}; add "{site}" to {self._setting}', "offsite")
@@ -245,35 +259,37 @@ class Scope(Middleware):
         if not self._has_patterns or request.meta.get("logging_in"):
             return
         url = request.url
-        # `allow` names the pages that are wanted, and the way to them begins elsewhere.
-        if _leads_from_start(request):
+        # `allow` does not apply to start URLs, which are often only the way to the wanted pages.
+        if _is_start_or_its_redirect(request):
             if not self._is_denied(url) or (is_source(request) and request.revisit is None):
                 return
         elif self._is_wanted(url):
             return
         self.crawler.stats.inc_value("scope/filtered")
-        if _leads_from_start(request) and request.revisit is None:
-            cause = f"{_origin_of_chain(request)} leads to {url}, which [scope] deny matches"
+        if _is_start_or_its_redirect(request) and request.revisit is None:
+            cause = f"{_first_url(request)} leads to {url}, which [scope] deny matches"
             raise DownloadError(cause, "offsite")
         raise IgnoreRequest("left out by [scope] allow or deny")
 
 
-def _leads_from_start(request: Request) -> bool:
+def _is_start_or_its_redirect(request: Request) -> bool:
     return request.is_start and "referrer" not in request.meta
 
 
-def _origin_of_chain(request: Request) -> str:
+def _first_url(request: Request) -> str:
     return str(request.meta.get("redirect_urls", ["the login form"])[0])
 
 
 class Depth(Middleware):
+    """Counts the links between a request and the job's sources, and enforces `max_depth`."""
+
     def process_spider_input(self, response: Response) -> None:
         self.crawler.stats.max_value("request_depth_max", response.meta.setdefault("depth", 0))
 
     def process_spider_output(self, response: Response, result: list[Any]) -> list[Any]:
         limit = self.crawler.settings.scope.max_depth
         here = response.meta.get("depth", 0)
-        # What a sitemap lists is as much a source as the sitemap, and a page's files are its own.
+        # Sitemaps and files have `any_host`. Neither they nor a sitemap's links add to the depth.
         below = here if response.meta.get("any_host") else here + 1
         kept = []
         for output in result:

@@ -31,56 +31,60 @@ def retry_after(response: Response, now: float) -> float:
 
 
 class Backoff(Middleware):
+    """Rests a whole host, in every job, when it answers 429 or 503."""
+
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         self._shelf = crawler.shelf("retry_after")
 
     async def process_request(self, request: Request) -> None:
         host = host_of(request.url)
-        if streak := self.crawler.engine.host(host).notes.get("backoff"):
-            streak.refuse_if_shut(self.now())
+        if failures := self.crawler.engine.host(host).notes.get("backoff"):
+            failures.raise_if_given_up(self.now())
         elif asked := await self._shelf.get(host):
             self._recall(host, asked["until"] - wall_time(self.crawler.reactor), asked["cause"])
 
     def _recall(self, host: str, wait: float, cause: str) -> None:
-        """Keeps to a long Retry-After that an earlier run was given."""
+        """Obeys a long Retry-After that an earlier run received."""
         if wait <= 0:
             self._shelf.put(host, None)
             return
         now = self.now()
-        streak = HostFailures(now, shut_until=now + min(wait, MAX_RETRY_AFTER), cause=cause)
-        self.crawler.engine.host(host).notes["backoff"] = streak
-        streak.refuse_if_shut(now)
+        failures = HostFailures(now, given_up_until=now + min(wait, MAX_RETRY_AFTER), cause=cause)
+        self.crawler.engine.host(host).notes["backoff"] = failures
+        failures.raise_if_given_up(now)
 
     def process_response(self, request: Request, response: Response) -> Response:
         host = host_of(request.url)
         notes = self.crawler.engine.host(host).notes
         if response.status in BACKOFF_STATUSES:
             self._back_off(host, notes.setdefault("backoff", HostFailures(self.now())), response)
-        elif "backoff" in notes and notes["backoff"].is_news(self.sent_at(request)):
+        elif "backoff" in notes and notes["backoff"].is_after_last_step(self.sent_at(request)):
             del notes["backoff"]
         return response
 
-    def _back_off(self, host: str, streak: HostFailures, response: Response) -> None:
+    def _back_off(self, host: str, failures: HostFailures, response: Response) -> None:
         now, today = self.now(), wall_time(self.crawler.reactor)
-        if streak.step(self.sent_at(response.request), now):
+        if failures.step(self.sent_at(response.request), now):
             self.crawler.stats.inc_value("backoff/count")
         asked = retry_after(response, today)
-        wait = max(asked, streak.stepped_at + wait_before_try(streak.steps) - now)
+        wait = max(asked, failures.stepped_at + wait_before_try(failures.steps) - now)
         cause = f"HTTP {response.status}" + (f" with Retry-After {asked:g} s" if asked else "")
-        if not streak.is_hopeless(now, wait, MAX_STEPS):
+        if not failures.is_hopeless(now, wait, MAX_STEPS):
             if wait > 0:
                 self.crawler.engine.rest_host(host, wait, cause)
             return
-        # No rest now: it would keep the host's requests in the queue, and the run open.
-        streak.shut(now, wait, f"{host} answered {cause}", is_outage=response.status == 503)
+        # Give up without a rest, which would keep the run open until the rest was over.
+        failures.give_up(now, wait, f"{host} answered {cause}", is_outage=response.status == 503)
         self.crawler.log.warning("Giving up on %s for now: it answered %s", host, cause)
         if asked:
-            note = {"until": today + asked, "cause": streak.cause}
+            note = {"until": today + asked, "cause": failures.cause}
             self._shelf.put(host, note)
 
 
 class Blocked(Middleware):
+    """Recognises a ban or captcha page: the request is requeued, and its host rests."""
+
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         if (signs := crawler.settings.http.blocked) is None:
@@ -90,8 +94,8 @@ class Blocked(Middleware):
         self._note = f"blocked {crawler.settings.name}"
 
     def process_request(self, request: Request) -> None:
-        if streak := self.crawler.engine.host(host_of(request.url)).notes.get(self._note):
-            streak.refuse_if_shut(self.now())
+        if failures := self.crawler.engine.host(host_of(request.url)).notes.get(self._note):
+            failures.raise_if_given_up(self.now())
 
     def process_response(self, request: Request, response: Response) -> Request | Response:
         if request.meta.get("dont_check_blocked"):
@@ -102,9 +106,13 @@ class Blocked(Middleware):
             return self._wait(
                 request, host, notes.setdefault(self._note, HostFailures(self.now())), sign
             )
-        streak = notes.get(self._note)
-        # A redirect may be the way to the captcha page.
-        if streak and response.status // 100 != 3 and streak.is_news(self.sent_at(request)):
+        failures = notes.get(self._note)
+        # A redirect does not show that the ban is over: it may point to the captcha page.
+        if (
+            failures
+            and response.status // 100 != 3
+            and failures.is_after_last_step(self.sent_at(request))
+        ):
             del notes[self._note]
         return response
 
@@ -114,25 +122,27 @@ class Blocked(Middleware):
         css = self._signs.css
         return f"a page with {css!r}" if css and has_match(response, css) else None
 
-    def _wait(self, request: Request, host: str, streak: HostFailures, sign: str) -> Request:
+    def _wait(self, request: Request, host: str, failures: HostFailures, sign: str) -> Request:
         crawler, now, wait = self.crawler, self.now(), self._signs.wait
         crawler.stats.inc_value("blocked/count")
-        is_news = streak.step(self.sent_at(request), now)
-        if streak.steps > 1 and streak.is_hopeless(now, wait, MAX_BAN_RESTS):
-            streak.shut(now, wait, f"{host} keeps blocking the crawl ({sign})")
-            if is_news:
-                crawler.log.warning("Giving up for now: %s", streak.cause)
-            raise DownloadError(streak.cause, "blocked")
+        is_new_step = failures.step(self.sent_at(request), now)
+        if failures.steps > 1 and failures.is_hopeless(now, wait, MAX_BAN_RESTS):
+            failures.give_up(now, wait, f"{host} keeps blocking the crawl ({sign})")
+            if is_new_step:
+                crawler.log.warning("Giving up for now: %s", failures.cause)
+            raise DownloadError(failures.cause, "blocked")
         times = request.meta.get("blocked_times", 0) + 1
         if times > MAX_BAN_RESTS:
             raise DownloadError(f"blocked {times} times ({sign})", "blocked")
-        if is_news:
+        if is_new_step:
             crawler.log.warning("%s has blocked the crawl (%s); waiting %g s", host, sign, wait)
         crawler.engine.rest_host(host, wait, f"blocked: {sign}")
         return from_the_start(request, blocked_times=times)
 
 
 class AutoThrottle(Middleware):
+    """Makes a host's delay follow the time that it takes to answer."""
+
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         if not crawler.settings.http.autothrottle:

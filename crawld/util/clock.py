@@ -21,7 +21,7 @@ def steady_reactor() -> Reactor:
 
 
 def make_steady(reactor: Reactor) -> Reactor:
-    """Gives it timers that a jump of the system clock cannot stall or rush."""
+    """Gives a reactor timers that a jump of the system clock cannot stall or rush."""
     epoch = time.time() - time.monotonic()
     reactor.seconds = lambda: epoch + time.monotonic()
     reactor.wall_seconds = time.time
@@ -50,13 +50,13 @@ def sleep(reactor: Reactor, seconds: float) -> Deferred[None]:
 
 
 class Alarm:
-    """One pending call. Of the times asked for before it rings, the earliest wins."""
+    """A timer for one function. If it is set several times before it rings, the earliest wins."""
 
     def __init__(self, reactor: Reactor, ring: Callable[[], object]) -> None:
         self._reactor = reactor
         self._ring = ring
         self._timer: Timer = None
-        self._wait = 0.0  # as last asked for; a wait as long, asked for later, cannot be earlier
+        self._wait = 0.0  # the timer's delay; only a shorter one can bring it forward
 
     def set(self, seconds: float = 0) -> None:
         if self._timer is None:

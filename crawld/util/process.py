@@ -1,4 +1,4 @@
-"""What a process that crawls does for itself. The library leaves all this to its host."""
+"""Tuning for crawld's own processes. When crawld is embedded in a program, none of it is done."""
 
 import ctypes
 import gc
@@ -21,7 +21,7 @@ def prepare_process() -> None:
     gc.disable()  # until `end_start_up`
     # Otherwise each short-lived thread may leave a heap of its own behind.
     _glibc("mallopt", _M_ARENA_MAX, 1)
-    # Fast bins only put off merging, which each page's large blocks then force.
+    # malloc's fast bins only delay the merging of free blocks, which each large page then forces.
     _glibc("mallopt", _M_MXFAST, 0)
 
 
@@ -31,7 +31,7 @@ def end_start_up() -> None:
 
 
 def release_memory() -> None:
-    """Gives back what closed runs have left, which is in cycles and would wait a long time."""
+    """Frees closed runs now. They are reference cycles, which the collector seldom visits."""
     gc.collect()
     _glibc("malloc_trim", 0)
 

@@ -38,7 +38,7 @@ class BlockingThread:
                 answer = function()
             except BaseException:
                 answer = Failure()  # type: ignore[no-untyped-call]
-            # A closed asyncio loop raises. The calls that are left may close files, so they run.
+            # A closed asyncio loop raises here. Carry on, since later calls may close files.
             with suppress(RuntimeError):
                 self._reactor.callFromThread(result.callback, answer)
             del job, function, result, answer

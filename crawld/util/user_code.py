@@ -7,12 +7,12 @@ from typing import Any
 
 from crawld.exceptions import CrawldError, describe
 
-# What users' code may raise at no cost to anything else. The process is not theirs to end.
+# What is caught from users' code. It includes SystemExit, so sys.exit() cannot end the process.
 USER_ERRORS = (Exception, SystemExit)
 
 
 def is_panic(raised: BaseException) -> bool:
-    """A library written in Rust raises this, and it is no Exception. Each has its own class."""
+    """Whether a Rust library has panicked. Each has its own class for this, not an Exception."""
     return type(raised).__name__ == "PanicException"
 
 
