@@ -18,7 +18,8 @@ if TYPE_CHECKING:
         IgnoreRequest,
         NotConfigured,
     )
-    from crawld.http.request import FormRequest, Request
+    from crawld.http.form import FormRequest
+    from crawld.http.request import Request
     from crawld.http.response import Response
     from crawld.selector import Selector
     from crawld.spider.base import PageKind, Spider
@@ -48,7 +49,7 @@ __all__ = [
 _MODULE_OF = {
     "Crawl": "embed.crawl",
     "Daemon": "embed.daemon",
-    "FormRequest": "http.request",
+    "FormRequest": "http.form",
     "PageKind": "spider.base",
     "Request": "http.request",
     "Response": "http.response",

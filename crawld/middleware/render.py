@@ -18,7 +18,7 @@ from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.http.urls import host_of
 from crawld.middleware.cookies import Cookies, given_cookies
-from crawld.middleware.logout_signs import LoginWatch
+from crawld.middleware.login import LoginWatch
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable

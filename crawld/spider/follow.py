@@ -12,7 +12,8 @@ from crawld.extract.links import every_link, link_encoding, web_links
 from crawld.extract.rows import Element, Page, Row, Value, select
 from crawld.extract.templates import Unfilled, as_text, fill_data, uses_value
 from crawld.extract.values import RowFinder, ValueReader
-from crawld.http.request import FormRequest, Request
+from crawld.http.form import FormRequest
+from crawld.http.request import Request
 from crawld.http.urls import form_encoding
 from crawld.selector import Selector
 from crawld.spider.requests import build_request, kind_meta

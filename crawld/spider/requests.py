@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from crawld.config.pages import FieldRule, FollowRule, Page, RequestOptions, Rows, ValueRule
-from crawld.http.request import FormRequest, Request
+from crawld.http.form import FormRequest
+from crawld.http.request import Request
 
 if TYPE_CHECKING:
     from crawld.config import Job

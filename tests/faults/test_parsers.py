@@ -28,8 +28,8 @@ from crawld.extract.sitemaps import read_sitemap
 from crawld.extract.templates import fill, fill_url
 from crawld.http import cookies as cookie_jar
 from crawld.http.urls import is_web
-from crawld.middleware.backoff import MAX_RETRY_AFTER, retry_after
-from crawld.middleware.locations import target_of
+from crawld.middleware.redirect import target_of
+from crawld.middleware.throttle import MAX_RETRY_AFTER, retry_after
 from crawld.selector import DocumentError
 from crawld.spider.base import PageError
 from crawld.spider.url_list import read_urls
