@@ -19,7 +19,7 @@ from crawld.http.response import Response
 from crawld.spider.base import PageKind
 from crawld.spider.empty_lists import is_empty_list
 from crawld.spider.follow import Follower, Lead
-from crawld.spider.paginate import Turn, is_past_the_end
+from crawld.spider.paginate import SeriesPage, is_past_the_end
 from crawld.spider.requests import kind_meta
 from crawld.store.content import (
     BLANK,
@@ -111,7 +111,8 @@ class Kind:
                 self._hand_on(carried, [], leads)
                 return
         if rule.paginate:
-            turn = Turn(rule.paginate, response, self._row_contents(rows, items), _targets(leads))
+            contents = self._row_contents(rows, items)
+            turn = SeriesPage(rule.paginate, response, contents, _targets(leads), known)
             if turn.is_repeat:
                 return
             reading.next_page = turn.next_request(self._meta)
