@@ -40,6 +40,8 @@ class Table(BaseModel):
 
 
 def _prune(value: Any, dumped: Any) -> Any:
+    if isinstance(dumped, list):
+        value = getattr(value, "alternatives", value)  # one field, written as a list of tables
     if isinstance(value, list):
         return [_prune(*pair) for pair in zip(value, dumped, strict=True)]
     if isinstance(value, dict):

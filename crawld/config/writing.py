@@ -38,7 +38,7 @@ def _is_section(value: Any, path: tuple[str, ...]) -> bool:
         return not path and bool(value) and all(isinstance(member, dict) for member in value)
     if not isinstance(value, dict):
         return False
-    holds_tables = bool(value) and all(isinstance(member, dict) for member in value.values())
+    holds_tables = bool(value) and all(isinstance(member, dict | list) for member in value.values())
     return not path or path == ("pages",) or (len(path) == 2 and holds_tables)
 
 

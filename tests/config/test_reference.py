@@ -21,6 +21,7 @@ SECTIONS = {
     "Start": ["start", "Requests"],
     "Page": ["pages.KIND"],
     "Rows": ["each"],
+    "Action": ["actions"],
     "ValueRule": ["Sources and steps"],
     "FieldRule": ["Sources and steps", "Fields"],
     "FollowRule": ["Sources and steps", "Requests", "Follow rules"],
