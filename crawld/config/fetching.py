@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from crawld.config.secret import Secret, is_reference, mask_urls, read_placeholder, read_secret
 from crawld.config.table import REQUIRED, Many, Parsed, Table, key
-from crawld.config.url_patterns import expand
+from crawld.config.placeholders import expand
 from crawld.config.values import (
     SCALAR,
     SECRET,

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from twisted.internet.defer import Deferred
 
 from crawld.config.job_secrets import note_keys
-from crawld.config.url_patterns import expand
+from crawld.config.placeholders import expand
 from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.http.urls import encode_query, is_web, normalize, resolve

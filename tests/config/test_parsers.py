@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from crawld.config.document import key_lines
 from crawld.config.schedule import format_duration, parse_duration, parse_schedule
-from crawld.config.url_patterns import expand
+from crawld.config.placeholders import expand
 from crawld.config.values import format_size, parse_size
 from crawld.config.writing import to_toml
 
