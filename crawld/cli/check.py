@@ -79,7 +79,8 @@ def _check_job(path: Path, settings: DaemonSettings | None) -> None:
     from crawld import scrapy_bridge
     from crawld.config import load_job
     from crawld.config.cross_checks import check_references
-    from crawld.config.document import Document, Problem
+    from crawld.config.document import Problem
+    from crawld.config.extends import JobFile
     from crawld.crawler import Crawler
     from crawld.download.chromium import find_chromium
     from crawld.engine.runtime import Runtime
@@ -88,7 +89,7 @@ def _check_job(path: Path, settings: DaemonSettings | None) -> None:
     job = load_job(path, settings.defaults if settings else None)
     if settings:
         address_for(job, settings)
-    document = Document.read(path)
+    document = JobFile.read(path)
     check_references(job, document)
     rendered = [kind for kind, page in job.pages.items() if page.render]
     if rendered and not job.http.browser and not find_chromium():

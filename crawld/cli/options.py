@@ -1,4 +1,4 @@
-"""Options that several commands share. Each gives a Path, or None when it is left out."""
+"""Options that several commands share."""
 
 from pathlib import Path
 
@@ -18,4 +18,12 @@ state_option = click.option(
     metavar="DIR",
     help="Where queues, items and logs are kept. [default: $CRAWLD_STATE, state_dir in "
     "crawld.toml, or ~/.local/state/crawld]",
+)
+argument_option = click.option(
+    "-a",
+    "--arg",
+    "arguments",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Override one of the job's [args] for this run. Repeat it for a list.",
 )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from crawld.cli.options import config_option, state_option
+from crawld.cli.options import argument_option, config_option, state_option
 from crawld.exceptions import CrawldError
 from crawld.util.process import end_start_up, prepare_process
 
@@ -22,6 +22,7 @@ _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 @click.command()
 @click.argument("job_file", metavar="JOB.toml", type=click.Path())
+@argument_option
 @click.option("--fresh", is_flag=True, help="Drop the queue and fetch everything again.")
 @click.option(
     "-o",
@@ -35,6 +36,7 @@ _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 @state_option
 def run(
     job_file: str,
+    arguments: tuple[str, ...],
     fresh: bool,
     output: Path | None,
     only_new: bool,
@@ -64,6 +66,7 @@ def run(
 
     config_dir = paths.config_dir(config)
     job = load_job(paths.job_file(job_file, config_dir), load_settings(config_dir).defaults)
+    job = job.with_arguments(arguments)
     scrapy_bridge.prepare_process(job)
     if output:
         from crawld.cli.output_file import OutputFile, OutputStream

@@ -5,16 +5,17 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Any
 
-from crawld.config.document import Document, Problem, Raw, suggest
+from crawld.config.document import Problem, Raw, suggest
+from crawld.config.extends import COMPONENT_LISTS, JobFile
 from crawld.config.job import Job
 from crawld.config.page_checks import carried_to, check_kind, check_pages
 from crawld.config.scrapy import check_scrapy
 from crawld.config.settings import CONSOLE_PORT
+from crawld.config.sources import check_other_jobs
 from crawld.config.values import parse_size
 from crawld.exceptions import ConfigError
 
 MAX_KINDS = 100
-COMPONENT_LISTS = ("middlewares", "pipelines", "extensions")
 
 _OUTPUT_KEYS = {"url": "webhook", "headers": "webhook", "table": "sqlite", "mode": "sqlite"}
 _FILE_FORMATS = ("jsonl", "json", "csv", "sqlite", "warc")
@@ -22,9 +23,10 @@ _REMOTE_PATH = re.compile(r"\s*[A-Za-z][\w+.@-]+:/")
 _OTHER_COMPRESSION = re.compile(r"\.(zip|bz2|xz|zst|zstd|lz4|lzma|br|7z|rar|tgz|tar\.gz)$", re.I)
 
 
-def check_job(data: dict[str, Any]) -> Iterator[Problem]:
+def check_job(data: dict[str, Any], names: list[str]) -> Iterator[Problem]:
+    """`names` are the arguments that templates and expressions may use."""
     job = Raw(data)
-    if not job.given("start", "start_file", "sitemaps", "spider", "scrapy"):
+    if not job.given("start", "start_file", "start_from", "sitemaps", "spider", "scrapy"):
         yield job.problem(
             'nothing to crawl: give start = "https://...", start_file, sitemaps or spider'
         )
@@ -34,7 +36,7 @@ def check_job(data: dict[str, Any]) -> Iterator[Problem]:
     yield from job.at_most_one("pages", "spider")
     yield from check_scrapy(job)
     yield from _needs_extra(job["scrapy"], "scrapy", "scrapy")
-    yield from check_pages(job)
+    yield from check_pages(job, names)
     yield from _http(job)
     yield from _min_fill(job)
     if job["previous"] and job["emit"].text != "changes":
@@ -130,9 +132,9 @@ def _output_path(path: Raw, format: str) -> Iterator[Problem]:
         yield path.problem("cannot end in .gz, as a SQLite file cannot be compressed")
 
 
-def check_references(job: Job, document: Document) -> None:
+def check_references(job: Job, document: JobFile) -> None:
     """Imports it all, which loading a job does not. Raises ConfigError with every failure."""
-    problems = []
+    problems = list(map(document.place, check_other_jobs(Raw(document.data), job._job_folders)))
     for reference in _references(Raw(document.data)):
         if ":" not in reference.text:
             continue

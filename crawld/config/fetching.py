@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 
 from crawld.config.secret import Secret, is_reference, mask_urls, read_placeholder, read_secret
 from crawld.config.table import REQUIRED, Many, Parsed, Table, key
-from crawld.config.placeholders import expand
 from crawld.config.values import (
     SCALAR,
     SECRET,
@@ -43,7 +42,7 @@ def mask_bad_url(text: str) -> str:
     return mask_urls(re.sub(r"^(\w+:/+)?[^:]*:.*@", rf"\1{MASK}@", text, flags=re.DOTALL))
 
 
-def _check_url(url: str, written: str) -> None:
+def check_url(url: str, written: str) -> None:
     written = mask_bad_url(written)
     scheme = _SCHEME.match(url)
     if not scheme:
@@ -59,13 +58,14 @@ def _check_url(url: str, written: str) -> None:
 
 
 def _url(text: str) -> str:
-    _check_url(text.strip(), text.strip())
+    check_url(text.strip(), text.strip())
     return urls.normalize(text.strip())
 
 
 def _url_pattern(text: str) -> str:
     text = text.strip()
-    _check_url(next(expand(text, date.today())), text)
+    if "{" not in text:  # else it is checked with the arguments that it may name
+        check_url(text, text)
     return text
 
 

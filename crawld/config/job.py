@@ -2,31 +2,50 @@
 
 import hashlib
 import json
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import PrivateAttr
 
+from crawld.config.arguments import (
+    SOME_RUN,
+    Argument,
+    ArgumentName,
+    constants,
+    parse_overrides,
+    resolve,
+)
 from crawld.config.fetching import Http, Login, Scope, UrlPattern
 from crawld.config.job_secrets import secrets_of
 from crawld.config.modules import load_object
 from crawld.config.pages import Page, Start
+from crawld.config.placeholders import Pattern
 from crawld.config.results import Checks, Health, Limits, Log, Output
 from crawld.config.scrapy import Scrapy
+from crawld.config.sources import (
+    JobName,
+    StartFile,
+    StartFrom,
+    StartTable,
+    check_start_url,
+    strings_in,
+    with_arguments,
+)
 from crawld.config.table import REQUIRED, Many, Shorthand, Table, key
 from crawld.config.values import (
     Flag,
     Line,
     Option,
     Positive,
-    ReadableFile,
     Reference,
     Revisit,
     Timetable,
     Timezone,
 )
 from crawld.config.writing import to_toml
+from crawld.exceptions import ConfigError
 from crawld.masking import Secrets
 
 
@@ -74,11 +93,15 @@ class OwnKeys(Table):
     """The keys that make a job what it is."""
 
     start: Many[Annotated[Start, Shorthand("url")]] = key([], "URLs that every run begins with")
-    start_file: ReadableFile | None = key(None, "A file of URLs, one a line")
+    start_file: StartFile | None = key(None, "A file of URLs, one a line, or a CSV file")
+    start_from: StartFrom | None = key(None, "Another job, whose current items give the URLs")
     sitemaps: Many[UrlPattern] = key([], "Sitemap, sitemap index, RSS, Atom or robots.txt URLs")
     spider: Reference | None = key(None, '"module:Class": a Python spider in place of [pages]')
     scrapy: Scrapy | None = key(None, "A spider of a Scrapy project, in place of all these")
     pages: dict[Line, Page] = key({}, "The kinds of page; start URLs get the first")
+    args: dict[ArgumentName, Argument] = key({}, "Values for {name} in URLs; -a overrides them")
+    extends: Line | None = key(None, "A file that is merged under this one")
+    run_after: JobName | None = key(None, "Run whenever a run of this other job finishes")
 
 
 class Job(SharedKeys, OwnKeys):
@@ -86,7 +109,11 @@ class Job(SharedKeys, OwnKeys):
 
     _name: str = PrivateAttr("")
     _file: Path | None = PrivateAttr(None)  # None for a job that was given as a dict
-    _folders: tuple[Path, ...] = PrivateAttr(())  # its own, then that of its defaults
+    _folders: tuple[Path, ...] = PrivateAttr(())  # its own, its bases', then that of its defaults
+    _job_folders: tuple[Path, ...] = PrivateAttr(())  # where the jobs that it names may be
+    _bases: tuple[Path, ...] = PrivateAttr(())
+    _origins_behind: tuple[str, ...] = PrivateAttr(())  # the sources of the job in `start_from`
+    _overrides: dict[str, Any] = PrivateAttr({})
 
     @property
     def name(self) -> str:
@@ -97,20 +124,82 @@ class Job(SharedKeys, OwnKeys):
         return self._folders[0]
 
     @property
+    def bases(self) -> tuple[Path, ...]:
+        """The files that it extends, the nearest first."""
+        return self._bases
+
+    @property
+    def start_table(self) -> StartTable | None:
+        return self.start_file if isinstance(self.start_file, StartTable) else None
+
+    @property
+    def overrides(self) -> dict[str, Any]:
+        """The arguments that `-a` has given. `args` and the hashes stay those of the file."""
+        return self._overrides
+
+    def with_overrides(self, overrides: Mapping[str, Any]) -> Self:
+        job = self.model_copy()
+        job._overrides = {name: value for name, value in overrides.items() if name in self.args}
+        for cached in ("secrets", "source_urls"):
+            vars(job).pop(cached, None)
+        return job
+
+    def with_arguments(self, pairs: Iterable[str]) -> Self:
+        """The job with each NAME=VALUE of `-a`. Raises ConfigError."""
+        try:
+            if not (overrides := parse_overrides(self.args, pairs)):
+                return self
+            values = resolve(self.args, overrides, SOME_RUN)
+            for url in (*(start.url for start in self.start), *self.sitemaps):
+                check_start_url(url, values)
+        except ValueError as error:
+            raise ConfigError(f"{self.name}: {error}") from None
+        return self.with_overrides(overrides)
+
+    @property
+    def _written_urls(self) -> list[str]:
+        templates = [one.template for one in (self.start_table, self.start_from) if one]
+        return [*(start.url for start in self.start), *self.sitemaps, *filter(None, templates)]
+
+    @cached_property
+    def source_urls(self) -> list[str]:
+        """The URLs by which the job names its sites. They may still hold ranges and dates."""
+        declared = constants(self.args)
+        urls = [*with_arguments(self._written_urls, declared), *self._origins_behind]
+        if self.overrides:
+            values = resolve(self.args, self.overrides, SOME_RUN)
+            given = {name: values[name] for name in self.overrides}
+            urls += with_arguments(self._written_urls, declared | given)
+        return urls
+
+    @property
+    def is_dated(self) -> bool:
+        """Whether what it asks for moves on with the days."""
+        bodies = [[start.post_form, start.post_json] for start in self.start]
+        texts = strings_in([self._written_urls, bodies, self.args])
+        return any(Pattern(text).is_dated for text in texts)
+
+    @property
     def crawl_hash(self) -> str:
-        """Changes when the sources, scope, pages or spider do."""
+        """Changes when the sources, arguments, scope, pages or spider do."""
         # Defaults are left out, so that a release with a new key does not rerun every job.
-        own = self.model_dump(include=set(OwnKeys.model_fields), exclude_defaults=True)
-        if self.start_file and self.start_file.is_relative_to(self.base_dir):
-            own["start_file"] = str(self.start_file.relative_to(self.base_dir))
+        keys = set(OwnKeys.model_fields) - {"run_after"}
+        own = self.model_dump(include=keys, exclude_defaults=True)
+        if self.start_table:
+            own["start_file"]["path"] = self._relative(self.start_table.path)
+        elif isinstance(self.start_file, Path):
+            own["start_file"] = self._relative(self.start_file)
         scope = self.scope.model_dump(exclude_defaults=True)
         text = json.dumps([own, scope, list(self.pages)], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
+    def _relative(self, path: Path) -> str:
+        return str(path.relative_to(self.base_dir) if path.is_relative_to(self.base_dir) else path)
+
     @property
     def part_hashes(self) -> dict[str, str]:
         """As `crawl_hash`, apart for where a run starts and for what it does with a page."""
-        parts = {"sources": {"start", "sitemaps", "spider"}, "rules": {"pages", "scope"}}
+        parts = {"sources": {"start", "sitemaps", "spider", "args"}, "rules": {"pages", "scope"}}
         dumps = {
             name: json.dumps(self.model_dump(include=keys, exclude_defaults=True), sort_keys=True)
             for name, keys in parts.items()
@@ -127,11 +216,12 @@ class Job(SharedKeys, OwnKeys):
 
     @cached_property
     def secrets(self) -> Secrets:
-        return secrets_of(self)
+        return secrets_of(self, self.overrides, self.source_urls if self.args else [])
 
     def to_toml(self) -> str:
         """The job with its defaults filled in and its secrets masked."""
-        return to_toml(self.secrets.mask_data(self.dump()))
+        job = self.model_copy(update={"args": self.args | self.overrides}) if self.args else self
+        return to_toml(self.secrets.mask_data(job.dump()))
 
     def load(self, reference: str) -> Any:
         """Imports "module:name", looking beside the job file first. Raises ConfigError."""

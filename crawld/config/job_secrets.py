@@ -27,7 +27,7 @@ from crawld.masking import Credential, Reach, Secrets, host_in
 MAX_LISTED_VALUES = 20  # of one name and site; any more are found by their name
 
 _URL_KEYS = ("url", "sitemaps", "template", "value", "replace")
-_PLAIN_TABLES = ("headers", "post_form", "post_json", "options", "settings")
+_PLAIN_TABLES = ("headers", "post_form", "post_json", "options", "settings", "args")
 _ACCOUNT = re.compile(r"user|mail|name|login|account|phone|mobile|remember|用户|账号|帐号", re.I)
 _SCHEME = re.compile(r"(?:bearer|basic|token|key|apikey|jwt) +(\S+)", re.IGNORECASE)
 _URL = re.compile(r"[a-z][a-z0-9+]*://[^/?#]*([^?#]*)", re.IGNORECASE)
@@ -41,8 +41,9 @@ _RANDOM = re.compile(
 _LEFT_ALONE_IN_A_QUERY = "!$%&()*+,/:;=?@[\\]^`{|}"
 
 
-def secrets_of(job: Table) -> Secrets:
-    found = list(members(job))
+def secrets_of(job: Table, overrides: dict[str, Any], filled_urls: list[str]) -> Secrets:
+    """`filled_urls` are those of its sources that hold arguments, with their values."""
+    found = [*members(job), *members(overrides, "args"), *members(filled_urls, "url")]
     texts = [value for name, table, value in found if not table and name in _URL_KEYS]
     urls = [text for text in texts if isinstance(text, str)]
     credentials = list(_in_urls(urls))

@@ -6,13 +6,15 @@ from typing import Any, NoReturn, TypeVar
 
 from pydantic import ValidationError
 
-from crawld.config.cross_checks import COMPONENT_LISTS, check_job, check_settings
-from crawld.config.document import Document, Problem
+from crawld.config.cross_checks import check_job, check_settings
+from crawld.config.document import Document, Problem, Raw
+from crawld.config.extends import JobFile, anchored, merged
 from crawld.config.job import Job, OwnKeys, SharedKeys
 from crawld.config.messages import MISSING, explain, with_misplaced_keys
 from crawld.config.paths import absolute, check_job_name, read_settings
-from crawld.config.secret import is_reference, mask_text
+from crawld.config.secret import mask_text
 from crawld.config.settings import DaemonSettings, Defaults
+from crawld.config.sources import SourceChecks, origins_behind
 from crawld.config.table import Table
 from crawld.exceptions import ConfigError
 from crawld.util.text import printable
@@ -25,7 +27,7 @@ _Model = TypeVar("_Model", bound=Table)
 
 def load_job(path: str | Path, defaults: Defaults | Mapping[str, Any] | None = None) -> Job:
     path = Path(path)
-    job = _build_job(Document.read(path), path.stem, path.parent, defaults)
+    job = _build_job(JobFile.read(path), path.stem, defaults)
     job._file = absolute(path)
     return job
 
@@ -36,7 +38,8 @@ def job_from_dict(
     base_dir: str | Path,
     defaults: Defaults | Mapping[str, Any] | None = None,
 ) -> Job:
-    return _build_job(Document(name, dict(data)), name, Path(base_dir), defaults)
+    file = JobFile.of(Document(name, dict(data)), absolute(base_dir) / "(no file)")
+    return _build_job(file, name, defaults)
 
 
 def load_settings(config_dir: str | Path) -> DaemonSettings:
@@ -64,25 +67,27 @@ def _check_defaults(data: Any, base_dir: Path) -> Iterable[Problem]:
             yield Problem(("defaults", *path), message)
 
 
-def _build_job(
-    document: Document, name: str, base_dir: Path, defaults: Defaults | Mapping[str, Any] | None
-) -> Job:
-    base_dir = absolute(base_dir)
+def _build_job(file: JobFile, name: str, defaults: Defaults | Mapping[str, Any] | None) -> Job:
+    base_dir = file.paths[0].parent
     if not isinstance(defaults, Defaults):
         defaults = Defaults(Document("crawld.toml", {"defaults": dict(defaults or {})}), base_dir)
-    inherited = _anchored(defaults.document.data["defaults"], defaults.base_dir)
-    data = _merged(inherited, document.data)
+    folders = tuple(dict.fromkeys([*(path.parent for path in file.paths), defaults.base_dir]))
+    data = merged(anchored(defaults.document.data["defaults"], defaults.base_dir), file.data)
     job, problems = _validate(Job, data, base_dir)
-    problems += check_job(data)
-    problems = with_misplaced_keys(problems, document, base_dir)
+    sources = SourceChecks(Raw(data), name, (base_dir, defaults.base_dir))
+    problems += [*sources.problems, *check_job(data, sources.names)]
+    for document, path in zip(file.documents, file.paths, strict=True):
+        problems = with_misplaced_keys(problems, document, path.parent)
     try:
         check_job_name(name)
     except ValueError as error:
         problems.append(Problem((), str(error)))
     if job is None or problems:
-        _refuse(_blame(problem, document, defaults.document) for problem in problems)
-    job._name = name
-    job._folders = tuple(dict.fromkeys((base_dir, defaults.base_dir)))
+        _refuse(_blame(problem, file, defaults.document) for problem in problems)
+    job._name, job._folders, job._bases = name, folders, tuple(file.paths[1:])
+    job._job_folders = (base_dir, defaults.base_dir)
+    if job.start_from:
+        job._origins_behind = tuple(origins_behind(job.start_from.job, job._job_folders))
     _ = job.secrets  # found now, so that they are masked in whatever is said of the job
     return job
 
@@ -96,37 +101,13 @@ def _validate(
         return None, list(explain(error, model))
 
 
-def _anchored(value: Any, base_dir: Path, name: str = "") -> Any:
-    """Defaults with their paths made absolute, since the job file may be somewhere else."""
-    if is_reference(value) and "file" in value:
-        return {"file": str(absolute(value["file"], base_dir))}
-    if isinstance(value, dict):
-        return {key: _anchored(member, base_dir, key) for key, member in value.items()}
-    if isinstance(value, list):
-        return [_anchored(member, base_dir) for member in value]
-    if isinstance(value, str) and (name == "ca_file" or (name == "browser" and "/" in value)):
-        return str(absolute(value, base_dir))
-    return value
-
-
-def _merged(default: Any, own: Any, name: str = "") -> Any:
-    """Tables merge key by key. Lists, secrets and credentials are replaced whole."""
-    whole = name in ("auth", "outputs", *COMPONENT_LISTS)
-    if whole or not all(isinstance(x, dict) and not is_reference(x) for x in (default, own)):
-        return own
-    if name == "headers":
-        overridden = {str(header).lower() for header in own}
-        return {k: v for k, v in default.items() if k.lower() not in overridden} | own
-    return default | {key: _merged(default.get(key), value, key) for key, value in own.items()}
-
-
-def _blame(problem: Problem, job: Document, settings: Document) -> tuple[int, str]:
+def _blame(problem: Problem, job: JobFile, settings: Document) -> tuple[int, str]:
     """Places a problem in the file that holds more of its key."""
     inherited = Problem(("defaults", *problem.path), problem.message)
-    in_job, missing = job.written(problem.path)
+    in_job, missing = job.holder(problem).written(problem.path)
     in_defaults = settings.written(inherited.path)[0][1:]
     if missing and len(in_defaults) > len(in_job):
-        return 0, f"{settings.place(inherited)[1]} (as a default for {job.label})"
+        return 0, f"{settings.place(inherited)[1]} (as a default for {job.documents[0].label})"
     return job.place(problem)
 
 

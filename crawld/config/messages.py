@@ -69,7 +69,7 @@ def _unknown_key(path: KeyPath, root: type[Table]) -> str:
         inner = _table_in(annotation)
         if inner and name in _keys(inner) and (table is root or not advice.endswith("?")):
             header = {"pages": "[pages.KIND]", "outputs": "[[outputs]]"}.get(home, f"[{home}]")
-            if home != "start":
+            if not home.startswith("start"):
                 return f"unknown key here; it belongs under {header}"
     return f"unknown key{advice}"
 

@@ -45,7 +45,7 @@ _ORDINARY = re.compile(
 )
 _PARAMETER = re.compile(r"(?<=[?&])([^=&#?\s]{1,80})=([^&#\s'\"]+)")
 _FILLED_IN = re.compile(r"\{[^{}\"]*\}")
-_FREE_TABLES = ("headers", "params", "post_form", "post_json", "options", "settings")
+_FREE_TABLES = ("headers", "params", "post_form", "post_json", "options", "settings", "args")
 
 
 def is_harmless_header(name: str) -> bool:

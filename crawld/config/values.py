@@ -97,7 +97,7 @@ def _timezone(name: str) -> str:
         raise ValueError(f"unknown time zone {name!r}{advice}") from None
 
 
-def _readable_file(text: str, base_dir: Path) -> Path:
+def readable_file(text: str, base_dir: Path) -> Path:
     path = absolute(_line(text), base_dir)
     if not os.path.isfile(path):  # noqa: PTH113 (never raises)
         raise ValueError(f"there is no file {path}")
@@ -127,11 +127,11 @@ def _reference(text: str) -> str:
     return text
 
 
-def _json(value: Any) -> Any:
+def as_json(value: Any) -> Any:
     if isinstance(value, dict):
-        return {str(name): _json(member) for name, member in value.items()}
+        return {str(name): as_json(member) for name, member in value.items()}
     if isinstance(value, list | tuple):
-        return [_json(member) for member in value]
+        return [as_json(member) for member in value]
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, float) and not math.isfinite(value):
@@ -153,7 +153,7 @@ def _json_body(value: Any, base_dir: Path) -> Any:
 
     if isinstance(value, dict):
         return {str(name): member(inner) for name, inner in value.items()}
-    return list(map(member, value)) if isinstance(value, list | tuple) else _json(value)
+    return list(map(member, value)) if isinstance(value, list | tuple) else as_json(value)
 
 
 def _option(value: Any, base_dir: Path) -> Any:
@@ -180,10 +180,10 @@ Timezone: TypeAlias = Annotated[str, Parsed(_timezone, TEXT)]
 AnyPath: TypeAlias = Annotated[
     Path, Parsed(lambda text, base: absolute(_line(text), base), TEXT, str, with_base_dir=True)
 ]
-ReadableFile: TypeAlias = Annotated[Path, Parsed(_readable_file, TEXT, str, with_base_dir=True)]
+ReadableFile: TypeAlias = Annotated[Path, Parsed(readable_file, TEXT, str, with_base_dir=True)]
 Program: TypeAlias = Annotated[str, Parsed(_program, TEXT, with_base_dir=True)]
 Reference: TypeAlias = Annotated[str, Parsed(_reference, TEXT)]
-Json: TypeAlias = Annotated[Any, Parsed(_json, {})]
+Json: TypeAlias = Annotated[Any, Parsed(as_json, {})]
 JsonBody: TypeAlias = Annotated[Any, Parsed(_json_body, {}, shown, with_base_dir=True)]
 SecretText: TypeAlias = Annotated[Secret, Parsed(read_secret, SECRET, shown, with_base_dir=True)]
 Option: TypeAlias = Annotated[Any, Parsed(_option, {}, shown, with_base_dir=True)]

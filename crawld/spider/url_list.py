@@ -1,61 +1,49 @@
-"""Reads a `start_file`, a line at a time."""
+"""Reads a plain `start_file`, a line at a time."""
 
 import csv
-import io
+import json
 import re
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from itertools import chain, islice
-from typing import Any, Literal, Protocol
+from typing import TypeVar
 
 from twisted.internet.defer import Deferred
 
 from crawld.config.fetching import mask_bad_url
+from crawld.config.start_table import MAX_LINE, NOT_UTF8, SAMPLE_LINES, SPACES, File, read_lines
 from crawld.exceptions import CrawldError
-from crawld.http.encoding import by_mark
 from crawld.http.urls import encode_query, is_web, normalize
 from crawld.spider.base import PageError
 from crawld.spider.url_table import HEADINGS, Table, find_table, has_more_cells
 from crawld.util.clock import Reactor
 from crawld.util.threads import BlockingThread
 
-MAX_LINE = 16 * 1024
-
+_Entry = TypeVar("_Entry")
 _BATCH = 500
-_SAMPLE_LINES = 200
 _COMMENT = re.compile(r"(^|\s)#.*")
-# Spreadsheets add quotes and empty cells; joining files leaves byte-order marks inside.
-_SPACES = " \t\r\n\x1a\xa0\u3000\u200b\ufeff"
-_PADDING = _SPACES + '"'
-_EMPTY_CELLS = _SPACES + ",;"
+_PADDING = SPACES + '"'
+_EMPTY_CELLS = SPACES + ",;"
 _SECOND_COLUMN = re.compile(r'\t|"[,;]|\shttps?://')
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
 _HOST_FIRST = re.compile(r"/*[^\s/]*[.:][^\s/]+(/|$)|localhost")
 _NO_SCHEME = re.compile(r"[\w.-]+:\d+(/|$)")
 
 
-class File(Protocol):
-    """A Path, or what stands in for one. Its `str` names it in messages."""
+def read_aside(reactor: Reactor, entries: Iterator[_Entry]) -> Iterator[_Entry | Deferred[None]]:
+    """Draws on a thread. Whoever waits for each Deferred is never blocked by the disk."""
+    worker = BlockingThread(reactor, "start_file")
 
-    def open(self, mode: Literal["rb"], /) -> Any: ...
-
-
-def read_urls_aside(
-    reactor: Reactor, path: File, encoding: str
-) -> Iterator[str | PageError | Deferred[None]]:
-    """As `read_urls`, on a thread. Whoever waits for each Deferred is never blocked by the disk."""
-    urls, worker = read_urls(path, encoding), BlockingThread(reactor, "start_file")
-
-    def read(batch: Future[list[str | PageError]]) -> None:
+    def read(batch: Future[list[_Entry]]) -> None:
         try:
-            batch.set_result(list(islice(urls, _BATCH)))
+            batch.set_result(list(islice(entries, _BATCH)))
         except Exception as error:
             batch.set_exception(error)
 
     try:
         while True:
-            batch: Future[list[str | PageError]] = Future()
+            batch: Future[list[_Entry]] = Future()
             yield worker.call(read, batch)
             if not batch.result():
                 return
@@ -66,32 +54,59 @@ def read_urls_aside(
 
 def read_urls(path: File, query_encoding: str = "utf-8") -> Iterator[str | PageError]:
     """A bad line gives a PageError that names it. Raises CrawldError if no line is good."""
+    entries = (
+        PageError(f"{path}:{number}: {entry}") if isinstance(entry, ValueError) else entry
+        for number, entry in _entries(path, query_encoding)
+        if entry
+    )
+    return at_least_one(entries, str(path), "line of start_file is")
+
+
+def at_least_one(
+    entries: Iterator[_Entry | PageError], source: str, member: str
+) -> Iterator[_Entry | PageError]:
+    """Raises CrawldError if the source cannot be read, or has only bad entries."""
     first_fault = None
     has_urls = False
     try:
-        for number, entry in _entries(path, query_encoding):
-            if isinstance(entry, ValueError):
-                fault = f"{path}:{number}: {entry}"
-                first_fault = first_fault or fault
-                yield PageError(fault)
-            elif entry:
+        for entry in entries:
+            if isinstance(entry, PageError):
+                first_fault = first_fault or entry.cause
+            else:
                 has_urls = True
-                yield entry
+            yield entry
     except OSError as error:
-        raise CrawldError(f"cannot read {path}: {error.strerror}") from None
+        raise CrawldError(f"cannot read {source}: {error.strerror}") from None
     if first_fault and not has_urls:
-        raise CrawldError(f"no line of start_file is a URL; {first_fault}")
+        raise CrawldError(f"no {member} a URL; {first_fault}")
     if not has_urls:
-        yield PageError(f"{path} lists no URL")
+        yield PageError(f"{source} lists no URL")
+
+
+def table_advice(path: File) -> str | None:
+    """For a plain `start_file` that is a table."""
+    with suppress(OSError, ValueError):
+        if table := _table_in(path, list(islice(read_lines(path), SAMPLE_LINES))):
+            column = json.dumps(table.name or table.column + 1, ensure_ascii=False)
+            return (
+                f"{path} is a table, and its URLs are taken from column {table.column + 1}. Say so "
+                f'with start_file = {{ path = "...", column = {column} }}, which also makes its '
+                "other columns arguments"
+            )
+    return None
+
+
+def _table_in(path: File, sample: list[str]) -> Table | None:
+    return find_table(sample, is_csv=str(path).lower().endswith((".csv", ".tsv")))
 
 
 def _entries(path: File, query_encoding: str) -> Iterator[tuple[int, str | ValueError]]:
     """The number of each line with its URL, which may be empty, or with what is wrong with it."""
-    rest = _lines(path)
-    sample = list(islice(rest, _SAMPLE_LINES))
+    rest = read_lines(path)
+    sample = list(islice(rest, SAMPLE_LINES))
     lines = chain(sample, rest)
     try:
-        table = find_table(sample, is_csv=str(path).lower().endswith((".csv", ".tsv")))
+        table = _table_in(path, sample)
     except ValueError as error:
         raise CrawldError(f"{path}:{error}") from None
     if table:
@@ -114,25 +129,12 @@ def _rows(
             if (row := next(rows, None)) is None:
                 return
             _check_length(table.delimiter.join(row))
-            yield number, _as_url(table.cell_of(row).strip(_PADDING), query_encoding)
+            yield number, as_url(table.cell_of(row).strip(_PADDING), query_encoding)
         except ValueError as error:
             yield number, error
         except csv.Error:
             last = table.first_row + rows.line_num
-            yield (
-                number,
-                ValueError(f"a stray quote spoils the rows up to line {last}"),
-            )
-
-
-def _lines(path: File) -> Iterator[str]:
-    with path.open("rb") as binary:
-        encoding = by_mark(binary.peek(4)[:4]) or "utf-8"
-        text = io.TextIOWrapper(binary, encoding, errors="replace")
-        while line := text.readline(MAX_LINE + 1):
-            yield line
-            while line and not line.endswith("\n"):
-                line = text.readline(MAX_LINE)
+            yield number, ValueError(f"a stray quote spoils the rows up to line {last}")
 
 
 def _check_length(line: str) -> None:
@@ -142,21 +144,21 @@ def _check_length(line: str) -> None:
 
 def _url_in(line: str, query_encoding: str) -> str:
     _check_length(line)
-    written = _COMMENT.sub("", line.strip(_SPACES)).strip(_EMPTY_CELLS)
+    written = _COMMENT.sub("", line.strip(SPACES)).strip(_EMPTY_CELLS)
     text = written.strip(_PADDING)
     if text.casefold() in HEADINGS:
         return ""
     # Quotes say that all between them is the URL.
     if not written.endswith('"') and is_web(text.lower()) and has_more_cells(text):
         raise ValueError(_more_than_a_url(text))
-    return _as_url(text, query_encoding)
+    return as_url(text, query_encoding)
 
 
-def _as_url(text: str, query_encoding: str) -> str:
+def as_url(text: str, query_encoding: str) -> str:
     if not text:
         return ""
     if "\ufffd" in text or "\0" in text:
-        raise ValueError("the line is not UTF-8; save the file as UTF-8")
+        raise ValueError(f"the line {NOT_UTF8}")
     if not (_SECOND_COLUMN.search(text) or _NO_SCHEME.match(text)):
         with suppress(ValueError):
             if is_web(url := normalize(encode_query(text, query_encoding))):

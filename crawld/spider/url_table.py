@@ -57,6 +57,7 @@ class Table:
     first_row: int  # the number of lines above it
     column: int
     width: int
+    name: str  # of that column, if the table has a header
 
     def rows(self, lines: Iterable[str]) -> Any:
         """A csv reader, for which a comment is an empty row."""
@@ -94,8 +95,8 @@ def find_table(lines: list[str], *, is_csv: bool) -> Table | None:
             shown = mask_bad_url(lines[min(one.data)].strip())[:200]
             raise ValueError(
                 f"{min(one.data) + 1}: {shown!r} may be one URL, or the row of a table. "
-                "Begin the file with the line url if each line is a URL, "
-                f"or else with the names of the columns, as in url{one.delimiter}name"
+                "Begin the file with the line url if each line is a URL; for a table, write "
+                'start_file = { path = "...", column = 1 }'
             )
     return None
 
@@ -128,7 +129,8 @@ class _Reading:
         names = self._names if self.has_header else []
         first_row = 0 if self._header is None else self._header + 1
         width = len(names) or self.width
-        return Table(self.delimiter, first_row, _column(self.data, names), width)
+        column = _column(self.data, names)
+        return Table(self.delimiter, first_row, column, width, "".join(names[column : column + 1]))
 
 
 def has_more_cells(text: str) -> bool:
@@ -223,6 +225,6 @@ def _column(data: dict[int, list[str]], names: list[str]) -> int:
             return columns[0]
     numbers = " and ".join(str(column + 1) for column in sorted(found))
     raise ValueError(
-        f"{min(data) + 1}: there are URLs in the columns {numbers}; write one URL a line, "
-        "or begin the file with the names of the columns, and name the one to fetch url"
+        f"{min(data) + 1}: there are URLs in the columns {numbers}; say which to fetch, "
+        f'as in start_file = {{ path = "...", column = {min(found) + 1} }}'
     )

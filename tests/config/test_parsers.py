@@ -1,6 +1,6 @@
 import contextlib
 import tomllib
-from datetime import date, datetime
+from datetime import datetime
 from itertools import islice
 from zoneinfo import ZoneInfo
 
@@ -9,12 +9,18 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from crawld.config.document import key_lines
+from crawld.config.placeholders import Pattern, RunTimes
 from crawld.config.schedule import format_duration, parse_duration, parse_schedule
-from crawld.config.placeholders import expand
 from crawld.config.values import format_size, parse_size
 from crawld.config.writing import to_toml
 
-TODAY = date(2026, 3, 2)
+TODAY = RunTimes(datetime(2026, 3, 2), datetime(2026, 2, 27, 8, 30))
+
+
+def expand(text, times):
+    return Pattern(text).urls({}, times)
+
+
 _VALUES = st.recursive(
     st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text() | st.dates(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
@@ -67,7 +73,7 @@ def test_durations_and_sizes_read_back_as_written(seconds, size):
 @given(st.lists(st.sampled_from([*"0159*/-,#L{}.:%+ dhmsKB²", "..", "today", "every ", "* "])))
 def test_a_parser_gives_a_value_or_a_value_error(pieces):
     text = "".join(pieces)
-    for parse in (parse_duration, parse_size, parse_schedule, lambda t: next(expand(t, TODAY))):
+    for parse in (parse_duration, parse_size, parse_schedule, lambda t: next(expand(t, TODAY), "")):
         with contextlib.suppress(ValueError):
             assert parse(text) is not None
 
@@ -83,6 +89,16 @@ def test_a_parser_gives_a_value_or_a_value_error(pieces):
         ("{today}", "2026-03-02"),
         ("{today-7d:%Y年%m月%d日}", "2026年02月23日"),
         ("{today-2d..today:%m%d}", "0228 0301 0302"),
+        ("{2024-02-28..2024-03-01}", "2024-02-28 2024-02-29 2024-03-01"),
+        ("{2024-01-31..2024-04-29..1mo:%m%d}", "0131 0229 0331"),
+        ("{2025-12-31..today..1mo:%Y/%m}", "2025/12 2026/01 2026/02 2026/03"),
+        ("{today..2024-06-01..1y:%Y}", "2026 2025 2024"),
+        ("{today..2024-06-01..1y}", "2026-03-02 2025-03-02"),
+        ("{today-3w..today..2w:%d}", "09 23"),
+        ("{today-1mo}", "2026-02-02"),
+        ("{last_run}_{last_run:%H:%M}", "2026-02-27_08:30"),
+        ("{last_run+1d..today:%d}", "28 01 02"),
+        ("{last_run+1w..today}", ""),
         ('?q={"a":{"b":"1..2"}}&r={x}', '?q={"a":{"b":"1..2"}}&r={x}'),
     ],
 )
@@ -98,7 +114,18 @@ def test_a_range_holds_the_numbers_between_its_ends(first, last, step):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["{a..z}", "{1..5..0}", "{today-7}", "{today:YYYY}", "{1..9999}{1..9999}"]
+    "pattern",
+    [
+        "{a..z}",
+        "{1..5..0}",
+        "{today-7}",
+        "{today:YYYY}",
+        "{1..9999}{1..9999}",
+        "{2024-02-30..today}",
+        "{2024-01-01..today..1m}",
+        "{2024-1-1..today}",
+        "{today..today..0d}",
+    ],
 )
 def test_a_bad_pattern_is_refused_before_its_first_url(pattern):
     with pytest.raises(ValueError):

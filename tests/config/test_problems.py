@@ -109,7 +109,7 @@ def test_every_problem_is_listed_at_once_with_its_line_and_key(problems):
         (FOLLOW + '{ method = "get", post_json = {} }', "cannot send a body"),
         (FOLLOW + '{ headers.A = { env = "HOME" } }', "cannot be a secret"),
         ('[pages.a]\nwait_for = "b"', "needs render = true"),
-        ('[pages.a]\nmatch = "b"', "applies only to sitemaps and start_file"),
+        ('[pages.a]\nmatch = "b"', "applies only to sitemaps and listed URLs"),
         ('[pages.a]\npaginate = { param = "p", step = 0 }', "cannot be 0"),
         ('[pages.a]\n[pages.b.fields]\nx = "h1"', "pages.b: nothing leads here"),
         (ROWS + 'key = "y"', "a has no field 'y'"),

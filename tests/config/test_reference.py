@@ -19,6 +19,8 @@ SCHEMA = job_schema()
 SECTIONS = {
     "Job": ["Top level"],
     "Start": ["start", "Requests"],
+    "StartTable": ["start_file"],
+    "StartFrom": ["start_from"],
     "Page": ["pages.KIND"],
     "Rows": ["each"],
     "Action": ["actions"],

@@ -1,0 +1,103 @@
+"""A run's arguments: how they travel with its requests, and what a page's rules see of them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from shlex import quote
+from typing import Any, Self
+
+from crawld.config import Job
+from crawld.config.arguments import constants
+from crawld.config.document import listed
+from crawld.config.placeholders import Pattern, as_text
+from crawld.config.sources import names_in_pages
+from crawld.engine.component import Crawler
+from crawld.exceptions import ConfigError, NotConfigured
+from crawld.http.request import Request
+from crawld.http.response import Response
+from crawld.store.records import Run
+
+META_KEY = "args"
+
+
+def as_begun(job: Job, run: Run) -> Job:
+    """The job with the overrides of the unfinished run that it is about to continue."""
+    if not run.stats:  # it was killed before its first commit, which would have stored them
+        return job
+    if job.overrides and job.overrides != run.overrides:
+        began = f"with {spelled(run.overrides)}" if run.overrides else "without -a"
+        raise ConfigError(
+            job.secrets.mask_message(
+                f"{job.name}: run {run.number} began {began}, and is unfinished. Leave out -a to "
+                "continue it, or add --fresh to drop it"
+            )
+        )
+    return job.with_overrides(run.overrides)
+
+
+def spelled(overrides: Mapping[str, Any]) -> str:
+    """As on the command line."""
+    pairs = (f"{name}={as_text(one)}" for name, value in overrides.items() for one in listed(value))
+    return " ".join(f"-a {quote(pair)}" for pair in pairs)
+
+
+def names_used(job: Job) -> set[str]:
+    return names_in_pages(job.model_dump(include={"pages"}, exclude_defaults=True, by_alias=True))
+
+
+def of_this_run(crawler: Crawler) -> dict[str, Any]:
+    """The arguments that a later run may not have, such as a day or an override.
+
+    They go with each start request, so a page that is tried again later is read as it would have
+    been now. A list goes along only if some page reads it.
+    """
+    job = crawler.settings
+    fixed, used = constants(job.args), names_used(job) if job.args else ()
+    return {
+        name: value
+        for name, value in crawler.arguments.items()
+        if (name not in fixed or fixed[name] != value)
+        and (name in used or not isinstance(value, list))
+    }
+
+
+class InheritArguments:
+    """A spider middleware that hands a request's arguments on to the requests of its page."""
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        job = crawler.settings
+        if not (job.args or job.start_from or job.start_table):
+            raise NotConfigured
+        return cls()
+
+    def process_spider_output(self, response: Response, result: list[Any]) -> list[Any]:
+        if arguments := response.meta.get(META_KEY):
+            for output in result:
+                if isinstance(output, Request):
+                    output.meta[META_KEY] = arguments | output.meta.get(META_KEY, {})
+        return result
+
+
+class PageArguments:
+    """Gives templates and expressions the arguments that they name."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._fixed = constants(crawler.settings.args)
+        self._used = names_used(crawler.settings)
+
+    def of(self, response: Response) -> dict[str, Any]:
+        """By what stands in the braces, such as "day" or "day:%Y"; None if there is no value."""
+        crawler = self._crawler
+        known = {**crawler.arguments, **self._fixed, **response.meta.get(META_KEY, {})}
+        found: dict[str, Any] = {}
+        for name in self._used:
+            if name in known:
+                found[name] = known[name]
+            elif pattern := Pattern(f"{{{name}}}", known, ranges=False):
+                found[name] = None
+                with suppress(ValueError):  # a cell that should hold a date may not
+                    found[name] = next(pattern.values(known, crawler.times, 1))
+        return found
