@@ -4,13 +4,15 @@ import hashlib
 import inspect
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from crawld import extensions, middleware, scrapy_bridge, signals
 from crawld.config import Job
+from crawld.config.arguments import resolve
 from crawld.config.job import Component
+from crawld.config.placeholders import RunTimes
 from crawld.download.downloader import Downloader
 from crawld.engine import building
 from crawld.engine.api import Engine
@@ -19,26 +21,30 @@ from crawld.engine.crash_marker import CrashMarker, FileMarker
 from crawld.engine.runtime import Runtime
 from crawld.engine.shelf import Shelf
 from crawld.engine.start_requests import Source
-from crawld.exceptions import ConfigError
+from crawld.exceptions import ConfigError, StoreError
 from crawld.outputs.capture import Capture
 from crawld.outputs.delivery import Delivery
 from crawld.signals import SignalManager
+from crawld.spider.arguments import InheritArguments, as_begun
 from crawld.spider.base import PageKind, Spider
 from crawld.spider.declarative import DeclarativeSpider
 from crawld.spider.sources import Sources
 from crawld.stats import Stats
 from crawld.store import job_file
 from crawld.store.interface import Store
+from crawld.store.passes import last_finished
 from crawld.store.records import Beginning, Run
 from crawld.store.sqlite import SqliteStore
+from crawld.util.clock import wall_time
 from crawld.util.threads import BlockingThread
 
-_MIDDLEWARES = middleware.BUILT_IN | {"warc": Capture}
+_MIDDLEWARES = middleware.BUILT_IN | {"warc": Capture, "arguments": InheritArguments}
 
 
 class Crawler:
-    """One job's spider, components and engine, for one `crawl`. Making it touches no disk."""
+    """One job's spider, components and engine, for one `crawl`. Making it writes nothing."""
 
+    _built_in_middlewares: Mapping[str, type] = _MIDDLEWARES
     _built_in_extensions = extensions.BUILT_IN | {"outputs": Delivery}
 
     def __init__(
@@ -50,17 +56,25 @@ class Crawler:
         spider_class: type[Spider] | None = None,
         marker: CrashMarker | None = None,
     ) -> None:
-        built_in: dict[str, type] = _MIDDLEWARES
+        self.settings, self.directory, self.jobs_directory = job, directory, directory.parent
+        # A spider's __init__ needs the arguments of the run that it will continue.
+        last = self._last_run() if job.args else None
+        started = wall_time(runtime.reactor)
+        if last and last.ended is None and not fresh:
+            job, started = as_begun(job, last), last.started
+        self.times = RunTimes.of(started, self._last_finished(last), job.timezone)
+        self.arguments = resolve(job.args, job.overrides, self.times)
+        built_in = self._built_in_middlewares
         pipelines: dict[str, type] = {}
         if job.scrapy:
-            bridge = scrapy_bridge.load(job, {})
+            bridge = scrapy_bridge.load(job, self.arguments)
             job, spider_class = bridge.job, bridge.spider_class
             built_in, pipelines = bridge.middlewares(built_in), bridge.pipelines
         self.settings = job
         self.reactor = runtime.reactor
-        self.directory = directory
         self.log = _job_logger(job)
         self.signals = SignalManager(self.log, self)
+        self.signals.connect(self._take_arguments, signals.engine_started)
         self.beginning: Beginning = "fresh" if fresh else "usual"  # of a run that is new
         self._marker = marker or FileMarker()
         self._context, self.engine = self._make_engine(runtime)
@@ -102,6 +116,25 @@ class Crawler:
             if outputs := self.extensions.get("outputs"):
                 await outputs.after_close()
 
+    def _last_run(self) -> Run | None:
+        # A store that cannot be read is reported when the run is opened.
+        with suppress(StoreError), closing(self._make_store()) as store:
+            return store.last_run()
+        return None
+
+    def _last_finished(self, last: Run | None) -> float | None:
+        return last_finished(last)
+
+    def _take_arguments(self) -> None:
+        """Keeps the overrides with a new run, and fixes its days for as long as it lasts."""
+        job, run, before = self.settings, self.run, dict(self.arguments)
+        if job.overrides and not run.stats:
+            run.notes["overrides"] = job.overrides
+        self.times = RunTimes.of(run.started, self._last_finished(run), job.timezone)
+        self.arguments.update(resolve(job.args, run.overrides, self.times))
+        if job.spider:
+            vars(self.spider).update({k: v for k, v in self.arguments.items() if v != before[k]})
+
     def _make_engine(self, runtime: Runtime) -> tuple[Context, Engine]:
         context = Context(
             self.settings,
@@ -133,6 +166,9 @@ class Crawler:
             raise ConfigError(
                 f"{job.name}: spider: {job.spider} is not a subclass of crawld.Spider"
             )
+        for name in self.arguments if job.spider else ():
+            if name in ("start", "closed") or callable(getattr(spider_class, name, None)):
+                raise ConfigError(f"{job.name}: args.{name}: is reserved for a spider's method")
         spider: Spider = building.create(spider_class, self, {}, f"{job.name}: spider")
         spider.crawler, spider.state = self, getattr(spider, "state", {})
         spider.name = spider.name or job.name

@@ -13,6 +13,7 @@ from crawld.cli.options import config_option, state_option
 from crawld.cli.stored_job import StoredJob, find_job
 from crawld.cli.text import counted, printable, printable_json
 from crawld.config.document import Document, listed
+from crawld.config.extends import JobFile
 from crawld.exceptions import CrawldError
 from crawld.problems import report_of
 from crawld.store.maintenance import Maintenance
@@ -153,7 +154,7 @@ def _exported(job: StoredJob, store: Maintenance, *, current: bool) -> Iterable[
     # Not loaded as a job: that needs its secrets, which may be only in the daemon's environment.
     snapshot = job.directory / "latest" / "job.toml"
     as_crawled = Document.read(snapshot).data if snapshot.exists() else {}
-    as_written = Document.read(job.file).data if current and job.file else as_crawled
+    as_written = JobFile.read(job.file).data if current and job.file else as_crawled
     if current and (as_crawled or as_written).get("emit") == "changes":
         return (line + b"\n" for line in store.current_items())
     if not current:

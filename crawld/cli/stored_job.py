@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crawld.config import paths
-from crawld.config.document import Document, suggest
+from crawld.config.document import suggest
+from crawld.config.extends import JobFile
 from crawld.exceptions import ConfigError
 from crawld.fleet.settings import address_of, fleet_settings
 from crawld.store import job_file
@@ -36,7 +37,7 @@ class StoredJob:
         """By its file if that can be read, else by the file that it last ran with."""
         for path in filter(None, (self.file, self.directory / "latest" / "job.toml")):
             with suppress(ConfigError):
-                if (own := Document.read(path).data.get("fleet")) is not None:
+                if (own := JobFile.read(path).data.get("fleet")) is not None:
                     return own is True
                 defaults = paths.read_settings(self.config_dir).data.get("defaults")
                 return isinstance(defaults, dict) and defaults.get("fleet") is True

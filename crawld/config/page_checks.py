@@ -89,9 +89,9 @@ def _page(page: Raw, job: Raw) -> Iterator[Problem]:
     yield from check_rows(each)
     for name in page.given("wait_for", "actions") if not page["render"] else ():
         yield page[name].problem("needs render = true")
-    if page["match"] and not job.given("sitemaps", "start_file"):
+    if page["match"] and not job.given("sitemaps", "start_file", "start_from"):
         yield page["match"].problem(
-            "applies only to sitemaps and start_file; for links, use allow in a follow rule"
+            "applies only to sitemaps and listed URLs; for links, use allow in a follow rule"
         )
     if each and not page.given("fields", "all_fields", "paginate"):
         yield each.problem("has no effect without fields; a follow rule has its own each")

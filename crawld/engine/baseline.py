@@ -32,7 +32,8 @@ class Baseline:
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        return cls(**run.kept.get("baseline", {}))
+        """A run with overrides is compared with no other."""
+        return cls() if run.overrides else cls(**run.kept.get("baseline", {}))
 
     def after(self, run: Run, tally: Tally, seconds: float, *, whole: bool) -> dict[str, Any]:
         """What it becomes if this run passes, or is accepted."""
@@ -62,6 +63,8 @@ def accept(run: Run, job: str) -> None:
         raise CrawldError(f"{job} has not run yet")
     if run.ended is None:
         raise CrawldError(f"run {run.number} of {job} is not over: let it end, or cancel it")
+    if run.overrides:
+        raise CrawldError(f"run {run.number} of {job} had -a, so no run is compared with it")
     if (figures := run.notes.get("figures")) is None:
         why = f"failed ({run.error})" if run.error else "was not judged"
         raise CrawldError(f"run {run.number} of {job} {why}, so it has no figures to go by")

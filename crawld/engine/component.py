@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from crawld.config import Job
+from crawld.config.placeholders import RunTimes
 from crawld.engine.api import Engine
 from crawld.engine.shelf import Shelf
 from crawld.signals import SignalManager
@@ -21,6 +22,9 @@ class Crawler(Protocol):
     settings: Job
     reactor: Reactor
     directory: Path
+    jobs_directory: Path  # holds the directory of each job
+    arguments: dict[str, Any]  # `[args]` with this run's overrides; a range is a list
+    times: RunTimes
     log: logging.Logger
     signals: SignalManager
     stats: Stats

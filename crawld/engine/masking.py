@@ -32,8 +32,9 @@ def mask_batch(batch: Batch, context: Context) -> None:
     run = batch.run
     run.reason, run.error = map_text([run.reason, run.error], secrets.mask_message)
     run.stats = secrets.mask_data(run.stats)
-    # The operator's regexes would no longer compile.
-    run.notes |= secrets.mask_data({k: v for k, v in run.notes.items() if k != "blocked"})
+    # The operator's regexes would no longer compile, and a run that is continued needs its `-a`.
+    kept = ("blocked", "overrides")
+    run.notes |= secrets.mask_data({k: v for k, v in run.notes.items() if k not in kept})
 
 
 def _report(item: dict[str, Any], masked: dict[str, Any], batch: Batch, context: Context) -> None:

@@ -61,7 +61,9 @@ class Verdict:
         if failing := [problem.code for problem in self.problems if problem.is_failing]:
             review = review._replace(trust="none" if set(failing) & set(CHECKS) else "agreed")
         emptied = await self._committer.review(review)
-        gone = await self._committer.review(review._replace(step="gone"))
+        gone = None
+        if not self._context.run.overrides:
+            gone = await self._committer.review(review._replace(step="gone"))
         if emptied or gone:
             self.report(Problem("changes_held", self._held_message(emptied, gone), True))
 

@@ -50,11 +50,6 @@ class Diagnosis:
     def _if_real(self) -> str:
         return f"If the site has really changed so, run `crawld accept {self.job.name}`"
 
-    @property
-    def _is_dated(self) -> bool:
-        urls = [*(start.url for start in self.job.start), *self.job.sitemaps]
-        return any("{today" in url for url in urls)
-
     def _failed_pages(self) -> Iterator[Problem]:
         tally, groups = self.tally, self.tally.failures
         if sum(group.pages for group in groups if group.are_missing) <= _DEAD_LINKS_FORGIVEN:
@@ -117,7 +112,7 @@ class Diagnosis:
         is_true = tally.empty_lists and not (tally.doubtful or self.stats.get("sources/unmatched"))
         if is_true:
             yield from self._fewer_items()
-        if is_true or (self._is_dated and self.run.started - baseline.had_items_at < _DAYS_OFF):
+        if is_true or (self.job.is_dated and self.run.started - baseline.had_items_at < _DAYS_OFF):
             return
         since = f"; the last run that passed had {before:,}" if before else ""
         if forbidden := self.stats.get("robotstxt/forbidden"):
@@ -136,7 +131,7 @@ class Diagnosis:
         counts = self.baseline.counts
         if (
             not counts
-            or self._is_dated
+            or self.job.is_dated
             or self.baseline.crawl_hash not in ("", self.run.crawl_hash)
         ):
             return

@@ -167,7 +167,7 @@ class Health(Extension):
         for problem in problems:
             if not problem.is_failing:  # the cause of a failure is logged with the run's end
                 self.crawler.log.info("Health: %s: %s", problem.code, problem.message)
-        if not run.error and (figures := run.notes.get("figures")):
+        if not (run.error or run.overrides) and (figures := run.notes.get("figures")):
             # A few items a day add up to a sample only if the baseline waits for them.
             earlier = run.kept.get("baseline", {}) if self._has_fill_in_doubt else {}
             waits = {

@@ -31,6 +31,10 @@ class FleetCrawler(Crawler):
         self.identity = identity
         super().__init__(job, runtime, directory, marker=marker)
 
+    def _make_store(self) -> PostgresStore:
+        is_tracking = self.settings.emit == "changes"
+        return PostgresStore(self.identity.address, self.directory, track_changes=is_tracking)
+
     def _make_engine(self, runtime: Runtime) -> tuple[FleetContext, FleetEngine]:
         job = self.settings
         context = FleetContext(
@@ -41,9 +45,7 @@ class FleetCrawler(Crawler):
             FleetStats(),
             self.signals,
             self.log,
-            PostgresStore(
-                self.identity.address, self.directory, track_changes=job.emit == "changes"
-            ),
+            self._make_store(),
             lambda: RetryingStoreThread(self.reactor, f"store of {job.name}"),
             self._marker,
             identity=self.identity,

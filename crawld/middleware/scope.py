@@ -32,7 +32,7 @@ _scans: WeakKeyDictionary[Crawler, Once] = WeakKeyDictionary()  # shared by a ru
 
 def listed_urls(job: Job) -> list[str]:
     """The source URLs in the job file, except those with a range or date in their host."""
-    urls = [*(start.url for start in job.start), *job.sitemaps]
+    urls = list(job.source_urls)
     if job.login:
         urls.append(job.login.url)
     return [normalize(url) for url in urls if not _PATTERN_IN_HOST.match(url)]
@@ -41,7 +41,7 @@ def listed_urls(job: Job) -> list[str]:
 def site_patterns(job: Job) -> dict[re.Pattern[str], str]:
     """The source URLs that `listed_urls` leaves out, each under a regex for its sites."""
     patterns = {}
-    for url in filter(_PATTERN_IN_HOST.match, [*(start.url for start in job.start), *job.sitemaps]):
+    for url in filter(_PATTERN_IN_HOST.match, job.source_urls):
         pieces = re.split(r"\{[^{}]*\}", host_in(url).removeprefix("www."))
         patterns[re.compile(r"[\w-]+".join(map(re.escape, pieces)))] = url
     return patterns
@@ -174,7 +174,10 @@ class Sources(Middleware):
         if is_source(request) and await self._sites.stored_scheme(site) is None:
             self._sites.add(request.url)  # as when the operator has added it by hand
         is_allowed = self._allow_all or self._hosts.names(origin_of(request.url))
-        if is_allowed or await self._sites.scheme(site):
+        # The URLs of `start_from` were scraped, so a page may have chosen them.
+        job = self.crawler.settings
+        are_scraped = job.start_from and not (job.start_file or job.spider)
+        if is_allowed or (not are_scraped and await self._sites.scheme(site)):
             request.attempt.allow_private = True
 
 

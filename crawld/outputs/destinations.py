@@ -32,7 +32,7 @@ _FORMAT_OF: dict[str, Format] = {
 }
 _JOB_FILES = re.compile(
     r"state\.db(-\w+)?|requests\.seen|runs|latest|daemon\.json|\.job_file\.json"
-    r"|\.(outputs|start_file)(/.*)?|(runs/(\{run\}|\d+)|latest)"
+    r"|\.(outputs|start_file|start_from)(/.*)?|(runs/(\{run\}|\d+)|latest)"
     r"(/((items|events|stats)\.jsonl|stats\.json|crawl\.log|job\.toml|warc\.spool))?"
 )
 

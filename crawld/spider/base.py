@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -56,6 +57,11 @@ class Spider:
         # Before __init__, which may then use them and need not call super.
         spider = cls.__new__(cls)
         spider.crawler, spider.state = crawler, {}
+        if arguments := getattr(crawler, "arguments", None):
+            vars(spider).update(arguments)
+            taken = inspect.signature(cls.__init__).parameters
+            takes_all = any(one.kind == one.VAR_KEYWORD for one in taken.values())
+            kwargs = {k: v for k, v in arguments.items() if takes_all or k in taken} | kwargs
         cls.__init__(spider, *args, **kwargs)
         return spider
 

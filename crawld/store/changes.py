@@ -222,7 +222,7 @@ def _mark_lost(query: _Query, receipt: Receipt, *, whole: bool) -> bool:
     stayed = f"NOT movable OR {complete} AND NOT {kind_has(UNREAD)} AND NOT ({slid})"
     mark(f"NOT present AND {page_is(f'{TAKEN} AND {ANSWERED} AND NOT {MISSING} AND ({stayed})')}")
     if saw_all:
-        unreached = f"page != '' AND NOT {page_is(f'({ON_SITE} OR {slid})')}"
+        unreached = f"page != '' AND NOT {page_is(f'({ON_SITE} OR off_route OR {slid})')}"
         # Were such a page linked again, neither a skip nor a 304 would bring its items back.
         query.write(
             f"""UPDATE pages SET outcome = 'dropped', validators = NULL, request = NULL
@@ -230,6 +230,9 @@ def _mark_lost(query: _Query, receipt: Receipt, *, whole: bool) -> bool:
                 AND fingerprint IN (SELECT page FROM sightings WHERE {unreached})"""
         )
         mark(unreached)
+    # What a run with overrides once saw does not keep an item that the usual pages have lost.
+    lost_elsewhere = "item IN (SELECT item FROM sightings WHERE lost > 0)"
+    mark(f"{lost_elsewhere} AND {page_is('off_route')}", _PAGE_IS_MISSING)
     if unread_leader:
         receipt.warnings.append(
             f"{unread_leader} was not read, so some items may be gone unnoticed"
@@ -287,5 +290,5 @@ def _most_are_gone(query: _Query, batch: Batch, *, whole: bool) -> str:
         return ""
     by_kind = f"""SELECT count(DISTINCT CASE WHEN lost > 0 THEN item END) AS hit,
         count(DISTINCT item) AS known FROM sightings JOIN pages ON fingerprint = page
-        WHERE {whole} OR taken = :run GROUP BY kind"""
+        WHERE NOT off_route AND ({whole} OR taken = :run) GROUP BY kind"""
     return _most(query.rows("hit, known", by_kind), batch.run.stats.get("changes/new", 0))

@@ -19,6 +19,7 @@ SEEN = "requests.seen"
 ITEMS = "items.jsonl"
 JOB_FILE_NOTE = ".job_file.json"
 START_FILE_COPIES = ".start_file"
+START_FROM_COPIES = ".start_from"
 
 
 def run_directory(job_directory: Path, number: int) -> Path:

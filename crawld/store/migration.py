@@ -22,6 +22,7 @@ _COLUMNS = (
     "pages ADD believed text",
     "pages ADD body bigint",
     "pages ADD place bigint",
+    "pages ADD off_route boolean NOT NULL DEFAULT false",
     "sightings ADD lost integer NOT NULL DEFAULT 0",
 )
 _GAVE = f"""CASE WHEN items > 1 THEN {content.ITEMS | content.ROWS}

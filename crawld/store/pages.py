@@ -104,7 +104,8 @@ def _offer(candidate: Candidate, known: dict[str, Page], batch: Batch, plan: Pla
     decision = rules.judge(candidate, page, batch.run, batch.time)
     if decision == "duplicate" and page.reached == number and page.url:
         return "duplicate"
-    plan.pages[page.fingerprint], page.reached = page, number
+    plan.pages[page.fingerprint] = page
+    rules.note_reached(page, batch.run)
     if page.leads is None:
         page.leads = candidate.leads
     if decision == "duplicate" or decision == "skipped":

@@ -21,6 +21,17 @@ def retries_in_a_row(run: Run) -> int:
     return 0 if got_further and run.stats.get("scheduler/put_off") else run.retry
 
 
+def last_finished(last: Run | None) -> float | None:
+    """What `last_run` means in the run that follows this one, or continues it."""
+    if last is None:
+        return None
+    # A run that has not asked for all the usual start URLs leaves its days to the next.
+    if last.status == "finished" and last.notes.get("start", {}).get("done") and not last.overrides:
+        return last.started
+    began: float | None = last.notes.get("last_run")
+    return began
+
+
 def next_run(
     last: Run | None, number: int, time: float, how: Beginning, hosts_left: Sequence[str]
 ) -> Run:
@@ -30,6 +41,10 @@ def next_run(
         return run
     if last.notes.get("kept"):
         run.notes["kept"] = deepcopy(last.kept)
+    if began := last_finished(last):
+        run.notes["last_run"] = began
+    if how == "retry" and last.overrides:
+        run.notes["overrides"] = last.overrides
     if how == "fresh" or last.status == "cancelled":
         return run
     if how == "retry":

@@ -64,6 +64,12 @@ class Run:
         return min([self.pass_start, *self.behind.values()])
 
     @property
+    def overrides(self) -> dict[str, Any]:
+        """The arguments that `-a` gave it. Such a run sees another site than the usual one."""
+        overrides: dict[str, Any] = self.notes.get("overrides", {})
+        return overrides
+
+    @property
     def kept(self) -> dict[str, Any]:
         """The notes that each run hands to the next."""
         kept: dict[str, Any] = self.notes.setdefault("kept", {})

@@ -90,6 +90,7 @@ class Page:
     believed: str | None = None  # the digest of the last reading that was believed
     body: int | None = None
     place: int | None = None  # of its rows in the table `latest`
+    off_route: bool = False  # only runs with overrides lead to it, so no other run misses it
 
     def age(self, time: float) -> float:
         """A fetch that lies in the future was stamped by a wrong clock, and may be of any age."""
@@ -141,6 +142,12 @@ def is_retired(page: Page) -> bool:
     return not RULES[page.outcome].owed_a_try or page.tries > most
 
 
+def note_reached(page: Page, run: Run) -> None:
+    is_unknown = not page.reached or page.outcome == "dropped"
+    page.off_route = bool(run.overrides) and bool(page.off_route or is_unknown)
+    page.reached = run.number
+
+
 def note_queued(page: Page, decision: Decision) -> int:
     """For a page that a link has put in the queue. Returns what to add to its priority."""
     has_failed = page.outcome == "failed" and page.attempts > 0
@@ -154,7 +161,7 @@ def note_queued(page: Page, decision: Decision) -> int:
 def note_try(page: Page, result: Result, run: Run, *, tracking: bool) -> None:
     """Gives a page the outcome of a try. `tracking`: only changes are wanted."""
     if not page.seen and not (page.outcome == "queued" and page.taken):
-        page.reached = run.number  # it was queued past the dupefilter, which would have noted it
+        note_reached(page, run)  # it was queued past the dupefilter, which would have noted it
     result.is_rereading = page.taken == run.number and RULES[page.outcome].is_done
     result.only_changes = page.recheck and (result.status or 400) < 400
     is_answer = result.outcome != "failed" or result.status in MISSING

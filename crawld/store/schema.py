@@ -81,7 +81,8 @@ CREATE TABLE pages (
     digest TEXT,
     believed TEXT,
     body INTEGER,
-    place INTEGER
+    place INTEGER,
+    off_route INTEGER NOT NULL DEFAULT false
 );
 CREATE TABLE links (fingerprint TEXT PRIMARY KEY, requests TEXT NOT NULL);
 

@@ -119,7 +119,8 @@ CREATE TABLE pages (
     digest text,
     believed text,
     body bigint,
-    place bigint
+    place bigint,
+    off_route boolean NOT NULL DEFAULT false
 );
 CREATE TABLE links (fingerprint text COLLATE "C" PRIMARY KEY, requests text NOT NULL);
 
