@@ -6,7 +6,7 @@ from crawld.middleware.headers import Decompression, DefaultHeaders, Encoding, R
 from crawld.middleware.links import DropParams, NoFollow, Traps
 from crawld.middleware.login import Login
 from crawld.middleware.logout import Logout
-from crawld.middleware.network import DownloaderStats, Proxy
+from crawld.middleware.network import DownloaderStats, HostLog, Proxy
 from crawld.middleware.redirect import Detours, Redirect
 from crawld.middleware.render import Render
 from crawld.middleware.retry import DeadHosts, HttpErrors, Retry
@@ -42,5 +42,6 @@ BUILT_IN: dict[str, type] = {
     "backoff": Backoff,
     "autothrottle": AutoThrottle,
     "proxy": Proxy,
+    "host_log": HostLog,
     "stats": DownloaderStats,
 }

@@ -10,6 +10,9 @@ from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.selector.html import HtmlDocument
 
+# An internal signal, with the arguments host, seconds and cause.
+HOST_RESTS = "crawld.host_rests"
+
 _Result = TypeVar("_Result")
 # A hook returns a coroutine only when it must wait, because a plain result is faster.
 NowOrLater: TypeAlias = _Result | Coroutine[Any, Any, _Result]
@@ -33,6 +36,11 @@ class Middleware:
         """Adds one to a stat. Unlike `inc_value`, this stays if the current page is requeued."""
         stats = self.crawler.stats
         stats.set_value(key, stats.get_value(key, 0) + 1)
+
+    def rest_host(self, host: str, seconds: float, cause: str) -> None:
+        """Makes a host wait, in every job, and has that logged."""
+        self.crawler.engine.rest_host(host, seconds, cause)
+        self.crawler.signals.send(HOST_RESTS, host=host, seconds=seconds, cause=cause)
 
     def sent_at(self, request: Request) -> float:
         """When a request that has just been answered went out."""

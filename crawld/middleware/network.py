@@ -1,15 +1,27 @@
-"""The last middlewares before the network: the choice of proxy, and the count of transfers."""
+"""The last middlewares before the network: they choose a proxy, and log and count transfers."""
 
-from collections import deque
+import logging
+from collections import Counter, deque
+from dataclasses import dataclass
+from math import inf
+
+from cachetools import LRUCache
 
 from crawld import signals
 from crawld.engine.component import Crawler
 from crawld.exceptions import DownloadError, IgnoreRequest
 from crawld.http.request import Request
 from crawld.http.response import Response
-from crawld.middleware.base import Middleware
+from crawld.http.urls import host_of
+from crawld.middleware.base import HOST_RESTS, Middleware
+from crawld.util.clock import Alarm
 
 PROXY_SKIP_TIME = 60.0
+
+# In each period, HostLog writes at most this many lines about one host, and about all of them.
+LOG_PERIOD, LINES_PER_HOST, LINES_IN_ALL = 600.0, 12, 100
+TIMEOUTS_PER_LINE = 3
+_HOSTS_TRACKED = 4096
 
 
 class Proxy(Middleware):
@@ -39,6 +51,64 @@ class Proxy(Middleware):
             if self._back_at[self._proxies[-1]] <= now:
                 return self._proxies[-1]
         return min(self._back_at, key=self._back_at.__getitem__)
+
+
+@dataclass(slots=True)
+class _Logged:
+    """What the log has said about one host."""
+
+    rest_until: float = -inf
+    timeouts: int = 0  # since the last line about them
+    timeouts_quiet_until: float = -inf
+
+
+class HostLog(Middleware):
+    """Logs each rest of a host, and repeated timeouts, within a budget of lines."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        self._hosts: LRUCache[str, _Logged] = LRUCache(_HOSTS_TRACKED)
+        self._lines: Counter[str] = Counter()  # by host, in this period
+        self._left_out = 0
+        self._last_left_out = ""
+        self._period = Alarm(crawler.reactor, self._end_period)
+        crawler.signals.connect(self._log_rest, HOST_RESTS)
+        crawler.signals.connect(self._end_period, signals.spider_closed)
+
+    def process_exception(self, request: Request, exception: Exception) -> None:
+        if not (isinstance(exception, DownloadError) and exception.code == "timeout"):
+            return
+        host, now = host_of(request.url), self.now()
+        logged = self._hosts.setdefault(host, _Logged())
+        logged.timeouts += 1
+        if logged.timeouts >= TIMEOUTS_PER_LINE and now >= logged.timeouts_quiet_until:
+            last = f"the last was {request.url[:200]}: {exception}"
+            self._log(logging.WARNING, host, f"has had {logged.timeouts:,} timeouts; {last}")
+            logged.timeouts, logged.timeouts_quiet_until = 0, now + LOG_PERIOD
+
+    def _log_rest(self, host: str, seconds: float, cause: str) -> None:
+        logged, now = self._hosts.setdefault(host, _Logged()), self.now()
+        # Each request that was in flight asks for the same rest again, a moment later.
+        if now + seconds / 2 > logged.rest_until:
+            logged.rest_until = now + seconds
+            self._log(logging.INFO, host, f"rests for {max(1, round(seconds)):,} s: {cause}")
+
+    def _log(self, level: int, host: str, news: str) -> None:
+        self._period.set(LOG_PERIOD)
+        if self._lines[host] < LINES_PER_HOST and self._lines.total() < LINES_IN_ALL:
+            self._lines[host] += 1
+            self.crawler.log.log(level, "%s %s", host, news)
+        else:
+            self._left_out += 1
+            self._last_left_out = f"{host} {news}"
+
+    def _end_period(self) -> None:
+        if self._left_out:
+            message = "Left out %d more lines on rests and timeouts, ending with: %s"
+            self.crawler.log.info(message, self._left_out, self._last_left_out)
+        self._period.cancel()
+        self._lines.clear()
+        self._left_out = 0
 
 
 class DownloaderStats(Middleware):

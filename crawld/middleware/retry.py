@@ -191,7 +191,7 @@ class DeadHosts(Middleware):
         if trouble.is_down and not checks.is_hopeless(now, wait, MAX_STEPS):
             if checks.steps == 1:
                 self.crawler.log.warning("%s is down (%s); its queue waits", origin, cause)
-            self.crawler.engine.rest_host(host_of(origin), wait, cause)
+            self.rest_host(host_of(origin), wait, cause)
             return
         what = "refuses further pages" if is_refusal else "has stopped answering"
         checks.give_up(now, 0, f"{origin} {what}: {cause}", is_outage=not is_refusal)

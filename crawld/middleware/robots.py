@@ -223,7 +223,7 @@ class Robots(Middleware):
                 if outage.is_final:
                     raise DownloadError(outage.cause, outage.code)
                 # Requeue the page: waiting here would use up one of the job's `concurrency` slots.
-                self.crawler.engine.rest_host(host_of(origin), wait, "robots.txt cannot be read")
+                self.rest_host(host_of(origin), wait, "robots.txt cannot be read")
                 later = request.replace()
                 later.not_before = outage.until
                 return later

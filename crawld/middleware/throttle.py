@@ -1,9 +1,16 @@
 """Slows down for a host that answers 429 or 503, shows a ban page, or answers slowly."""
 
+import html
+import json
+import re
+from collections.abc import Iterator
+
+from crawld.download.response_builder import is_document
 from crawld.engine.component import Crawler
 from crawld.exceptions import DownloadError, NotConfigured
 from crawld.hosts.failures import MAX_STEPS, HostFailures
 from crawld.http.cookies import http_date
+from crawld.http.encoding import decode, guess
 from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.http.urls import host_of
@@ -15,6 +22,10 @@ BACKOFF_STATUSES = (429, 503)
 MAX_RETRY_AFTER = 24 * 3600.0
 
 MAX_BAN_RESTS = 5  # in a row for a host, and in all for a page
+MAX_BAN_PAGE_SIZE = 1_000_000  # `re` is not looked for past this many bytes
+_TOO_SHORT_TO_GUESS = 4096  # the encoding of so few bytes is often guessed wrong
+_COMMON_ENCODINGS = ("gbk", "big5", "shift_jis", "euc-jp", "euc-kr", "cp1251", "cp1252", "cp1256")
+_JSON_ESCAPES = re.compile(r"(?:\\u[0-9A-Fa-f]{4}|\\/)+")
 
 MAX_THROTTLE_DELAY = 60.0
 
@@ -72,7 +83,7 @@ class Backoff(Middleware):
         cause = f"HTTP {response.status}" + (f" with Retry-After {asked:g} s" if asked else "")
         if not failures.is_hopeless(now, wait, MAX_STEPS):
             if wait > 0:
-                self.crawler.engine.rest_host(host, wait, cause)
+                self.rest_host(host, wait, cause)
             return
         # Give up without a rest, which would keep the run open until the rest was over.
         failures.give_up(now, wait, f"{host} answered {cause}", is_outage=response.status == 503)
@@ -119,8 +130,12 @@ class Blocked(Middleware):
     def _sign_in(self, response: Response) -> str | None:
         if response.status in self._signs.status:
             return f"HTTP {response.status}"
-        css = self._signs.css
-        return f"a page with {css!r}" if css and has_match(response, css) else None
+        css, pattern = self._signs.css, self._signs.re
+        if css and has_match(response, css):
+            return f"a page with {css!r}"
+        if pattern and _is_text(response) and any(map(pattern.search, _readings(response))):
+            return f"a page with '{pattern.pattern}'"
+        return None
 
     def _wait(self, request: Request, host: str, failures: HostFailures, sign: str) -> Request:
         crawler, now, wait = self.crawler, self.now(), self._signs.wait
@@ -134,10 +149,38 @@ class Blocked(Middleware):
         times = request.meta.get("blocked_times", 0) + 1
         if times > MAX_BAN_RESTS:
             raise DownloadError(f"blocked {times} times ({sign})", "blocked")
-        if is_new_step:
-            crawler.log.warning("%s has blocked the crawl (%s); waiting %g s", host, sign, wait)
-        crawler.engine.rest_host(host, wait, f"blocked: {sign}")
+        if is_new_step and failures.steps == 1:
+            crawler.log.warning("%s has blocked the crawl (%s)", host, sign)
+        self.rest_host(host, wait, f"blocked: {sign}")
         return from_the_start(request, blocked_times=times)
+
+
+def _is_text(response: Response) -> bool:
+    """A site's scripts are left out, because they may hold its ban message without showing it."""
+    if not response.body or "script" in (response.meta.get("browser") or response.media_type):
+        return False
+    return is_document(response.media_type.encode())
+
+
+def _readings(response: Response) -> Iterator[str]:
+    """The body as text, in each encoding that it may be in, with and without its escapes.
+
+    A ban page often comes from a firewall, in another encoding than the site or the job names.
+    """
+    body, declared = response.body[:MAX_BAN_PAGE_SIZE], response.encoding
+    texts = [decode(body, declared)]
+    # Servers name Latin-1 by default, so it may be wrong though every byte is valid in it.
+    is_doubtful = declared == "cp1252" or "\ufffd" in texts[0][:-1]
+    if not body.isascii() and (is_doubtful or declared != "utf-8"):
+        texts.append(decode(body, "utf-8"))
+        if len(body) <= _TOO_SHORT_TO_GUESS:
+            texts += [decode(body, encoding) for encoding in _COMMON_ENCODINGS]
+        elif is_doubtful:
+            texts.append(decode(body, guess(body, response.url)))
+    for text in texts:
+        yield text
+        if "&" in text or "\\" in text:
+            yield html.unescape(_JSON_ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text))
 
 
 class AutoThrottle(Middleware):

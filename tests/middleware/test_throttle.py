@@ -1,9 +1,15 @@
-"""Retries, back-off, bans and dead hosts."""
+"""Retries, back-off, bans and dead hosts, and what the log says of them."""
+
+import gzip
+import json
+from itertools import cycle
 
 import pytest
 
+from crawld.exceptions import DownloadError
 from crawld.http.response import Response
 from crawld.middleware.throttle import retry_after
+from crawld.store import layout
 from tests.middleware.helpers import in_turn
 from tests.support.site import Reply, page, redirect
 
@@ -162,3 +168,91 @@ def test_autothrottle_follows_the_time_that_the_server_takes(crawl, serve):
     assert after_error >= 0.39
     assert eased >= 0.19
     assert done.crawler.engine.host("127.0.0.1").notes["autothrottle"] < after_error
+
+
+BAN = "<title>提示</title><p>您的访问过于频繁，请稍后再试。</p>"
+BAN_TEXT = "访问过于频繁|you're banned|доступ ограничен"
+
+
+def typed(body, content_type="text/html"):
+    return Reply(body, headers={"Content-Type": content_type})
+
+
+def crawl_with_ban_text(sim, first_reply, http=""):
+    sim.pages = {"/": in_turn(first_reply, page("real"))}
+    job = f'[http]\nrobots = false\n{http}\nblocked.re = "{BAN_TEXT}"'
+    return sim.crawl(job)
+
+
+@pytest.mark.parametrize(
+    ("ban", "http"),
+    [
+        (typed(BAN.encode()), ""),
+        (typed(BAN.encode("gbk"), "text/html; charset=gb2312"), ""),
+        (typed(b"<meta charset=gbk>" + BAN.encode("gbk")), ""),
+        (typed(BAN.encode("gbk")), ""),
+        (typed(BAN.encode("gbk"), "text/html; charset=utf-8"), ""),
+        (typed(BAN.encode("gbk") * 100, "text/html; charset=iso-8859-1"), ""),
+        (typed(BAN.encode(), "text/html; charset=gbk"), ""),
+        (typed(BAN.encode()), 'encoding = "gbk"'),
+        (typed(BAN.encode("utf-16")), ""),
+        (typed(BAN.encode("ascii", "xmlcharrefreplace")), ""),
+        (typed("Sorry, you&#39;re banned"), ""),
+        (typed("Ваш доступ ограничен на час".encode("cp1251"), "text/plain"), ""),
+        (typed(json.dumps({"message": BAN}), "application/json"), ""),
+        (Reply(gzip.compress(BAN.encode()), 403, {"Content-Encoding": "gzip"}), ""),
+    ],
+)
+def test_a_ban_page_is_known_by_its_text_however_that_is_written(sim, ban, http):
+    run = crawl_with_ban_text(sim, ban, http)
+    assert sim.titles(run) == ["real"]
+    assert sim.fetches[1].time - sim.fetches[0].time >= 600
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        typed("<title>欢迎访问</title> \\ud800 &#99999999999; &".encode("gbk")),
+        typed(BAN.encode(), "text/javascript"),
+        typed(BAN.encode(), "application/zip"),
+        typed(b" " * 1_000_000 + BAN.encode()),
+    ],
+)
+def test_other_text_and_scripts_and_files_are_no_ban(sim, reply):
+    assert not crawl_with_ban_text(sim, reply).error
+    assert sim.paths == ["/"]
+
+
+def logged(sim, run, word):
+    text = (layout.run_directory(sim.directory / "job", run.number) / "crawl.log").read_text()
+    return [line.split(" ", 1)[1] for line in text.splitlines() if word in line]
+
+
+def test_the_log_tells_of_each_rest_once(sim):
+    sim.pages = {"*": in_turn(*[busy()] * 4, *[busy(90, 503)] * 4, page("x"))}
+    run = sim.crawl('start = "http://site.test/{1..4}"\n[http]\ndelay = 0\nper_host = 4')
+    assert logged(sim, run, "rest") == [
+        "INFO site.test rests for 1 s: HTTP 429",
+        "INFO site.test rests for 90 s: HTTP 503 with Retry-After 90 s",
+    ]
+
+
+def test_rests_without_number_are_summed_up(sim):
+    replies = cycle([busy(), page("x")])
+    sim.pages = {"*": lambda _: next(replies)}
+    crawler = sim.start('start = "http://site.test/{1..100}"\n[http]\nper_host = 1\nretries = 99')
+    *rests, summary = logged(sim, sim.finish(crawler), "rest")
+    assert rests == ["INFO site.test rests for 1 s: HTTP 429"] * 12
+    assert crawler.stats.get_value("backoff/count") == 100
+    assert summary.startswith("INFO Left out 88 more lines on rests and timeouts")
+
+
+def test_the_log_tells_of_repeated_timeouts_every_ten_minutes(sim):
+    slow = DownloadError("timed out", "timeout", retryable=True)
+    replies = cycle([slow, page("x")])
+    sim.pages = {"*": lambda _: next(replies)}
+    run = sim.crawl('start = "http://site.test/{1..80}"\n[http]\ndelay = 10\nretries = 0')
+    assert logged(sim, run, "timeouts") == [
+        "WARNING site.test has had 3 timeouts; the last was http://site.test/5: timed out",
+        "WARNING site.test has had 30 timeouts; the last was http://site.test/65: timed out",
+    ]
