@@ -121,7 +121,11 @@ class SignalManager:
             return handler(**arguments)
         if not names:
             return handler()
-        return handler(**{name: arguments[name] for name in names if name in arguments})
+        accepted = {}
+        for name in names:  # a comprehension would cost a call, several times a page
+            if name in arguments:
+                accepted[name] = arguments[name]
+        return handler(**accepted)
 
     async def _finish(self, result: Any, handler: Handler, signal: Hashable) -> None:
         try:

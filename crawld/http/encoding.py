@@ -7,13 +7,11 @@ import re
 import unicodedata
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable, Iterator
-from functools import cache, lru_cache
+from functools import cache
 from itertools import product
 
 from frostwork import encoding as standard
-from w3lib.encoding import http_content_type_encoding
 
-charset_in = lru_cache(maxsize=16)(http_content_type_encoding)
 codec_name = standard.codec_name
 
 _XML_DECLARATION = re.compile(rb"<\?xml\s[^<>]{0,200}>")

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
-from crawld.http.encoding import as_utf8, charset_in, declared_in_xml, decode, detect, guess
+from w3lib.encoding import http_content_type_encoding
+
+from crawld.http.encoding import as_utf8, declared_in_xml, decode, detect, guess
 from crawld.http.headers import Headers, HeaderSource
 from crawld.http.request import Callback, Request
 from crawld.http.sniffing import Format, format_of, starts_as_html, starts_as_json
 from crawld.http.urls import is_web, resolve
 from crawld.selector import Document, DocumentError, Selector, SelectorList, parse_json
 from crawld.selector.html import HtmlDocument
+
+_ARGUMENTS = ("url", "status", "headers", "body", "request", "encoding", "ip_address", "protocol")
 
 
 class Response:
@@ -37,6 +41,7 @@ class Response:
         self.ip_address = ip_address
         self.protocol = protocol
         self._forced_encoding = encoding
+        self._known_format: Format | None = None
 
     @property
     def meta(self) -> dict[str, Any]:
@@ -48,7 +53,8 @@ class Response:
 
     @cached_property
     def encoding(self) -> str:
-        label = self._forced_encoding or charset_in(self.headers.text("Content-Type"))
+        charset = _type_and_charset(self.headers.get(b"Content-Type", b""))[1]
+        label = self._forced_encoding or charset
         return detect(self.body, label or self._encoding_unless_html(), self.url)
 
     def _encoding_unless_html(self) -> str | None:
@@ -72,19 +78,22 @@ class Response:
         """The body as JSON. Raises ValueError if it is not."""
         return parse_json(self.text)
 
-    @cached_property
+    @property
     def media_type(self) -> str:
         """Content-Type, in lower case and without its parameters."""
-        return self.headers.text("Content-Type").partition(";")[0].strip().lower()
+        return _type_and_charset(self.headers.get(b"Content-Type", b""))[0]
 
-    @cached_property
+    @property
     def _format(self) -> Format:
-        return format_of(self.media_type, self.body)
+        # Every page needs this, and cached_property takes a lock in Python 3.11.
+        if self._known_format is None:
+            self._known_format = format_of(self.media_type, self.body)
+        return self._known_format
 
     @property
     def is_html(self) -> bool:
         """By its Content-Type, unless it is plainly XML; without one, by how it starts."""
-        return self._format in ("html", "xhtml")
+        return (self._known_format or self._format) in ("html", "xhtml")
 
     @property
     def is_xml(self) -> bool:
@@ -184,20 +193,20 @@ class Response:
 
     def replace(self, **changes: Any) -> Response:
         """A copy, with these constructor arguments changed."""
-        same: dict[str, Any] = {
-            "url": self.url,
-            "status": self.status,
-            "headers": self.headers,
-            "body": self.body,
-            "request": self.request,
-            "encoding": self._forced_encoding,
-            "ip_address": self.ip_address,
-            "protocol": self.protocol,
-        }
-        return type(self)(**same | changes)
+        same: tuple[Any, ...] = (self.url, self.status, self.headers, self.body, self.request)
+        same += (self._forced_encoding, self.ip_address, self.protocol)
+        if not changes:  # the engine makes such a copy of every page
+            return type(self)(*same)
+        return type(self)(**dict(zip(_ARGUMENTS, same, strict=True)) | changes)
 
     def __repr__(self) -> str:
         return f"<{self.status} {self.url}>"
+
+
+@lru_cache(maxsize=16)
+def _type_and_charset(content_type: bytes) -> tuple[str, str | None]:
+    text = content_type.decode(errors="replace")
+    return text.partition(";")[0].strip().lower(), http_content_type_encoding(text)
 
 
 def _link_of(selector: Selector) -> str | None:

@@ -1,5 +1,7 @@
 """The headers that every request gets, and the decoding of responses."""
 
+from functools import lru_cache
+
 from crawld.config.secret import Secret, is_harmless_header
 from crawld.download.decoding import decode_body
 from crawld.engine.component import Crawler
@@ -49,12 +51,17 @@ def referer_for(page: str, target: str) -> str | None:
     return f"{origin}/{path.partition('#')[0]}"
 
 
+@lru_cache(maxsize=64)  # the links of one page are mostly fetched together
+def _referer_header(page: str, target_origin: str) -> bytes:
+    return (referer_for(page, target_origin) or "").encode()
+
+
 class Referer(Middleware):
     """Sets Referer by the default policy of browsers: strict-origin-when-cross-origin."""
 
     def process_request(self, request: Request) -> None:
         page = request.meta.get("referrer")
-        if page and (referer := referer_for(page, request.url)):
+        if page and (referer := _referer_header(page, origin_of(request.url))):
             request.attempt.headers.setdefault(b"Referer", referer)
 
 

@@ -198,8 +198,11 @@ class Robots(Middleware):
         return self._load_and_obey(request, origin)
 
     def _fresh_rules(self, origin: str) -> Rules | None:
-        rules = self._rules.get(origin)
-        return rules if rules and rules.expires > self.now() else None
+        try:
+            rules = self._rules[origin]  # LRUCache.get takes twice as long
+        except KeyError:
+            return None
+        return rules if rules.expires > self.now() else None
 
     def _obey(self, rules: Rules, request: Request, origin: str) -> None:
         if rules.crawl_delay:

@@ -14,7 +14,7 @@ from crawld.http.encoding import decode, guess
 from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.http.urls import host_of
-from crawld.middleware.base import Middleware, from_the_start, has_match
+from crawld.middleware.base import Middleware, NowOrLater, from_the_start, has_match
 from crawld.middleware.retry import wait_before_try
 from crawld.util.clock import wall_time
 
@@ -47,16 +47,23 @@ class Backoff(Middleware):
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         self._shelf = crawler.shelf("retry_after")
+        self._last_unshelved = ""  # a host with nothing on the shelf, to save asking again
 
-    async def process_request(self, request: Request) -> None:
+    def process_request(self, request: Request) -> NowOrLater[None]:
         host = host_of(request.url)
         if failures := self.crawler.engine.host(host).notes.get("backoff"):
             failures.raise_if_given_up(self.now())
-        elif asked := await self._shelf.get(host):
-            self._recall(host, asked["until"] - wall_time(self.crawler.reactor), asked["cause"])
+        elif host != self._last_unshelved:
+            return self._recall(host)
+        return None
 
-    def _recall(self, host: str, wait: float, cause: str) -> None:
+    async def _recall(self, host: str) -> None:
         """Obeys a long Retry-After that an earlier run received."""
+        if not (asked := await self._shelf.get(host)):
+            if not self.crawler.settings.fleet:  # in which another node may add one
+                self._last_unshelved = host
+            return
+        wait, cause = asked["until"] - wall_time(self.crawler.reactor), asked["cause"]
         if wait <= 0:
             self._shelf.put(host, None)
             return
@@ -89,8 +96,8 @@ class Backoff(Middleware):
         failures.give_up(now, wait, f"{host} answered {cause}", is_outage=response.status == 503)
         self.crawler.log.warning("Giving up on %s for now: it answered %s", host, cause)
         if asked:
-            note = {"until": today + asked, "cause": failures.cause}
-            self._shelf.put(host, note)
+            self._shelf.put(host, {"until": today + asked, "cause": failures.cause})
+            self._last_unshelved = ""
 
 
 class Blocked(Middleware):
