@@ -83,8 +83,8 @@ def _http(job: Raw) -> Iterator[Problem]:
     given = auth.given("user", "password", "bearer")
     if isinstance(auth.value, dict) and given not in (["user", "password"], ["bearer"]):
         yield auth.problem("must be { user, password } or { bearer }")
-    if isinstance(blocked.value, dict) and not blocked.given("status", "css"):
-        yield blocked.problem("needs status or css, to know such a page by")
+    if isinstance(blocked.value, dict) and not blocked.given("status", "css", "re"):
+        yield blocked.problem("needs status, css or re, to know such a page by")
     if job["login"] and http["cookies"].value is False:
         yield http["cookies"].problem("cannot be false with [login], which a cookie remembers")
 

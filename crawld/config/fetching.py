@@ -253,6 +253,7 @@ class Blocked(Table):
 
     status: Many[Status] = key([], "Statuses that such a page has")
     css: Css | None = key(None, "A CSS selector that matches only on such a page")
+    re: Regex | None = key(None, "A regex for text that only such a page has in its body")
     wait: Period = key("10m", "How long the host then rests")
 
 

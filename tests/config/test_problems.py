@@ -78,7 +78,7 @@ def test_every_problem_is_listed_at_once_with_its_line_and_key(problems):
         ('[http]\nca_file = "ca.pem"', "there is no file ca.pem"),
         ('[http]\nbrowser = "no-such-browser"', "there is no program"),
         ('[http]\nencoding = "klingon"', "unknown encoding"),
-        ('[http]\nblocked = { wait = "1m" }', "needs status or css"),
+        ('[http]\nblocked = { wait = "1m" }', "needs status, css or re"),
         ('[scope]\nhosts = "https://example.org/"', "is not a host"),
         ("[scope]\nallow = ['a', '(']", "scope.allow[2]: '(' is not a valid regex"),
         ('[scope]\nallow = "\\bword"', "single quotes"),
