@@ -27,3 +27,8 @@ argument_option = click.option(
     metavar="NAME=VALUE",
     help="Override one of the job's [args] for this run. Repeat it for a list.",
 )
+cache_option = click.option(
+    "--cache",
+    is_flag=True,
+    help="Rehearse: keep every response, and take those that are kept from disk with no delay.",
+)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from crawld.cli.options import argument_option, config_option, state_option
+from crawld.cli.options import argument_option, cache_option, config_option, state_option
 from crawld.exceptions import CrawldError
 from crawld.util.process import end_start_up, prepare_process
 
@@ -23,7 +23,10 @@ _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 @click.command()
 @click.argument("job_file", metavar="JOB.toml", type=click.Path())
 @argument_option
-@click.option("--fresh", is_flag=True, help="Drop the queue and fetch everything again.")
+@cache_option
+@click.option(
+    "--fresh", is_flag=True, help="Drop the queue, or the cache, and fetch everything again."
+)
 @click.option(
     "-o",
     "--output",
@@ -37,6 +40,7 @@ _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 def run(
     job_file: str,
     arguments: tuple[str, ...],
+    cache: bool,
     fresh: bool,
     output: Path | None,
     only_new: bool,
@@ -70,19 +74,29 @@ def run(
     scrapy_bridge.prepare_process(job)
     if output:
         from crawld.cli.output_file import OutputFile, OutputStream
-    directory = paths.state_dir(state, config_dir) / "jobs" / job.name
+    state_dir = paths.state_dir(state, config_dir)
+    directory = state_dir / "jobs" / job.name
+    if cache:
+        from crawld.cli import run_rehearsal as rehearsal
+
+        job, cache_dir = rehearsal.without_outputs(job), rehearsal.cache_directory(job, state_dir)
+        directory = cache_dir / "rehearsal"
+        rehearsing = rehearsal.rehearsing(cache_dir, directory, fresh=fresh)
+        responses = click.get_current_context().with_resource(rehearsing)
     is_piped = str(output) == "-"
     file = OutputFile(output, only_new=only_new) if output and not is_piped else None
     if file:
         job = file.prepare(job, directory)
-    runtime = Runtime(steady_reactor())
     received: list[int] = []
     with Progress() as progress:
-        crawler = Crawler(job, runtime, directory, fresh)
+        if cache:
+            crawler: Crawler = rehearsal.Rehearsal(job, directory, state_dir, responses)
+        else:
+            crawler = Crawler(job, Runtime(steady_reactor()), directory, fresh)
         progress.follow(crawler)
         stream = OutputStream(crawler, only_new=only_new) if is_piped else None
         closed = _crawl(crawler, received)
-    click.echo(summarize(crawler, closed), err=is_piped)
+    click.echo(summarize(crawler, closed, is_rehearsal=cache), err=is_piped)
     for number in _STOPPING:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)

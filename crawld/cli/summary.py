@@ -7,6 +7,7 @@ from itertools import islice
 from crawld.cli.text import counted, printable
 from crawld.crawler import Crawler
 from crawld.problems import report_of
+from crawld.spider.arguments import spelled
 from crawld.store import layout
 from crawld.store.records import Run
 
@@ -26,20 +27,25 @@ _LIMITS = {
 }
 
 
-def summarize(crawler: Crawler, run: Run) -> str:
-    return "\n".join(printable(line) for line in _lines(crawler, run))
+def summarize(crawler: Crawler, run: Run, *, is_rehearsal: bool = False) -> str:
+    return "\n".join(printable(line) for line in _lines(crawler, run, is_rehearsal))
 
 
-def _lines(crawler: Crawler, run: Run) -> Iterator[str]:
+def _lines(crawler: Crawler, run: Run, is_rehearsal: bool) -> Iterator[str]:
     def count(key: str) -> float:
         value: float = run.stats.get(key, 0)
         return value
 
+    which = "the rehearsal" if is_rehearsal else f"run {run.number}"
     yield (
-        f"{crawler.settings.name}: run {run.number} {_outcome(run)} after "
+        f"{crawler.settings.name}: {which} {_outcome(run)} after "
         f"{count('elapsed_time_seconds'):,.1f} s, with {counted(count('page_count'), 'page')} "
         f"and {counted(count('item_scraped_count'), 'item')}."
     )
+    if run.overrides:
+        yield f"Arguments: {crawler.settings.secrets.mask_message(spelled(run.overrides))}"
+    if is_rehearsal:
+        yield f"Cache: {count('cache/hits'):,} from disk, {count('cache/stored'):,} added."
     report = report_of(run.stats, run.error)
     if run.error:
         yield f"Cause: {run.error}"
@@ -66,17 +72,19 @@ def _lines(crawler: Crawler, run: Run) -> Iterator[str]:
     if dropped := count("item_dropped_count"):
         yield f"Dropped {counted(dropped, 'item')}."
     if failed := count("request_failed_count"):
-        yield f"{counted(failed, 'page')} failed, to be tried again in the next run:"
+        later = "" if is_rehearsal else ", to be tried again in the next run"
+        yield f"{counted(failed, 'page')} failed{later}:"
         with closing(crawler._make_store()) as store:
             for page in islice(store.failures(), min(int(failed), _FAILURES_SHOWN)):
                 yield f"  {page.url}: {page.cause}"
-        if failed > _FAILURES_SHOWN:
+        if failed > _FAILURES_SHOWN and not is_rehearsal:
             yield f"  `crawld failed {crawler.settings.name}` lists them all."
     if "output_behind" in crawler.settings.health.ignore:
         for label, problem in run.stats.get("outputs/problems", {}).items():
             yield f"Output {label} is behind: {problem}"
     if run.queued:
-        yield f"{counted(run.queued, 'request')} still queued: the same command goes on from here."
+        goes_on = "" if is_rehearsal else ": the same command goes on from here"
+        yield f"{counted(run.queued, 'request')} still queued{goes_on}."
     yield f"Items: {layout.run_directory(crawler.directory, run.number) / layout.ITEMS}"
 
 

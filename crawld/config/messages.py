@@ -150,6 +150,7 @@ def _open_tables(job: Raw) -> Iterator[tuple[Raw, str, _Homes]]:
     for owner in (job["http"], *requests, *job["outputs"].members()):
         yield owner["headers"], "a header", _HOMES
     yield job["checks"]["min_fill"], "the name of a field", _HOMES
+    yield job["args"], "an argument", _HOMES
     yield job["http"]["cookies"], "a cookie", _HOMES
     yield job["login"]["fields"], "a form field", [(Login, "under [login]"), *_HOMES]
     yield job["http"]["params"], "a parameter", _HOMES

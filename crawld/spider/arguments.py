@@ -83,15 +83,15 @@ class InheritArguments:
 class PageArguments:
     """Gives templates and expressions the arguments that they name."""
 
-    def __init__(self, crawler: Crawler) -> None:
+    def __init__(self, job: Job, crawler: Crawler) -> None:
         self._crawler = crawler
-        self._fixed = constants(crawler.settings.args)
-        self._used = names_used(crawler.settings)
+        self._fixed = constants(job.args)
+        self._used = names_used(job)
 
-    def of(self, response: Response) -> dict[str, Any]:
+    def of(self, of_request: Mapping[str, Any]) -> dict[str, Any]:
         """By what stands in the braces, such as "day" or "day:%Y"; None if there is no value."""
         crawler = self._crawler
-        known = {**crawler.arguments, **self._fixed, **response.meta.get(META_KEY, {})}
+        known = {**crawler.arguments, **self._fixed, **of_request}
         found: dict[str, Any] = {}
         for name in self._used:
             if name in known:
