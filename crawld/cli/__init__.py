@@ -17,6 +17,7 @@ _MODULE_OF = {
     "show": "show",
     "schema": "schema",
     "try": "try_page",
+    "shell": "shell",
     "daemon": "daemon",
     "demo": "demo",
     "status": "status",
