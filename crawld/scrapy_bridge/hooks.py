@@ -1,0 +1,135 @@
+"""Calls a project's hooks and signal handlers, and runs its coroutines as asyncio tasks."""
+
+import asyncio
+import inspect
+import logging
+import types
+from collections.abc import Awaitable, Callable, Generator
+from typing import Any
+
+from pydispatch.dispatcher import getAllReceivers, liveReceivers
+from pydispatch.robustapply import robustApply
+from scrapy import Spider
+from scrapy.crawler import Crawler
+from twisted.internet.defer import Deferred
+
+from crawld.engine.api import Engine
+from crawld.exceptions import CrawldError
+from crawld.util.user_code import as_error, is_pending, is_survivable
+
+Hook = Callable[..., Any]
+
+log = logging.getLogger("scrapy.utils.signal")
+
+
+def hook_of(component: object, name: str, names: tuple[str, ...], spider: Spider) -> Hook | None:
+    """A component's method, to be called with the arguments `names`, in that order.
+
+    It is also given the spider if it takes one, as hooks did before Scrapy 2.14.
+    """
+    if (method := getattr(component, name, None)) is None:
+        return None
+    hook: Hook = method
+    parameters = [
+        one
+        for one in inspect.signature(hook).parameters.values()
+        if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)
+    ]
+    taken = [one.name for one in parameters]
+    rest = parameters[len(names) :]
+    takes_spider = bool(rest) and (
+        rest[0].default is rest[0].empty or (rest[0].name == "spider" and not is_stock(hook))
+    )
+    last = (spider,) if takes_spider else ()
+    expected = [*names, "spider"][: len(names) + takes_spider]
+    if taken != expected and sorted(taken) == sorted(expected):  # Scrapy passes them by name
+        return lambda *given: hook(**dict(zip(expected, given + last, strict=True)))
+    return (lambda *given: hook(*given, spider)) if takes_spider else hook
+
+
+def is_stock(code: object) -> bool:
+    """Whether a class or function is Scrapy's own."""
+    return str(getattr(code, "__module__", "")).startswith("scrapy.")
+
+
+def receivers(crawler: Crawler, signal: object) -> list[Hook]:
+    return list(liveReceivers(getAllReceivers(crawler, signal)))
+
+
+async def send_and_wait(
+    crawler: Crawler,
+    signal: object,
+    expected: tuple[type[Exception], ...] = (),
+    **arguments: Any,
+) -> list[Exception]:
+    """Returns the `expected` exceptions. Scrapy's own would make a task for every handler."""
+    raised = []
+    for receiver in receivers(crawler, signal):
+        try:
+            result = robustApply(receiver, signal=signal, sender=crawler, **arguments)
+            if result is not None and is_pending(result):
+                await result
+        except expected as error:
+            raised.append(error)
+        except Exception:
+            log.exception("Error caught on signal handler: %r", receiver)
+    return raised
+
+
+def start_task(engine: Engine, work: Awaitable[Any]) -> asyncio.Task[Any]:
+    """An asyncio task that may also await Deferreds, and counts as code of the page in hand."""
+    iterator = work.__await__()
+    send, throw = engine.within_page(iterator.send), engine.within_page(iterator.throw)
+
+    async def run() -> Any:
+        try:
+            return await _drive(send, throw)
+        except asyncio.CancelledError:
+            if task.cancelling():
+                raise
+            raise CrawldError("something that the project's code awaited was cancelled") from None
+        except BaseException as error:
+            # sys.exit() in a task would stop the event loop.
+            if isinstance(error, Exception) or not is_survivable(error):
+                raise
+            raise as_error(error) from error
+
+    task = asyncio.get_running_loop().create_task(run())
+    return task
+
+
+def in_task(engine: Engine, work: Awaitable[Any]) -> Deferred[Any]:
+    """For crawld's coroutines, which await nothing but Deferreds."""
+    return Deferred.fromFuture(start_task(engine, work))
+
+
+@types.coroutine
+def _drive(send: Hook, throw: Hook) -> Generator[Any, Any, Any]:
+    step, value = send, None
+    while True:
+        try:
+            awaited = step(value)
+        except StopIteration as end:
+            return end.value
+        try:
+            if isinstance(awaited, Deferred):
+                yield from _fired(awaited).__await__()
+            else:
+                yield awaited
+        except BaseException as error:
+            step, value = throw, error
+        else:
+            step, value = send, None
+
+
+def _fired(deferred: Deferred[Any]) -> asyncio.Future[None]:
+    """Leaves the result in the Deferred, from which the coroutine that awaits it will read it."""
+    future = asyncio.get_running_loop().create_future()
+
+    def wake(result: Any) -> Any:
+        if not future.done():
+            future.set_result(None)
+        return result
+
+    deferred.addBoth(wake)
+    return future

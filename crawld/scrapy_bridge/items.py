@@ -1,0 +1,112 @@
+"""Takes items through the project's pipelines and signals, and makes plain data of them."""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import scrapy
+from itemadapter import ItemAdapter, is_item
+from scrapy import signals as scrapy_signals
+from scrapy.exceptions import DropItem
+from scrapy.http import Response
+from twisted.python.failure import Failure
+
+from crawld import signals
+from crawld.engine.collector import as_failure
+from crawld.engine.component import Crawler
+from crawld.exceptions import describe
+from crawld.scrapy_bridge.hooks import Hook, hook_of, send_and_wait, start_task
+from crawld.scrapy_bridge.project import Project
+from crawld.spider.base import PageError
+from crawld.util.user_code import is_pending, settle
+
+_ATOMS = frozenset({str, int, float, bool, type(None)})
+
+
+class Pipelines:
+    """The project's item pipelines."""
+
+    def __init__(self, crawler: Crawler, project: Project) -> None:
+        self._crawler = crawler
+        self._project = project
+        self._on_item = self._hooks("process_item", "item")
+        self.may_wait = any(
+            inspect.iscoroutinefunction(getattr(one, "process_item", None)) for one in project.pipelines
+        )
+
+    def _hooks(self, name: str, *arguments: str) -> list[Hook]:
+        project = self._project
+        found = (hook_of(one, name, arguments, project.spider) for one in project.pipelines)
+        return [hook for hook in found if hook]
+
+    async def open(self) -> None:
+        await self._call_all(self._hooks("open_spider"))
+
+    async def close(self) -> None:
+        await self._call_all(self._hooks("close_spider")[::-1])
+
+    async def _call_all(self, hooks: list[Hook]) -> None:
+        """Each has its turn, whatever the others raise."""
+
+        async def call(hook: Hook) -> None:
+            await settle(hook())
+
+        tasks = [start_task(self._crawler.engine, call(hook)) for hook in hooks]
+        for result in await asyncio.gather(*tasks, return_exceptions=True):
+            if isinstance(result, BaseException):
+                raise result
+
+    async def process(self, item: Any, response: Response | None, *, quiet: bool = False) -> Any:
+        """The item as the pipelines leave it; None if it is dropped; or a PageError."""
+        last = item
+        try:
+            for hook in self._on_item:
+                if is_pending(item := hook(item)):
+                    self.may_wait = True
+                    item = await item
+                # Many a last pipeline forgets to return the item, which Scrapy does not mind.
+                last = last if item is None else item
+        except DropItem as drop:
+            await self._send(scrapy_signals.item_dropped, last, response, exception=drop)
+            if not quiet:
+                self._note_drop(last, drop)
+            return None
+        except Exception as error:
+            failure: Failure = as_failure(error)
+            await self._send(scrapy_signals.item_error, last, response, failure=failure)
+            self._crawler.log.error("A pipeline raised: %s", describe(error), exc_info=error)
+            self._crawler.stats.inc_value("item_error_count")
+            return PageError(f"an item was not stored: {describe(error)}")
+        await self._send(scrapy_signals.item_scraped, last, response)
+        return last
+
+    async def _send(self, signal: object, item: Any, response: Response | None, **more: Any) -> None:
+        project = self._project
+        await send_and_wait(project.crawler, signal, item=item, response=response, spider=project.spider, **more)
+
+    def _note_drop(self, item: Any, drop: DropItem) -> None:
+        crawler = self._crawler
+        crawler.log.log(logging.DEBUG, "Dropped an item: %s", drop)
+        crawler.signals.send(
+            signals.item_dropped, item=plain(item), response=None, exception=drop, spider=crawler.spider
+        )
+
+
+def plain(value: Any) -> Any:
+    """A copy of an item in dicts and lists, with what Scrapy's JSON exporter makes of the rest."""
+    if type(value) in _ATOMS:
+        return value
+    if isinstance(value, list | tuple):
+        return [plain(one) for one in value]
+    if type(value) is dict:
+        return {name: plain(one) for name, one in value.items()}
+    if isinstance(value, scrapy.Request):
+        return f"<{type(value).__name__} {value.method} {value.url}>"
+    if isinstance(value, Response):
+        return f"<{type(value).__name__} {value.status} {value.url}>"
+    if isinstance(value, Mapping) or is_item(value):
+        fields = value if isinstance(value, Mapping) else ItemAdapter(value)
+        return {name: plain(one) for name, one in fields.items()}
+    return value

@@ -1,0 +1,172 @@
+"""Gives a continued run's earlier items to the project again.
+
+A pipeline that opens its file with "w", or that drops repeats, starts from nothing in each process.
+Fed the earlier items first, it ends as it would have if the run had never been interrupted.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+import orjson
+from scrapy import Spider, signals
+from scrapy.extensions.feedexport import FeedExporter, FileFeedStorage
+
+from crawld.engine.component import Crawler
+from crawld.scrapy_bridge.hooks import receivers, start_task
+from crawld.scrapy_bridge.items import Pipelines
+from crawld.scrapy_bridge.pickles import Pickles, Unpicklable
+from crawld.scrapy_bridge.project import Project
+from crawld.store import layout
+
+ITEMS_FILE = "scrapy-items.replay"  # of a run
+FEEDS_FILE = "scrapy-feeds.json"  # of the job
+_FIRST_RUN = "scrapy_first_run"
+_READ_BYTES = 2**20
+
+
+class Replay:
+    """Stores items with their pages: as the spider gave them, or only for FEEDS as they ended."""
+
+    def __init__(self, crawler: Crawler, project: Project, pipelines: Pipelines, pickles: Pickles) -> None:
+        self._crawler = crawler
+        self._project = project
+        self._pipelines = pipelines
+        self._pickles = pickles
+        extensions = project.crawler.extensions.middlewares
+        self._exporters = [one for one in extensions if isinstance(one, FeedExporter)]
+        self._feed_sizes = FeedSizes(crawler.directory / FEEDS_FILE)
+        for exporter in self._exporters:
+            self._feed_sizes.watch(exporter)
+        self._has_warned = False
+        self.wants_given = self.wants_final = False
+
+    async def open(self) -> None:
+        """Before the project opens its files."""
+        crawler, run = self._crawler, self._crawler.run
+        before = run.kept.get(_FIRST_RUN, run.number)
+        # An extra run for failed pages gives few items, and must not leave a file with only those.
+        if not run.retry:
+            run.kept[_FIRST_RUN] = run.number
+            await asyncio.to_thread(_delete_items, crawler.directory, range(before, run.number))
+        await asyncio.to_thread(self._feed_sizes.rewind, run.kept.setdefault(_FIRST_RUN, before))
+
+    async def run(self) -> None:
+        """Once the spider is open, and its signal handlers are connected."""
+        crawler, project = self._crawler, self._project
+        table = crawler.settings.scrapy
+        has_takers = bool(project.pipelines or receivers(project.crawler, signals.item_scraped))
+        self.wants_given = bool(table and table.replay and has_takers)
+        self.wants_final = bool(self._exporters) and not self.wants_given
+        if not (self.wants_given or self.wants_final):
+            return
+        stats, count = dict(crawler.stats.get_stats()), 0
+        limit = project.crawler.settings.getint("CONCURRENT_ITEMS")
+        busy: set[asyncio.Task[Any]] = set()
+        async for is_final, item in self._stored():
+            count += 1
+            if is_final or self.wants_final:
+                for exporter in self._exporters:
+                    exporter.item_scraped(item, project.spider)
+            elif self._pipelines.may_wait:
+                busy.add(start_task(crawler.engine, self._pipelines.process(item, None, quiet=True)))
+                if len(busy) >= limit:
+                    _, busy = await asyncio.wait(busy, return_when=asyncio.FIRST_COMPLETED)
+            else:
+                await self._pipelines.process(item, None, quiet=True)
+        await asyncio.gather(*busy)
+        if count:
+            _put_back_counts(crawler.stats.get_stats(), stats)
+            crawler.log.info("Gave the project %d earlier items again", count)
+
+    def line_for(self, item: Any) -> bytes | None:
+        try:
+            text = self._pickles.as_text(self._pickles.dump(item))
+        except Unpicklable as error:
+            self._warn(f"An item cannot be stored, so a continued run will not replay it: {error}")
+            return None
+        return orjson.dumps(self._pickles.seal([self.wants_final, text])) + b"\n"
+
+    def store(self, lines: list[bytes]) -> None:
+        """With the page in hand, so that they are there if and only if it is."""
+        if lines:
+            self._crawler.engine.append(ITEMS_FILE, b"".join(lines), with_page=True)
+
+    async def _stored(self) -> AsyncIterator[tuple[bool, Any]]:
+        engine, run = self._crawler.engine, self._crawler.run
+        for number in range(run.kept[_FIRST_RUN], run.number + 1):
+            offset = 0
+            while lines := await engine.read(number, ITEMS_FILE, offset, _READ_BYTES):
+                offset += len(lines)
+                for line in lines.splitlines():
+                    try:
+                        is_final, text = self._pickles.unseal(orjson.loads(line))
+                        yield is_final, self._pickles.load(text)
+                    except (Unpicklable, ValueError) as error:
+                        self._warn(f"An earlier item no longer loads, so is not replayed: {error}")
+
+    def _warn(self, message: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            self._crawler.log.warning("%s", message)
+
+
+class FeedSizes:
+    """How long each local file of FEEDS was before the run, so that a replay repeats no line."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._run = 0
+        self._sizes: dict[str, int | None] = {}  # None: there was no such file
+
+    def watch(self, exporter: FeedExporter) -> None:
+        note = self._note
+
+        class Watched(FileFeedStorage):
+            def open(self, spider: Spider) -> IO[bytes]:
+                note(Path(self.path).absolute())
+                return super().open(spider)
+
+        Watched.__name__ = FileFeedStorage.__name__  # it is part of the name of a stat
+        for scheme, storage in exporter.storages.items():
+            if storage is FileFeedStorage:
+                exporter.storages[scheme] = Watched
+
+    def rewind(self, run: int) -> None:
+        self._run = run
+        with suppress(FileNotFoundError, ValueError):
+            stored = orjson.loads(self._path.read_bytes())
+            if (stored.get("format"), stored.get("run")) == (1, run):
+                self._sizes = stored["sizes"]
+        for name, size in self._sizes.items():
+            if not (path := Path(name)).is_file():
+                continue
+            if size is None:
+                path.unlink()
+            elif path.stat().st_size > size:
+                with path.open("r+b") as file:
+                    file.truncate(size)
+
+    def _note(self, path: Path) -> None:
+        """Written at once, and not with a commit, which the feed's first lines might precede."""
+        if str(path) not in self._sizes:
+            self._sizes[str(path)] = path.stat().st_size if path.exists() else None
+            record = {"format": 1, "run": self._run, "sizes": self._sizes}
+            layout.replace_file(self._path, orjson.dumps(record))
+
+
+def _delete_items(directory: Path, runs: range) -> None:
+    for number in runs:
+        with suppress(OSError):
+            (layout.run_directory(directory, number) / ITEMS_FILE).unlink()
+
+
+def _put_back_counts(stats: dict[str, Any], before: dict[str, Any]) -> None:
+    """What the pipelines counted for these items was stored with their pages."""
+    for key, value in list(stats.items()):
+        if type(value) is int and key in before:
+            stats[key] = before[key]
+        elif type(value) is int:
+            del stats[key]
