@@ -8,7 +8,6 @@ import scrapy
 from crawld.config import Job
 from crawld.engine.component import Crawler
 from crawld.exceptions import ConfigError
-from crawld.http.response import Response
 from crawld.scrapy_bridge.project import Project, loading
 from crawld.scrapy_bridge.scraper import stock_start_requests
 from crawld.scrapy_bridge.spider import ScrapySpider
@@ -39,7 +38,9 @@ class Bridge:
             "drop_params": bool(scope.drop_params),
             "robots": True,
             "default_headers": True,
-            "auth": bool(http.auth or http.headers or isinstance(http.cookies, dict) or http.params),
+            "auth": bool(
+                http.auth or http.headers or isinstance(http.cookies, dict) or http.params
+            ),
             "scrapy_spider": True,
             "scrapy": True,
             "dead_hosts": True,
@@ -49,6 +50,7 @@ class Bridge:
             "backoff": True,
             "autothrottle": True,
             "proxy": bool(http.proxy),
+            "host_log": True,
             "stats": True,
             "cache": True,
             "warc": True,

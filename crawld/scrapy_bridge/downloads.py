@@ -56,7 +56,9 @@ class Downloads:
         # The project's defaults, which give way to the job's headers. A request's own do not.
         settings = project.crawler.settings
         defaults = settings.getdict("DEFAULT_REQUEST_HEADERS")
-        defaults.setdefault("User-Agent", getattr(project.spider, "user_agent", settings["USER_AGENT"]))
+        defaults.setdefault(
+            "User-Agent", getattr(project.spider, "user_agent", settings["USER_AGENT"])
+        )
         self._defaults = Headers(defaults)
         self._own_headers = {name.title().encode() for name in job.http.headers}
         if project.job_sets_user_agent:
@@ -67,7 +69,9 @@ class Downloads:
 
     def _hooks(self, name: str, *arguments: str) -> list[Hook]:
         project = self._project
-        found = (hook_of(one, name, arguments, project.spider) for one in project.downloader_middlewares)
+        found = (
+            hook_of(one, name, arguments, project.spider) for one in project.downloader_middlewares
+        )
         return [hook for hook in found if hook]
 
     async def process_request(self, envelope: Request) -> Request | Response | None:
@@ -76,7 +80,9 @@ class Downloads:
         exchange.response = exchange.error = None
         request = exchange.request
         try:
-            if not exchange.is_prepared and (answer := await self._first(self._on_request, request)):
+            if not exchange.is_prepared and (
+                answer := await self._first(self._on_request, request)
+            ):
                 return self._pass_on(envelope, exchange, answer)
             if (url := address_of(request)).startswith(NOT_ON_THE_WEB):
                 return self._pass_on(envelope, exchange, await self._fetch_locally(request))
@@ -123,7 +129,9 @@ class Downloads:
             response.headers.pop("Last-Modified")
         return response
 
-    async def process_exception(self, envelope: Request, cause: Exception) -> Request | Response | None:
+    async def process_exception(
+        self, envelope: Request, cause: Exception
+    ) -> Request | Response | None:
         if (exchange := envelope.attempt.bridged) is None:
             return None
         request = exchange.request
@@ -144,9 +152,9 @@ class Downloads:
 
     async def _first(self, hooks: Sequence[Hook], *arguments: Any) -> Answer | None:
         for hook in hooks:
-            if (result := hook(*arguments)) is not None:
-                if (result := await self._settle(result)) is not None:
-                    return _checked(result, "a hook")
+            result = hook(*arguments)
+            if result is not None and (result := await self._settle(result)) is not None:
+                return _checked(result, "a hook")
         return None
 
     async def _settle(self, result: Any) -> Any:
@@ -197,7 +205,9 @@ class Downloads:
         options: dict[str, Any] = {"protocol": response.protocol}
         if response.ip_address:
             options["ip_address"] = _ip_address(response.ip_address)
-        if (encoding := self._crawler.settings.http.encoding) and issubclass(cls, scrapy.http.TextResponse):
+        if (encoding := self._crawler.settings.http.encoding) and issubclass(
+            cls, scrapy.http.TextResponse
+        ):
             options["encoding"] = encoding
         return cls(url, response.status, headers, body, **options)
 
@@ -210,7 +220,9 @@ class Downloads:
         headers.pop("Content-Encoding")  # that is for the project's middlewares to undo
         return Response(envelope.url, answer.status, headers, answer.body, envelope)
 
-    def _next_request(self, envelope: Request, exchange: Exchange, request: scrapy.Request) -> Request:
+    def _next_request(
+        self, envelope: Request, exchange: Exchange, request: scrapy.Request
+    ) -> Request:
         """A retry, a redirect or another request that takes the place of this one."""
         envelopes, before = self._envelopes, exchange.request
         if envelopes.is_direct(envelope):
@@ -219,7 +231,9 @@ class Downloads:
         if envelope.attempt.is_errand:
             return envelopes.wrap_direct(Exchange(request))
         is_same = envelopes.fingerprint(request) == envelopes.fingerprint(before)
-        is_repeat = is_same and not (request.dont_filter or before.dont_filter or envelopes.has_own_filter)
+        is_repeat = is_same and not (
+            request.dont_filter or before.dont_filter or envelopes.has_own_filter
+        )
         if is_repeat:
             self._crawler.stats.inc_value("dupefilter/filtered")
         if is_repeat or (following := envelopes.schedule(request)) is None:
@@ -234,7 +248,9 @@ class Downloads:
         if isinstance(tries := request.meta.get("retry_times"), int):
             meta.update(retry_times=tries, scrapy_retry=True)
         if reasons := request.meta.get("redirect_reasons"):
-            meta["redirect_reasons"] = [one if isinstance(one, int) else str(one) for one in reasons]
+            meta["redirect_reasons"] = [
+                one if isinstance(one, int) else str(one) for one in reasons
+            ]
             meta["redirect_urls"] = list(map(str, request.meta.get("redirect_urls", ())))
             meta["redirected_method"] = envelope.meta.get("redirected_method", envelope.method)
         envelopes.release(envelope)
@@ -256,7 +272,9 @@ class Downloads:
 def as_scrapy_error(error: Exception) -> Exception:
     """What Scrapy's downloader would have raised, so that retries and errbacks know it."""
     if isinstance(error, DownloadError):
-        usual = errors.IgnoreRequest if isinstance(error, HostGivenUp) else errors.DownloadFailedError
+        usual = (
+            errors.IgnoreRequest if isinstance(error, HostGivenUp) else errors.DownloadFailedError
+        )
         return _ERROR_OF_CODE.get(error.code, usual)(str(error))
     return errors.IgnoreRequest(str(error)) if isinstance(error, IgnoreRequest) else error
 

@@ -86,11 +86,14 @@ class Envelopes:
         )
         if any(isinstance(one, Failure) and one.check(IgnoreRequest) for _, one in answers):  # type: ignore[no-untyped-call]
             return None
-        if self.has_own_filter and not request.dont_filter:
-            if project.dupefilter.request_seen(request):
-                self._crawler.stats.inc_value("dupefilter/filtered")
-                send(scrapy_signals.request_dropped, request=request, spider=spider)
-                return None
+        if (
+            self.has_own_filter
+            and not request.dont_filter
+            and project.dupefilter.request_seen(request)
+        ):
+            self._crawler.stats.inc_value("dupefilter/filtered")
+            send(scrapy_signals.request_dropped, request=request, spider=spider)
+            return None
         return self.wrap(request)
 
     def wrap(self, request: scrapy.Request) -> Request:
@@ -126,9 +129,6 @@ class Envelopes:
         if changes:
             exchange.request = exchange.request.replace(**changes)
         request = exchange.request
-        if envelope.kind and envelope.kind != self._kind_of(request):  # as `try --kind` asks
-            if meta.get("read_as") or _PICKLE not in meta and _TOKEN not in meta:
-                request.callback = getattr(self._project.spider, envelope.kind, request.callback)
         if "retry_times" in meta:
             request.meta["retry_times"] = meta["retry_times"]
         elif "scrapy_retry" in meta:  # the store has given a failed page its tries back
@@ -157,7 +157,7 @@ class Envelopes:
         meta = {key: theirs[key] for key in _SHARED_KEYS if key in theirs}
         meta = {key: value for key, value in meta.items() if isinstance(value, str | int)}
         if isinstance(statuses := theirs.get("handle_httpstatus_list"), list | tuple):
-            meta["handle_httpstatus_list"] = list(statuses)  # type: ignore[assignment]
+            meta["handle_httpstatus_list"] = list(statuses)
         envelope = Request(
             address_of(request),
             errback=request.errback and "errback",
@@ -222,6 +222,7 @@ class Envelopes:
         if _PICKLE not in meta:  # crawld's own, as for robots.txt, or the operator's
             return scrapy.Request(
                 envelope.url,
+                callback=getattr(self._project.spider, envelope.kind or "", None),  # `try --kind`
                 method=envelope.method,
                 body=envelope.body,
                 headers=dict(envelope.headers.items()),

@@ -33,7 +33,8 @@ class Pipelines:
         self._project = project
         self._on_item = self._hooks("process_item", "item")
         self.may_wait = any(
-            inspect.iscoroutinefunction(getattr(one, "process_item", None)) for one in project.pipelines
+            inspect.iscoroutinefunction(getattr(one, "process_item", None))
+            for one in project.pipelines
         )
 
     def _hooks(self, name: str, *arguments: str) -> list[Hook]:
@@ -82,15 +83,23 @@ class Pipelines:
         await self._send(scrapy_signals.item_scraped, last, response)
         return last
 
-    async def _send(self, signal: object, item: Any, response: Response | None, **more: Any) -> None:
+    async def _send(
+        self, signal: object, item: Any, response: Response | None, **more: Any
+    ) -> None:
         project = self._project
-        await send_and_wait(project.crawler, signal, item=item, response=response, spider=project.spider, **more)
+        await send_and_wait(
+            project.crawler, signal, item=item, response=response, spider=project.spider, **more
+        )
 
     def _note_drop(self, item: Any, drop: DropItem) -> None:
         crawler = self._crawler
         crawler.log.log(logging.DEBUG, "Dropped an item: %s", drop)
         crawler.signals.send(
-            signals.item_dropped, item=plain(item), response=None, exception=drop, spider=crawler.spider
+            signals.item_dropped,
+            item=plain(item),
+            response=None,
+            exception=drop,
+            spider=crawler.spider,
         )
 
 

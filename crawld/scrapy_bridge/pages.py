@@ -43,7 +43,12 @@ class Pages:
     """Its hooks are those of a crawld spider, and `admit` that of a spider middleware."""
 
     def __init__(
-        self, crawler: Crawler, project: Project, envelopes: Envelopes, pipelines: Pipelines, replay: Replay
+        self,
+        crawler: Crawler,
+        project: Project,
+        envelopes: Envelopes,
+        pipelines: Pipelines,
+        replay: Replay,
     ) -> None:
         self._crawler = crawler
         self._project = project
@@ -58,7 +63,9 @@ class Pages:
         """Nine links in ten are repeats. If no code of the project's would see them on their way
         to the dupefilter, they are dropped before the middlewares, which halves a page's cost."""
         crawler = self._project.crawler
-        listeners = receivers(crawler, signals.request_scheduled) + receivers(crawler, signals.request_dropped)
+        listeners = receivers(crawler, signals.request_scheduled) + receivers(
+            crawler, signals.request_dropped
+        )
         self._drops_repeats_early = (
             self._envelopes.has_usual_fingerprints
             and all(layer.is_stock or not any(layer[:2]) for layer in self.chain.layers)
@@ -80,7 +87,9 @@ class Pages:
             # One for each, even if it is None: the engine counts them to know where it was.
             yield next(self._finish(output), None)
 
-    async def _next_start(self, outputs: AsyncIterator[Any], output: _Output, is_repeat: bool) -> bool:
+    async def _next_start(
+        self, outputs: AsyncIterator[Any], output: _Output, is_repeat: bool
+    ) -> bool:
         try:
             given = await anext(outputs)
         except StopAsyncIteration:
@@ -118,7 +127,9 @@ class Pages:
         assert theirs is not None and theirs.request is not None
         request = theirs.request
         callback = request.callback or private.default_callback(self._project.spider)
-        output = exchange.scraped or await self._scrape(exchange, lambda: callback(theirs, **request.cb_kwargs))
+        output = exchange.scraped or await self._scrape(
+            exchange, lambda: callback(theirs, **request.cb_kwargs)
+        )
         return self._finish(output)
 
     async def errback(self, envelope: Request, cause: Exception) -> Iterator[Any]:
@@ -140,7 +151,9 @@ class Pages:
 
     async def _scrape(self, exchange: Exchange, callback: Callable[[], Any]) -> _Output:
         output = _Output(exchange.response)
-        work = self._gather(output, callback, with_middlewares=exchange.response is not None, handled=exchange.error)
+        work = self._gather(
+            output, callback, with_middlewares=exchange.response is not None, handled=exchange.error
+        )
         try:
             await in_task(self._crawler.engine, work)
         except Exception as error:
@@ -148,7 +161,12 @@ class Pages:
         return output
 
     async def _gather(
-        self, output: _Output, callback: Callable[[], Any], *, with_middlewares: bool, handled: Exception | None = None
+        self,
+        output: _Output,
+        callback: Callable[[], Any],
+        *,
+        with_middlewares: bool,
+        handled: Exception | None = None,
     ) -> None:
         """Runs in an asyncio task."""
         scrape = Scrape(
@@ -210,7 +228,9 @@ class Pages:
         if item is None or isinstance(item, PageError):
             output.ready[place] = item
         elif not is_item(item):
-            output.ready[place] = PageError(f"got {type(item).__name__}, which is not an item or a request")
+            output.ready[place] = PageError(
+                f"got {type(item).__name__}, which is not an item or a request"
+            )
         else:
             output.ready[place] = plain(item)
             if self._replay.wants_final and (line := self._replay.line_for(item)):

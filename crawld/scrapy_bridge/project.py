@@ -18,8 +18,8 @@ from scrapy.utils.misc import build_from_crawler, load_object
 from scrapy.utils.project import get_project_settings
 
 from crawld.config import Job
+from crawld.config.document import suggest
 from crawld.config.scrapy import Scrapy
-from crawld.config.suggest import suggest
 from crawld.exceptions import ConfigError, describe
 from crawld.scrapy_bridge import private, settings
 from crawld.scrapy_bridge.stats import SharedStats

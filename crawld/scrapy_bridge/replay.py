@@ -30,7 +30,9 @@ _READ_BYTES = 2**20
 class Replay:
     """Stores items with their pages: as the spider gave them, or only for FEEDS as they ended."""
 
-    def __init__(self, crawler: Crawler, project: Project, pipelines: Pipelines, pickles: Pickles) -> None:
+    def __init__(
+        self, crawler: Crawler, project: Project, pipelines: Pipelines, pickles: Pickles
+    ) -> None:
         self._crawler = crawler
         self._project = project
         self._pipelines = pipelines
@@ -71,7 +73,9 @@ class Replay:
                 for exporter in self._exporters:
                     exporter.item_scraped(item, project.spider)
             elif self._pipelines.may_wait:
-                busy.add(start_task(crawler.engine, self._pipelines.process(item, None, quiet=True)))
+                busy.add(
+                    start_task(crawler.engine, self._pipelines.process(item, None, quiet=True))
+                )
                 if len(busy) >= limit:
                     _, busy = await asyncio.wait(busy, return_when=asyncio.FIRST_COMPLETED)
             else:

@@ -7,7 +7,7 @@ import asyncio
 import inspect
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import scrapy
 from scrapy.http import Response
@@ -48,10 +48,15 @@ class SpiderChain:
         def hook(name: str, second: str) -> Hook | None:
             return hook_of(middleware, name, ("response", second), self._spider)
 
-        plain, other = hook("process_spider_output", "result"), hook("process_spider_output_async", "result")
+        plain, other = (
+            hook("process_spider_output", "result"),
+            hook("process_spider_output_async", "result"),
+        )
         if inspect.isasyncgenfunction(getattr(middleware, "process_spider_output", None)):
             plain, other = None, plain
-        return _Layer(plain, other, hook("process_spider_exception", "exception"), is_stock(type(middleware)))
+        return _Layer(
+            plain, other, hook("process_spider_exception", "exception"), is_stock(type(middleware))
+        )
 
     def admit(self, response: Response) -> None:
         for hook in self._on_input:
@@ -62,7 +67,9 @@ class SpiderChain:
         for middleware in reversed(self._middlewares):
             if hasattr(middleware, "process_start"):
                 outputs = middleware.process_start(outputs)
-            elif hook := hook_of(middleware, "process_start_requests", ("start_requests",), self._spider):
+            elif hook := hook_of(
+                middleware, "process_start_requests", ("start_requests",), self._spider
+            ):
                 outputs = _one_by_one(hook, outputs)
         async for output in outputs:
             yield output
@@ -91,7 +98,7 @@ class Scrape:
             if is_pending(result := callback()):
                 result = await result
             if isinstance(result, Failure):
-                result.raiseException()  # type: ignore[no-untyped-call]
+                result.raiseException()
             self._waiting.append((_as_outputs(result), 0))
         except Exception as error:
             self._recover(error, 0)
@@ -145,7 +152,10 @@ class Scrape:
     def _recover(self, error: Exception, first: int) -> None:
         try:
             for place, layer in enumerate(self._layers[first:], first):
-                if layer.on_exception and (result := layer.on_exception(self._response, error)) is not None:
+                if (
+                    layer.on_exception
+                    and (result := layer.on_exception(self._response, error)) is not None
+                ):
                     self._waiting.append((_as_outputs(result), place + 1))
                     return
         except Exception as worse:
@@ -164,7 +174,8 @@ class Scrape:
 
 
 def _as_outputs(result: Any) -> Outputs:
-    return aiter(result) if hasattr(result, "__aiter__") else arg_to_iter(result)
+    outputs: Outputs = aiter(result) if hasattr(result, "__aiter__") else arg_to_iter(result)
+    return outputs
 
 
 async def _as_async(outputs: Any) -> AsyncIterator[Any]:
@@ -187,7 +198,7 @@ def _start_of(spider: Any) -> AsyncIterator[Any]:
             return _lazily(spider.start_requests)
     if not hasattr(outputs := spider.start(), "__aiter__"):
         raise CrawldError(f"{type(spider).__name__}.start() must be an async generator")
-    return aiter(outputs)
+    return cast(AsyncIterator[Any], aiter(outputs))
 
 
 async def _lazily(start_requests: Hook) -> AsyncIterator[Any]:

@@ -196,7 +196,7 @@ def refuse_unsupported(settings: Settings) -> None:
     if settings["TWISTED_REACTOR"] not in (None, "", _ASYNCIO_REACTOR):
         found.append(
             f"TWISTED_REACTOR = {settings['TWISTED_REACTOR']!r} cannot be honoured: crawld runs "
-            'the asyncio reactor. To try the spider on that, give settings = { TWISTED_REACTOR = "" }'
+            'the asyncio reactor. To try that, give settings = { TWISTED_REACTOR = "" }'
         )
     found += [
         f"EXTENSIONS: {cls.__name__} cannot be honoured: crawld does the throttling"
@@ -221,7 +221,9 @@ def notes(settings: Settings) -> list[str]:
     noted = dict(_NOTED)
     if settings.getbool("AUTOTHROTTLE_ENABLED"):
         noted |= dict.fromkeys(_OF_AUTOTHROTTLE, "crawld's autothrottle follows the latency")
-    found = [f"{name} has no effect: {why}" for name, why in noted.items() if _is_changed(settings, name)]
+    found = [
+        f"{name} has no effect: {why}" for name, why in noted.items() if _is_changed(settings, name)
+    ]
     if settings["CONCURRENT_REQUESTS_PER_IP"]:
         found.append("CONCURRENT_REQUESTS_PER_IP is applied to each host name, not each address")
     return found

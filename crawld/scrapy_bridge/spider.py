@@ -4,9 +4,8 @@ import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
-import scrapy
 from scrapy import exceptions as errors
 from scrapy import signals as scrapy_signals
 from twisted.internet.defer import Deferred
@@ -59,7 +58,9 @@ class ScrapySpider(Spider):
         envelopes = engine.envelopes = Envelopes(crawler, project, pickles)
         pipelines = Pipelines(crawler, project)
         replay = Replay(crawler, project, pipelines, pickles)
-        self._state = SpiderState(crawler, project, pickles, with_dupefilter=envelopes.has_own_filter)
+        self._state = SpiderState(
+            crawler, project, pickles, with_dupefilter=envelopes.has_own_filter
+        )
         self.downloads = Downloads(crawler, project, envelopes)
         self.pages = Pages(crawler, project, envelopes, pipelines, replay)
         self.lifecycle = Lifecycle(crawler, project, self.pages, pipelines, replay, self._state)
@@ -88,7 +89,13 @@ class Lifecycle:
     """Opens and closes the project in Scrapy's order. To the engine it is an item pipeline."""
 
     def __init__(
-        self, crawler: Crawler, project: Project, pages: Pages, pipelines: Pipelines, replay: Replay, state: SpiderState
+        self,
+        crawler: Crawler,
+        project: Project,
+        pages: Pages,
+        pipelines: Pipelines,
+        replay: Replay,
+        state: SpiderState,
     ) -> None:
         self._crawler = crawler
         self._project = project
@@ -104,7 +111,9 @@ class Lifecycle:
         crawler, project = self._crawler, self._project
         os.chdir(project.folder)  # projects name their files relative to it
         forward_logs(crawler.log)
-        crawler.reactor.suggestThreadPoolSize(project.crawler.settings.getint("REACTOR_THREADPOOL_MAXSIZE"))
+        crawler.reactor.suggestThreadPoolSize(
+            project.crawler.settings.getint("REACTOR_THREADPOOL_MAXSIZE")
+        )
         # Connected late, so that crawld's own handlers have set the last stats by then.
         crawler.signals.connect(self._idle, signals.spider_idle)
         crawler.signals.connect(self._closed, signals.spider_closed)
@@ -156,7 +165,9 @@ class Lifecycle:
         project = self._project
         with suppress(CrawldError):
             theirs = project.crawler.engine.envelopes.unwrap(request).request  # type: ignore[attr-defined]
-            project.crawler.signals.send_catch_log(scrapy_signals.request_dropped, request=theirs, spider=project.spider)
+            project.crawler.signals.send_catch_log(
+                scrapy_signals.request_dropped, request=theirs, spider=project.spider
+            )
 
     def close_spider(self) -> Deferred[None] | None:
         self._alarm.cancel()

@@ -1,4 +1,4 @@
-"""Keeps the spider's attributes and the cookie jars with each commit, for a run that is continued."""
+"""Keeps the spider's attributes and the cookie jars with each commit, for a continued run."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -16,14 +16,21 @@ MAX_BYTES = 8 * 2**20  # of all attributes together, as stored
 _MAX_PICKLE_BYTES = 32 * 2**20  # of one, before it is compressed
 _MAX_START_URLS = 10_000
 _COOKIES = "/cookies"
-_FROM_THE_CODE = private.DERIVED_ATTRIBUTES | {"rules", "custom_settings", "fingerprinter", "logger"}
+_FROM_THE_CODE = private.DERIVED_ATTRIBUTES | {
+    "rules",
+    "custom_settings",
+    "fingerprinter",
+    "logger",
+}
 
 
 class SpiderState:
     """An attribute is kept if it can be pickled. One of a class is kept only once it has changed,
     so that an edit of a constant takes effect."""
 
-    def __init__(self, crawler: Crawler, project: Project, pickles: Pickles, *, with_dupefilter: bool) -> None:
+    def __init__(
+        self, crawler: Crawler, project: Project, pickles: Pickles, *, with_dupefilter: bool
+    ) -> None:
         self._crawler = crawler
         self._project = project
         self._pickles = pickles
@@ -33,7 +40,9 @@ class SpiderState:
         if with_dupefilter:
             self._owners["dupefilter"] = project.dupefilter
         middlewares = project.downloader_middlewares
-        self._cookies = next((one for one in middlewares if isinstance(one, CookiesMiddleware)), None)
+        self._cookies = next(
+            (one for one in middlewares if isinstance(one, CookiesMiddleware)), None
+        )
         self._stored: dict[str, Any] = {}
         self._is_live = False  # until then, and after the close, what was stored last stands
         self._at_open: dict[str, bytes] = {}
@@ -108,13 +117,20 @@ class SpiderState:
             for name, value in list(vars(owner).items()):
                 if name in _FROM_THE_CODE or name.startswith(("__", "_abc_")):
                     continue
-                if self._pickles.is_shared(value) or (is_class and (callable(value) or hasattr(value, "__get__"))):
+                if self._pickles.is_shared(value) or (
+                    is_class and (callable(value) or hasattr(value, "__get__"))
+                ):
                     continue
-                if name == "start_urls" and not (isinstance(value, list) and len(value) <= _MAX_START_URLS):
+                if name == "start_urls" and not (
+                    isinstance(value, list) and len(value) <= _MAX_START_URLS
+                ):
                     continue
                 yield f"{owner_name}.{name}", value
         if self._cookies:
-            yield _COOKIES, {key: cookies for key, jar in self._cookies.jars.items() if (cookies := list(jar))}
+            yield (
+                _COOKIES,
+                {key: cookies for key, jar in self._cookies.jars.items() if (cookies := list(jar))},
+            )
 
     def _pickled(self) -> Iterator[tuple[str, bytes]]:
         for key, value in self._attributes():

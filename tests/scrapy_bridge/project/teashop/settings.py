@@ -1,0 +1,10 @@
+BOT_NAME = "teashop"
+SPIDER_MODULES = ["teashop.spiders"]
+USER_AGENT = "teashop/1"
+ROBOTSTXT_OBEY = True
+TELNETCONSOLE_ENABLED = False
+REMOTE_CONTROL_ENABLED = False
+DOWNLOADER_MIDDLEWARES = {"teashop.components.Signing": 543}
+ITEM_PIPELINES = {"teashop.components.Unique": 100, "teashop.components.Ledger": 900}
+EXTENSIONS = {"teashop.components.Diary": 500}
+FEEDS = {"feed.jsonl": {"format": "jsonlines"}}
