@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from playwright.async_api import Error as BrowserError
 
+from crawld.download.actions import QUIET_SECONDS, Traffic, perform
 from crawld.download.errors import body_too_large
 from crawld.download.snapshot import INIT_SCRIPT, snapshot
 from crawld.download.tab_cookies import JarAccess, TabCookies, add_cookies
@@ -20,6 +21,7 @@ from crawld.exceptions import DownloadError, describe
 from crawld.http.cookies import Cookie
 from crawld.http.request import Request
 from crawld.http.response import Response
+from crawld.http.sites import site_of
 from crawld.http.urls import host_of, origin_of
 
 if TYPE_CHECKING:
@@ -28,7 +30,6 @@ if TYPE_CHECKING:
 
 MAX_REQUESTS = 200
 MAX_SECONDS = 600.0  # even while downloads keep it waiting
-QUIET_SECONDS = 0.5
 STALLED_SECONDS = 2.0
 
 # Is given what a stalled page shows, and whether its time is up. It may raise to end the wait.
@@ -80,9 +81,7 @@ class Tab:
         self._has_begun = False
         self._at_hand = {_without_fragment(page.url): page}
         self._cookies: TabCookies | None = None
-        self._answering: set[asyncio.Task[None]] = set()
-        self._asked = 0
-        self._last_busy = time.monotonic()
+        self._traffic = Traffic()
         self._last_refusal = ""
 
     async def load(self, context: BrowserContext) -> Response:
@@ -90,7 +89,7 @@ class Tab:
         try:
             return await self._within_time(reading)
         finally:
-            for task in (reading, *self._answering):
+            for task in (reading, *self._traffic.answering):
                 task.cancel()
 
     def _as_response(self, html: str) -> Response:
@@ -104,19 +103,23 @@ class Tab:
     async def _within_time(self, reading: asyncio.Task[Response]) -> Response:
         """The timeout stands still during downloads, which wait their turn and have their own."""
         began = before = checked = time.monotonic()
-        left = self._rendering.timeout
+        left, steps = self._rendering.timeout, 0
         while not reading.done():
             await asyncio.wait([reading], timeout=_TICK)
             now = time.monotonic()
-            left -= 0 if self._answering else now - before
+            if steps != self._traffic.steps:  # each scroll or click has the time anew
+                left, steps = self._rendering.timeout, self._traffic.steps
+            left -= 0 if self._traffic.answering else now - before
             before = now
             is_late = left <= 0 or now - began > MAX_SECONDS
-            is_stalled = now - max(checked, self._last_busy) > STALLED_SECONDS
-            if is_late or (is_stalled and not self._answering):
+            is_stalled = now - max(checked, self._traffic.last_busy) > STALLED_SECONDS
+            if is_late or (is_stalled and not self._traffic.answering):
                 await self._show_to_check(reading, is_late)
                 checked = time.monotonic()
             if is_late and not reading.done():
                 awaited = f"{self._wait_for!r} to appear" if self._wait_for else "the page to load"
+                if self._traffic.steps and not self._wait_for:
+                    awaited = "its actions to end"
                 message = f"timed out in the browser, waiting for {awaited}{self._last_refusal}"
                 raise DownloadError(message, "render")
         return reading.result()
@@ -144,6 +147,13 @@ class Tab:
         await page.goto(self._document.url, wait_until="commit")
         self._has_begun = True
         shown = await self._until_ready(page)
+        for action in self._first.meta.get("actions", ()):
+            self._wait_for = action.get("wait_for")
+            if self._wait_for:
+                self._traffic.begin_step()
+            else:
+                await perform(action, page, self._traffic)
+            shown = await self._until_ready(page)
         if self._cookies:
             await self._cookies.to_jar()
         return shown
@@ -152,7 +162,7 @@ class Tab:
         """`wait_for` is tried on the very response that the fields will be read from."""
         last = None
         while True:
-            if not self._wait_for:
+            if not (self._wait_for or self._traffic.steps):  # an action has waited already
                 await self._until_quiet(page)
             began, document = time.monotonic(), self._document
             html = await snapshot(page)
@@ -165,14 +175,14 @@ class Tab:
 
     async def _until_quiet(self, page: Page) -> None:
         await page.wait_for_load_state()
-        self._last_busy = time.monotonic()
-        while self._answering or time.monotonic() - self._last_busy < QUIET_SECONDS:
+        self._traffic.last_busy = time.monotonic()
+        while self._traffic.answering or time.monotonic() - self._traffic.last_busy < QUIET_SECONDS:
             await asyncio.sleep(_TICK)
 
     def _on_request(self, route: Route) -> None:
         task = asyncio.create_task(self._answer(route))
-        self._answering.add(task)
-        task.add_done_callback(self._answering.discard)
+        self._traffic.answering.add(task)
+        task.add_done_callback(self._traffic.answering.discard)
 
     async def _answer(self, route: Route) -> None:
         answered = False
@@ -180,7 +190,7 @@ class Tab:
             with contextlib.suppress(BrowserError):  # the page may have gone on, or away
                 wanted = route.request.resource_type in _FETCHED
                 if wanted and (response := await self._response_for(route)):
-                    self._last_busy = time.monotonic()
+                    self._traffic.last_busy = time.monotonic()
                     await self._fulfil(route, response)
                     answered = True
         finally:
@@ -215,7 +225,7 @@ class Tab:
         asked = route.request
         if response := self._at_hand.pop(_without_fragment(asked.url), None):
             return response
-        self._asked += 1
+        self._traffic.asked += 1
         headers = await asked.all_headers()
         meta = self._inherited_meta | {"browser": asked.resource_type}
         if not (asked.is_navigation_request() and asked.frame == self._page.main_frame):
@@ -223,7 +233,7 @@ class Tab:
         if self._cookies:
             await self._cookies.to_jar()
         try:
-            if self._asked > MAX_REQUESTS:
+            if self._traffic.asked > MAX_REQUESTS:
                 raise DownloadError(f"the page made more than {MAX_REQUESTS} requests")
             request = Request(
                 asked.url,
@@ -240,13 +250,25 @@ class Tab:
             response = await self._rendering.download(request)
         except Exception as error:
             self._last_refusal = f"; {asked.url[:200]} was not loaded: {describe(error)}"
+            self._note_outcome(asked, has_failed=isinstance(error, DownloadError))
             return None
         if self._cookies:
             for origin in {origin_of(asked.url), origin_of(response.url)}:
                 await self._cookies.to_browser(origin)
         if response.status >= 400:
             self._last_refusal = f"; {asked.url[:200]} answered HTTP {response.status}"
+        self._note_outcome(
+            asked, has_failed=response.status >= 500 or response.status in (403, 429)
+        )
         return response
+
+    def _note_outcome(self, asked: BrowserRequest, *, has_failed: bool) -> None:
+        if asked.resource_type not in ("xhr", "fetch"):
+            return
+        if site_of(host_of(asked.url)) == site_of(host_of(self._document.url)):
+            self._traffic.loaded += not has_failed
+            if has_failed:
+                self._traffic.failure = self._last_refusal.removeprefix("; ")
 
     def _headers_for_browser(self, response: Response, asked_url: str) -> dict[str, str]:
         headers = {}

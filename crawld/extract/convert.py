@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 from crawld.config.pages import ValueRule
@@ -18,14 +17,10 @@ _TRUE = ("true", "yes", "y", "on", "1", "是", "有", "✓", "✔")
 _FALSE = ("false", "no", "n", "off", "0", "否", "无", "無", "✗", "✘")
 
 
-@dataclass(frozen=True, slots=True)
-class WantedFile:
-    """Holds the place of a file's path until it has been downloaded."""
+class WantedFile(str):
+    """The URL of a file, which holds the place of its path until it has been downloaded."""
 
-    url: str
-
-    def __str__(self) -> str:
-        return self.url
+    __slots__ = ()
 
 
 def convert(value: Any, rule: ValueRule, response: Response) -> Any:
@@ -40,14 +35,14 @@ def convert(value: Any, rule: ValueRule, response: Response) -> Any:
         case "bool":
             return _to_bool(value)
         case "date":
-            return to_date(value, rule.format, rule.locale)
+            return to_date(value, rule.format, rule.locale, rule.timezone)
         case "url":
             return _to_url(value, response)
         case "file":
             if not is_web(url := _to_url(value, response)):
                 raise ValueError("it is not an http or https URL")
             return WantedFile(url.partition("#")[0])
-        case "str" | "html":
+        case "str" | "html" | "text" | "markdown":
             return as_text(value)
     return value
 

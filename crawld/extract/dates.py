@@ -7,6 +7,7 @@ are first needed.
 import contextlib
 import re
 from datetime import UTC, datetime, timedelta, timezone
+from zoneinfo import ZoneInfo
 
 _LONGEST_IN_FORMAT = 100
 _LONGEST = 1000
@@ -36,8 +37,14 @@ def load_languages(locale: str | None) -> None:
         read_written("1 day ago", locale, datetime.now())
 
 
-def to_date(value: object, format: str | None = None, locale: str | None = None) -> str:
-    """Such as "2026-01-05"; with a time, "2026-01-05T09:30:00", and any offset."""
+def to_date(
+    value: object, format: str | None = None, locale: str | None = None, zone: str | None = None
+) -> str:
+    """Such as "2026-01-05"; with a time, "2026-01-05T09:30:00", and any offset.
+
+    `zone` is the site's. It is given to a time that names none, and says which day is "today".
+    """
+    site_zone = ZoneInfo(zone) if zone else None
     text = str(value).strip()
     if len(text) > (_LONGEST_IN_FORMAT if format else _LONGEST):
         raise ValueError("it is too long for a date; choose a part with re")
@@ -48,8 +55,11 @@ def to_date(value: object, format: str | None = None, locale: str | None = None)
             found = read_in_format(text, format, locale)
         else:
             unlabelled = re.sub(r"^[^\d:：]{1,40}[:：]\s*", "", text)
-            found = _machine_written(unlabelled) or read_written(text, locale, datetime.now())
+            now = datetime.now(site_zone).replace(tzinfo=None)
+            found = _machine_written(unlabelled) or read_written(text, locale, now)
     moment, has_time = found
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=site_zone)
     return moment.isoformat(timespec="seconds") if has_time else moment.date().isoformat()
 
 

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from typing import Any
 
-from crawld.config.pages import FieldRule
+from crawld.config.pages import FieldRule, FollowRule, ValueRule
 from crawld.extract.convert import convert
-from crawld.extract.rows import Row
+from crawld.extract.rows import Row, as_document
 from crawld.extract.templates import as_text
 from crawld.extract.values import Loader, RowFinder, ValueReader
 from crawld.selector.text import without_invisible
 from crawld.stats import Stats
 
+Names = Mapping[str, Any]
+
 _WARNINGS_PER_FIELD = 3
+_FAILED = object()
 
 
 class Tally:
@@ -25,85 +28,261 @@ class Tally:
         self._stats = stats
         self._log = log
 
-    def null(self, field: str) -> None:
-        self._stats.inc_value(f"fields/null/{field}")
+    def count(self, what: str, field: str, number: int = 1) -> None:
+        self._stats.inc_value(f"fields/{what}/{field}", number)
 
-    def unconvertible(self, field: str, value: Any, cause: Exception, url: str) -> None:
-        key = f"fields/unconvertible/{field}"
-        self._stats.inc_value(key)
-        if self._stats.get_value(key) <= _WARNINGS_PER_FIELD:
-            self._log.warning("Field %s on %s: cannot read %.80r: %s", field, url, value, cause)
+    def warn(self, what: str, field: str, row: Row, cause: str) -> None:
+        """Counts it, and logs the first few of each field."""
+        self.count(what, field)
+        if self._stats.get_value(f"fields/{what}/{field}") <= _WARNINGS_PER_FIELD:
+            self._log.warning("Field %s on %s: %s", field, row.page.response.url, cause)
 
 
-class _Field:
-    """One field, from its source to its shape in the item."""
+class Formula:
+    """An `expr` or a `where`. One that fails on a page is counted, and gives null."""
 
-    def __init__(self, label: str, rule: FieldRule, load: Loader, tally: Tally) -> None:
+    def __init__(self, label: str, text: str, tally: Tally) -> None:
+        from crawld.selector.expression import Expression
+
+        self._label = label
+        self._expression = Expression(text)
+        self._tally = tally
+        self.names = self._expression.names
+
+    def evaluate(self, row: Row, names: Names, if_failed: Any = None) -> Any:
+        try:
+            value = self._expression.evaluate(names)
+        except ValueError as error:
+            cause = f"cannot evaluate {self._expression.text!r}: {error!s:.200}"
+            self._tally.warn("failed", self._label, row, cause)
+            return if_failed
+        # It may be another field's own list, and a pipeline may change either.
+        return deepcopy(value) if isinstance(value, list | dict) else value
+
+    def is_decided(self, names: Names) -> bool:
+        """Whether it has all its values. If not, a false `where` may mean a stale selector."""
+        return all(names.get(name) is not None for name in self.names)
+
+
+class Steps:
+    """A rule's source and all its steps: those of its ValueReader, then `type`, `expr`, `then`."""
+
+    def __init__(
+        self,
+        label: str,
+        rule: ValueRule,
+        load: Loader,
+        tally: Tally,
+        *,
+        many: bool,
+        follows: bool = False,
+        earlier: Iterable[str] = (),
+    ) -> None:
+        if rule.article == "date" and not rule.type:
+            rule = rule.model_copy(update={"type": "date"})
         self._label = label
         self._rule = rule
         self._tally = tally
-        many = rule.many or rule.join is not None
-        self._reader = self._line_reader = ValueReader(rule, load, many=many)
-        self._rows = RowFinder(rule.each) if rule.each else None
-        if rule.each and rule.from_ in ("page", "parent"):  # which says where the lines are
-            own = rule.model_copy(update={"from_": None})
-            self._line_reader = ValueReader(own, load, many=many)
-        self._names = ValueReader(rule.name, load, many=False) if rule.name else None
-        only_css = rule.css and rule.model_fields_set <= {"css", "required", "default"}
-        self._text_query = rule.css[0] if only_css else None
+        self._expr = Formula(label, rule.expr, tally) if rule.expr else None
+        computed = None
+        has_source = rule.has_source or rule.re or rule.json_
+        if (
+            self._expr
+            and not has_source
+            and ("value" not in self._expr.names or "value" in earlier)
+        ):
+            computed, self._expr = self._expr.evaluate, None
+        then = rule.then if isinstance(rule, FieldRule | FollowRule) else None
+        self._then = then and _Choice(label, then, load, tally, many=many, follows=follows)
+        inner = rule.fields if isinstance(rule, FieldRule) else None
+        self.fields = Fields(label, inner, load, tally) if inner else None
+        follows = follows and not then and rule.type in (None, "url")
+        self.reader = ValueReader(rule, load, many=many, follows=follows, computed=computed)
+        self._reads_row = bool(inner) and not (has_source or rule.expr)
+        self._may_reject = bool(self._expr or then or inner)
 
-    def read(self, row: Row, earlier: Mapping[str, Any]) -> Any:
-        if self._text_query and (text := _first_text(row, self._text_query)):
-            return text
-        rule = self._rule
-        value = self._table(self._rows, row, earlier) if self._rows else self._value(row, earlier)
-        if value is not None:
-            return value
-        self._tally.null(self._label)
-        if rule.default is not None:
-            return deepcopy(rule.default)  # a pipeline may change it
-        return [] if rule.many and rule.join is None and not rule.name else None
+    def read(self, row: Row, names: Names) -> list[Any]:
+        """At most one value, unless `many`."""
+        if self._reads_row:
+            return self.finish([self.reader.origin(row)], row, names)
+        if self._may_reject and not self.reader.many:
+            return self.finish(self.reader.candidates(row, names), row, names)
+        return self.finish(self.reader.read(row, names), row, names)
 
-    def _value(self, row: Row, earlier: Mapping[str, Any]) -> Any:
-        return self._shaped(self._reader.read(row, earlier), row)
-
-    def _shaped(self, values: list[Any], row: Row) -> Any:
-        rule = self._rule
-        if rule.value is not None:
-            values = deepcopy(values)
-        if rule.type:
-            values = [one for value in values if (one := self._convert(value, row)) is not None]
-        if not values:
-            return None
-        if rule.join is not None:
-            return rule.join.join(map(as_text, values))
-        return values if rule.many else values[0]
+    def finish(self, values: Iterable[Any], row: Row, names: Names) -> list[Any]:
+        """The steps from `type` on. After a failure, a later match does not stand in."""
+        finished: list[Any] = []
+        for value in values:
+            if self._rule.type:
+                value = self._convert(value, row)
+            elif self._rule.value is not None:
+                value = deepcopy(value)
+            if self._may_reject and value is not _FAILED:
+                value = self._last_steps(value, row, names)
+            if value is None:
+                continue
+            if not self.reader.many:
+                return [] if value is _FAILED else [value]
+            if self._may_reject and isinstance(value, list):
+                finished += [member for member in value if member is not None]
+            elif value is not _FAILED:
+                finished.append(value)
+        return finished
 
     def _convert(self, value: Any, row: Row) -> Any:
-        response = row.page.response
         try:
-            return convert(value, self._rule, response)
+            return convert(value, self._rule, row.page.response)
         except ValueError as cause:
-            self._tally.unconvertible(self._label, value, cause, response.url)
-            return None
+            self._tally.warn(
+                "unconvertible", self._label, row, f"cannot read {value!r:.80}: {cause}"
+            )
+            return _FAILED
 
-    def _table(self, finder: RowFinder, row: Row, earlier: Mapping[str, Any]) -> Any:
-        reader, where = self._line_reader, self._rule.from_
+    def _last_steps(self, value: Any, row: Row, names: Names) -> Any:
+        if self._expr:
+            value = self._expr.evaluate(row, {**names, "value": value}, _FAILED)
+            if value is _FAILED or value is None or value == "":
+                return _FAILED if value is _FAILED else None
+        if self._then:
+            return self._then.read(as_document(value, row.page), names)
+        if self.fields:
+            document = value if self._reads_row else as_document(value, row.page)
+            values = self.fields.read(document, names)
+            is_empty = all(one is None or one == [] for one in values.values())
+            return None if is_empty or self.fields.missing(values) else values
+        return value
+
+
+class _Alternative:
+    """One way to a field's value, up to its shape: one value, a list, or a table by label."""
+
+    def __init__(
+        self, label: str, rule: FieldRule, load: Loader, tally: Tally, many: bool, **options: Any
+    ) -> None:
+        self._label = label
+        self._rule = rule
+        self._tally = tally
+        self._many = rule.many or (many and not rule.each)
+        options["many"] = self._many or rule.join is not None
+        self._steps = self._line_steps = Steps(label, rule, load, tally, **options)
+        self._rows = RowFinder(rule.each, headings([rule])) if rule.each else None
+        if rule.each and rule.from_ in ("page", "parent"):  # which says where the lines are
+            own = rule.model_copy(update={"from_": None})
+            self._line_steps = Steps(label, own, load, tally, **options)
+        self._names = None
+        if rule.name:
+            as_text_only = (
+                rule.name if rule.name.expr else rule.name.model_copy(update={"type": None})
+            )
+            self._names = Steps(label, as_text_only, load, tally, many=False)
+        self._where = Formula(f"{label}.where", rule.where, tally) if rule.where else None
+
+    def read(self, row: Row, names: Names) -> Any:
+        if self._rows:
+            return self._table(self._rows, row, names)
+        return self._shaped(self._steps.read(row, names))
+
+    def _shaped(self, values: list[Any]) -> Any:
+        if not values:
+            return None
+        if fields := self._steps.fields:
+            values = [fields.kept(one) for one in values]
+        if self._rule.join is not None:
+            return self._rule.join.join(map(as_text, values))
+        return values if self._many else values[0]
+
+    def _table(self, finder: RowFinder, row: Row, names: Names) -> Any:
+        steps, where = self._line_steps, self._rule.from_
         if where == "parent" and row is row.page:
-            reader = self._reader  # a page has no parent, so that of each line is meant
+            steps = self._steps  # a page has no parent, so that of each line is meant
         elif where in ("page", "parent"):
             row = row.page if where == "page" else row.parent
         lines = finder.rows(row)
-        if not self._names:
-            return [self._shaped(reader.read(line, earlier), line) for line in lines] or None
+        if self._names:
+            table: dict[str, Any] = {}
+            for label, values in self._labelled(self._names, steps, lines, row, names):
+                if table.get(label) is None and self._passes(values, row, names):
+                    table[label] = self._shaped(values)
+            return table or None
+        read = ((line, steps.read(line, names)) for line in lines)
+        kept = [values for line, values in read if self._passes(values, line, names)]
+        if steps.fields:
+            return [steps.fields.kept(one) for values in kept for one in values] or None
+        return list(map(self._shaped, kept)) or None
+
+    def _labelled(
+        self, labels: Steps, steps: Steps, lines: list[Row], row: Row, names: Names
+    ) -> Iterator[tuple[str, list[Any]]]:
         from crawld.extract.labels import LabelledValues
 
-        labelled = LabelledValues(self._names, reader, earlier).read(lines)
-        table: dict[str, Any] = {}
-        for label, values in labelled:
-            if table.get(label) is None:
-                table[label] = self._shaped(values[: None if reader.many else 1], row)
-        return table or None
+        for label, values in LabelledValues(labels.reader, steps.reader, names).read(lines):
+            for name in labels.finish([label], row, names):
+                yield as_text(name), steps.finish(values, row, names)
+
+    def _passes(self, values: list[Any], row: Row, names: Names) -> bool:
+        if not self._where:
+            return True
+        own = values[0] if values and self._steps.fields else {}
+        if self._where.evaluate(row, {**names, "value": self._shaped(values), **own}):
+            return True
+        self._tally.count("filtered", self._label)
+        return False
+
+
+class _Choice:
+    """The alternatives of a field, of which the first that has a value counts."""
+
+    def __init__(
+        self,
+        label: str,
+        rule: FieldRule,
+        load: Loader,
+        tally: Tally,
+        many: bool = False,
+        **options: Any,
+    ) -> None:
+        self._alternatives = [
+            _Alternative(label, one, load, tally, many, **options) for one in rule.alternatives
+        ]
+        if len(self._alternatives) == 1:  # an empty list in JSON then stays what it is
+            self.read = self._alternatives[0].read
+        else:
+            self.read = self._first
+
+    def _first(self, row: Row, names: Names) -> Any:
+        for alternative in self._alternatives:
+            if (value := alternative.read(row, names)) is not None and value != []:
+                return value
+        return None
+
+
+class _Field:
+    """One field, with what it holds when it has no value."""
+
+    def __init__(
+        self, label: str, rule: FieldRule, load: Loader, tally: Tally, earlier: list[str]
+    ) -> None:
+        self._label = label
+        self._tally = tally
+        self._read = _Choice(label, rule, load, tally, earlier=earlier).read
+        self._default = [] if rule.default is None and _gives_list(rule) else rule.default
+        first = rule.alternatives[0]
+        only_css = first.css and first.model_fields_set <= {"css", "required", "default"}
+        self._text_query = first.css[0] if only_css else None
+
+    def read(self, row: Row, names: Names) -> Any:
+        if self._text_query and (text := _first_text(row, self._text_query)):
+            return text
+        if (value := self._read(row, names)) is not None:
+            return value
+        self._tally.count("null", self._label)
+        return deepcopy(self._default)  # a pipeline may change it
+
+
+def _gives_list(rule: FieldRule) -> bool:
+    if rule.join is not None or rule.name:
+        return False
+    return bool(rule.many or (rule.each and rule.fields) or (rule.then and _gives_list(rule.then)))
 
 
 def _first_text(row: Row, query: str) -> str | None:
@@ -114,25 +293,38 @@ def _first_text(row: Row, query: str) -> str | None:
     return (without_invisible(first) if isinstance(first, str) else document.text(first)).strip()
 
 
-class Fields:
-    """The `fields` of a kind, or the `carry` of a follow rule."""
+def headings(rules: Iterable[FieldRule]) -> list[str]:
+    """The columns that these rules name."""
+    every = [one for rule in rules for inner in rule.walk() for one in (inner, inner.name) if one]
+    return [rule.column for rule in every if isinstance(rule.column, str)]
 
-    def __init__(self, kind: str, rules: Mapping[str, FieldRule], load: Loader, tally: Tally):
-        self._fields = {
-            name: _Field(f"{kind}.{name}", rule, load, tally) for name, rule in rules.items()
-        }
+
+class Fields:
+    """The `fields` of a kind or of a field, or the `carry` of a follow rule."""
+
+    def __init__(self, label: str, rules: Mapping[str, FieldRule], load: Loader, tally: Tally):
+        self._fields: dict[str, _Field] = {}
+        for name, rule in rules.items():
+            self._fields[name] = _Field(f"{label}.{name}", rule, load, tally, list(self._fields))
         self._required = [name for name, rule in rules.items() if rule.required]
-        self.wants_files = any(rule.type == "file" for rule in rules.values())
-        dates = [rule for rule in rules.values() if rule.type == "date"]
+        self.hidden = [name for name, rule in rules.items() if not rule.keep]
+        every = [inner for rule in rules.values() for inner in rule.walk()]
+        self.wants_files = any(rule.type == "file" for rule in every)
+        dates = [rule for rule in every if "date" in (rule.type, rule.article)]
         self.date_locales = {rule.locale for rule in dates if rule.locale or not rule.format}
 
-    def read(self, row: Row, known: Mapping[str, Any]) -> dict[str, Any]:
-        """Templates may also name what is `known`."""
+    def read(self, row: Row, known: Names) -> dict[str, Any]:
+        """Templates and expressions may name the earlier fields, and what is `known`."""
         values: dict[str, Any] = {}
+        names = dict(known) if known else values
         for name, field in self._fields.items():
-            values[name] = field.read(row, {**known, **values} if known else values)
+            values[name] = names[name] = field.read(row, names)
         return values
 
-    def missing(self, values: Mapping[str, Any]) -> list[str]:
+    def missing(self, values: Names) -> list[str]:
         """The required fields that have no value."""
         return [name for name in self._required if values[name] is None or values[name] == []]
+
+    def kept(self, values: dict[str, Any]) -> dict[str, Any]:
+        """Without the fields that have `keep = false`."""
+        return {name: value for name, value in values.items() if name not in self.hidden}

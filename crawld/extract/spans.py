@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from html import escape
 
@@ -10,11 +9,9 @@ from selectolax.lexbor import LexborNode
 
 from crawld.extract.rows import Element, Row
 from crawld.selector import DocumentError, parse_document
+from crawld.selector.grid import cells_of, extent
 
 MAX_COPIED = 10_000_000
-
-_CELLS = ("td", "th")
-_MOST = {"rowspan": 65_534, "colspan": 1000}
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +59,7 @@ class Spans:
         document = parse_document(f"<table><tr{attributes}>{markup}</table>".encode())
         copy = document.css_first(document.root, "tr")
         assert copy is not None
-        pairs = zip(cells, _cells_of(copy), strict=False)
+        pairs = zip(cells, cells_of(copy), strict=False)
         above = (n.mem_id for one, cell in pairs if isinstance(one, _Span) for n in cell.traverse())
         return WholeRow(Element(line.page, document, copy), frozenset(above))
 
@@ -78,23 +75,13 @@ class Spans:
             if spans:
                 self._cells[row.mem_id] = cells
             column = 0
-            for cell in _cells_of(row):
+            for cell in cells_of(row):
                 while waiting and waiting[-1].column <= column:
                     cells.append(span := waiting.pop())
                     column = max(column, span.column + span.width)
                 cells.append(cell)
-                width = _extent(cell, "colspan") or 1
-                # A rowspan of 0 goes on to the end of the section.
-                if (height := _extent(cell, "rowspan") or _MOST["rowspan"]) > 1:
+                width = extent(cell, "colspan")
+                if (height := extent(cell, "rowspan")) > 1:
                     spans.append(_Span(column, width, number + height - 1, cell.html or ""))
                 column += width
             cells += reversed(waiting)
-
-
-def _cells_of(row: LexborNode) -> list[LexborNode]:
-    return [child for child in row.iter() if child.tag in _CELLS]
-
-
-def _extent(cell: LexborNode, name: str) -> int:
-    digits = re.match(r"\s*\+?([0-9]{1,9})", cell.attributes.get(name) or "")
-    return min(int(digits[1]), _MOST[name]) if digits else 1

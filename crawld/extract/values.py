@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
-from crawld.config.pages import FollowRule, Rows, ValueRule
+from crawld.config.pages import FieldRule, FollowRule, Rows, ValueRule
 from crawld.extract.links import link_encoding
 from crawld.extract.patterns import Pattern, replace_as_read
-from crawld.extract.rows import Element, JsonTree, Row, Value, select
+from crawld.extract.rows import Element, JsonTree, Row, Value, as_document, select
 from crawld.extract.templates import Unfilled, as_text, fill, fill_url
 from crawld.extract.typed_text import TYPES, typed_text
 from crawld.selector import embedded_json
 from crawld.selector.text import without_invisible
 
 Loader: TypeAlias = Callable[[str], Any]
+Computed: TypeAlias = Callable[[Row, Mapping[str, Any]], Any]
 
 _LINK_TYPES = ("url", "file")
 _AROUND_URL = "".join(map(chr, range(0x21)))
@@ -36,34 +37,74 @@ def _searcher(expression: str) -> Callable[[Any], Any]:
 
 
 class RowFinder:
-    """An `each`."""
+    """An `each`. `headings` are the columns that its fields name, or None if they take all."""
 
-    def __init__(self, rule: Rows) -> None:
-        self._query = ("css", rule.css) if rule.css else ("xpath", rule.xpath or "")
+    def __init__(self, rule: Rows, headings: Collection[str] | None = ()) -> None:
+        self._rule = rule
+        self._headings = headings
+        self._query = ("xpath", rule.xpath) if rule.xpath else ("css", rule.css or rule.table or "")
         self._search = _searcher(rule.json_) if rule.json_ else None
+        self._then = RowFinder(rule.then, headings) if rule.then else None
 
     def rows(self, row: Row) -> list[Row]:
-        holders = [row]
-        if self._query[1]:
-            matches = select(row, *self._query)
-            holders = [m if isinstance(m, Element) else Value(row.page, m) for m in matches]
-        if not self._search:
-            return holders
-        rows: list[Row] = []
-        for holder in holders:
-            data = holder.data
-            if isinstance(data, str):
-                data = embedded_json(data)
-            tree = JsonTree(data)
-            rows += [Value(row.page, one, tree) for one in _members(self._search(data))]
-        return rows
+        rows = self._holders(row)
+        if self._search:
+            holders, rows = rows, []
+            for holder in holders:
+                data = holder.data
+                if isinstance(data, str):
+                    data = embedded_json(data)
+                tree = JsonTree(data)
+                rows += [Value(row.page, one, tree) for one in _members(self._search(data))]
+        if not self._then:
+            return rows
+        documents = (
+            as_document(one if isinstance(one, Element) else one.whole, row.page) for one in rows
+        )
+        return [inner for document in documents for inner in self._then.rows(document)]
+
+    def _holders(self, row: Row) -> list[Row]:
+        rule, page = self._rule, row.page
+        if rule.csv:
+            from crawld.extract.tables import csv_rows
+
+            if row is page and page.response.status >= 300:
+                return []  # an error that the job accepts need not be CSV
+            return csv_rows(page, row.raw_text if isinstance(row, Element) else as_text(row.whole))
+        if rule.data:
+            from crawld.extract.structured_data import objects_in
+
+            objects = next(filter(None, objects_in(row, rule.data, many=True)), [])
+            return [Value(page, one) for one in objects]
+        if not self._query[1]:
+            return [row]
+        matches = select(row, *self._query)
+        if not rule.table:
+            return [m if isinstance(m, Element) else Value(page, m) for m in matches]
+        from crawld.extract.tables import table_rows
+
+        tables = (match for match in matches if isinstance(match, Element))
+        return [one for table in tables for one in table_rows(table, self._headings)]
 
 
 class ValueReader:
-    """A rule's source, and its steps up to `call`."""
+    """A rule's source, and its steps up to `call`. `computed` takes the place of a source."""
 
-    def __init__(self, rule: ValueRule, load: Loader, *, many: bool, follows: bool = False) -> None:
+    def __init__(
+        self,
+        rule: ValueRule,
+        load: Loader,
+        *,
+        many: bool,
+        follows: bool = False,
+        computed: Computed | None = None,
+    ) -> None:
         self._rule = rule
+        self._computed = computed
+        has_fields = isinstance(rule, FieldRule) and bool(rule.fields)
+        is_document = has_fields or getattr(rule, "then", None) is not None
+        self._gives_elements = is_document and not (rule.type or rule.expr)
+        self._lays_out = rule.type in ("text", "markdown")
         self.looks_elsewhere = rule.from_ is not None
         self.many = many
         self._follows = follows
@@ -75,11 +116,12 @@ class ValueReader:
         self._call = load(rule.call) if rule.call else None
         self._has_steps = any((rule.re, rule.json_, rule.replace, rule.template, rule.call))
         # A JSON list stays one value, unless something is to be done with its members.
-        self._spreads = many or any((rule.type, rule.replace, rule.template))
+        self._spreads = many or any((rule.type, rule.replace, rule.template, has_fields))
         # What is for people loses its invisible characters. What goes back to a server does not.
         self._reads_prose = bool(self.queries) and not (
             self._wants_links or self._leads_on or self._search or rule.type == "html"
         )
+        self._reads_prose &= not is_document
         texts = [query for _, query in self.queries if re.search(r"::text|\w\(\)|string\(", query)]
         self._reads_urls = (
             self._wants_links and bool(self.queries) and not (self._has_steps or texts)
@@ -90,31 +132,60 @@ class ValueReader:
             if self._wants_links and not rule.re and re.search(r"(?i)[(@][\w'\"-]*srcset", query)
         }
 
+    def origin(self, row: Row) -> Row:
+        """Where `from` says to look."""
+        where = self._rule.from_
+        return row.page if where == "page" else row.parent if where == "parent" else row
+
     def read(self, row: Row, fields: Mapping[str, Any]) -> list[Any]:
         """The values of the first source that gives any; at most one, unless `many`."""
         rule, page = self._rule, row.page
         if rule.from_ != "page":
             return self._read(row.parent if rule.from_ == "parent" else row, fields)
-        if rule.template or self not in page.answers:
+        if rule.template or self._computed or self not in page.answers:
             page.answers[self] = self._read(page, fields)
         return list(page.answers[self])
 
+    def candidates(self, row: Row, fields: Mapping[str, Any]) -> Iterator[Any]:
+        """Every value of every source, for a later step that may reject the first."""
+        row = self.origin(row)
+        for matches in self._sources(row, fields):
+            for match in matches:
+                yield from self.read_match(match, row, fields)
+
     def read_match(self, match: Any, row: Row, fields: Mapping[str, Any]) -> list[Any]:
         """The values of one match of the selector."""
+        if match is None:
+            return []
+        if self._lays_out:
+            return self._laid_out(match, row, fields)
         if self.many and isinstance(match, Element) and match.tag == "select":
             chosen = self._chosen(match)
             return [value for one in chosen for value in self._steps(one, row, fields)]
         return self._steps(match, row, fields) if self._has_steps else self._as_is(match)
 
+    def _laid_out(self, match: Any, row: Row, fields: Mapping[str, Any]) -> list[Any]:
+        """An element is laid out before the steps, as they need text. A string is HTML after."""
+        from crawld.extract.readable import lay_out
+
+        type = self._rule.type or ""
+        if isinstance(match, Element) and not self._search:
+            text = lay_out(match, type, row.page)
+            values = self._steps(text, row, fields) if text and self._has_steps else [text]
+        else:
+            found = self._steps(match, row, fields) if self._has_steps else self._as_is(match)
+            values = [lay_out(as_text(value), type, row.page) for value in found]
+        return [value for value in values if value != ""]
+
     def _chosen(self, select: Element) -> list[Any]:
-        if not select.is_control or self._rule.type == "html":
+        if not select.is_control or self._rule.type == "html" or self._gives_elements:
             return [select]
         from crawld.selector.controls import current_values
 
         return current_values(select.node)
 
     def _read(self, row: Row, fields: Mapping[str, Any]) -> list[Any]:
-        for matches in self._sources(row):
+        for matches in self._sources(row, fields):
             values = []
             for match in matches:
                 values += self.read_match(match, row, fields)
@@ -124,7 +195,7 @@ class ValueReader:
                 return values
         return []
 
-    def _sources(self, row: Row) -> Iterator[Iterable[Any]]:
+    def _sources(self, row: Row, fields: Mapping[str, Any]) -> Iterator[Iterable[Any]]:
         rule = self._rule
         if self.queries:
             for language, query in self.queries:
@@ -134,6 +205,19 @@ class ValueReader:
 
                     matches = spread_srcsets(matches)
                 yield matches
+        elif rule.column:
+            yield [_cell(row, rule.column)]
+        elif rule.data:
+            from crawld.extract.structured_data import objects_in
+
+            yield from objects_in(row, rule.data, many=self.many)
+        elif rule.article:
+            from crawld.extract.article import part_of
+
+            yield [part_of(row, rule.article, rule.locale)]
+        elif self._computed:
+            value = self._computed(row, fields)
+            yield _members(value) if self._spreads else [value]
         elif rule.header:
             headers = row.page.response.headers.getlist(rule.header)
             yield [header.decode(errors="replace") for header in headers]
@@ -172,7 +256,7 @@ class ValueReader:
         return [] if value is None or value == "" else [value]
 
     def _plain(self, match: Any) -> Any:
-        if not isinstance(match, Element):
+        if not isinstance(match, Element) or (self._gives_elements and not self._has_steps):
             return match
         if self._rule.type == "html":
             return match.markup
@@ -188,7 +272,7 @@ class ValueReader:
         text = match.text
         is_url = match.document.type == "xml" or text.startswith(("http://", "https://"))
         is_url = is_url or (match.is_control and "/" in text)
-        return text if is_url or self._has_steps else None
+        return text if is_url or self._has_steps or self._rule.expr else None
 
     def _steps(self, match: Any, row: Row, fields: Mapping[str, Any]) -> list[Any]:
         rule = self._rule
@@ -234,6 +318,12 @@ class _Parsed:
 
     def __init__(self, data: Any) -> None:
         self.data = data
+
+
+def _cell(row: Any, column: str | int) -> Any:
+    """None also where `from` has led out of the table."""
+    index = row.columns.index(column) if hasattr(row, "columns") else None
+    return None if index is None else row.cell(index)
 
 
 def _data_of(value: Any) -> Any:

@@ -13,6 +13,7 @@ from crawld.selector.entities import unescape
 
 _JSON_START = re.compile(r'(?:\[\s*)*\{\s*"')
 _QUOTES_AS_ENTITIES = re.compile(r"[\s\[{]+&(?:quot|#0*34|#x22);")
+_TWO_LINES = re.compile(r"\s*+([\[{][^\n]*+)\n\s*+[\[{]")
 _LINKED_DATA_KEYS = frozenset({"@context", "@graph", "@type"})
 _NOTATION, _QUOTED, _UNREADABLE, _EMPTY = range(4)
 # Escapes that are whole, or else half of a pair, as in a text that was cut inside an emoji.
@@ -49,6 +50,29 @@ def parse_json(text: str) -> Any:
         return _LENIENT.decode(_with_whole_characters(text))
     except (ValueError, RecursionError) as error:
         raise DocumentError(f"not JSON: {error}") from None
+
+
+def parse_json_lines(text: str) -> list[Any]:
+    """Raises DocumentError."""
+    values = []
+    # Not splitlines(), since a string may hold U+2028.
+    for number, line in enumerate(text.split("\n"), start=1):
+        try:
+            values += [parse_json(line)] if line.strip() else []
+        except DocumentError as error:
+            raise DocumentError(f"not JSON Lines: line {number} is {error}") from None
+    return values
+
+
+def is_json_lines(text: str) -> bool:
+    """Whether its first line is a whole object or array, and another begins on the next."""
+    if not (lines := _TWO_LINES.match(text)):
+        return False
+    try:
+        parse_json(lines[1])
+    except DocumentError:
+        return False
+    return True
 
 
 def find_json(text: str) -> Any:

@@ -6,7 +6,7 @@ from itertools import islice
 
 from selectolax.lexbor import LexborNode
 
-from crawld.selector.style import Style, read_style
+from crawld.selector.style import NO_STYLE, Style, read_style
 
 
 def _names(names: str) -> frozenset[str]:
@@ -23,7 +23,7 @@ _UNSEEN = _SOURCE_CODE | _names(
 # These take up room in the page, but show something other than the text inside them.
 _REPLACED = _names("audio canvas iframe meter progress textarea video")
 _SVG_TEXT = _names("text foreignObject")
-_BLOCKS = _names(
+BLOCKS = _names(
     """address article aside blockquote br caption center dd details dialog dir div dl dt fieldset
     figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup hr legend li listing main menu nav
     ol optgroup option p plaintext pre search section summary table tbody td tfoot th thead tr ul
@@ -62,6 +62,17 @@ def without_invisible(text: str) -> str:
     if re.search(_RIGHT_TO_LEFT, text):  # here the marks decide the order of the words
         return text.strip().strip("\u061c\u200e\u200f")
     return re.sub(_DIRECTION_MARKS, "", text)
+
+
+def is_shown(element: LexborNode) -> bool:
+    """Whether a reader can see the element, once any `details` around it have been opened."""
+    tag, attributes = element.tag, element.attributes
+    if tag in _UNSEEN or (tag == "dialog" and "open" not in attributes):
+        return False
+    if tag in _REPLACED or (tag == "object" and attributes.get("data")):
+        return False
+    style = read_style(attributes["style"] or "") if "style" in attributes else NO_STYLE
+    return not _is_hidden(attributes, style) and style.is_visible is not False
 
 
 def holders(top: LexborNode, needle: str) -> Iterator[LexborNode]:
@@ -118,7 +129,7 @@ def _pieces(element: LexborNode) -> list[str]:
             if tag in _UNSEEN:
                 continue
             attributes = node.attributes
-            is_block = has_block_children or tag in _BLOCKS
+            is_block = has_block_children or tag in BLOCKS
             inherited = is_visible, tag == "svg"
             if "style" in attributes or "hidden" in attributes or "popover" in attributes:
                 own = read_style(attributes.get("style") or "")

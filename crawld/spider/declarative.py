@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
 
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class DeclarativeSpider(Spider):
+    """Gives each response to its kind, and passes on the items and requests that it holds."""
+
     @classmethod
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
         return cls(crawler)
@@ -57,10 +59,20 @@ class DeclarativeSpider(Spider):
     def parse(self, response: Response, **cb_kwargs: Any) -> Any:
         # A request from elsewhere, such as the console, may have no kind.
         kind = self._kinds.get(response.request.kind or "") or next(iter(self._kinds.values()))
-        reading = Reading(response, cb_kwargs.get("carried", {}))
+        reading = Reading(
+            response,
+            cb_kwargs.get("carried", {}),
+            cb_kwargs.get("hidden", []),
+            self._arguments_of(response),
+        )
         if kind.wants_files:
             return self._with_files(kind, reading)
         return chain(kind.read(reading), self._outputs(kind, reading))
+
+    def _arguments_of(self, response: Response) -> Mapping[str, Any]:
+        """The names that expressions and templates get from outside the page and its fields."""
+        arguments: Mapping[str, Any] = response.meta.get("args", {})
+        return arguments
 
     async def _with_files(self, kind: Kind, reading: Reading) -> AsyncIterator[Any]:
         for pause in kind.read(reading):
@@ -71,7 +83,8 @@ class DeclarativeSpider(Spider):
             if not kind.fields.missing(item):
                 item.update(await self._files.fetch_into(item, response, failures))
         for lead in reading.leads:
-            lead.carried = await self._files.fetch_into(lead.carried, response, failures)
+            if lead.urls or lead.requests:
+                lead.carried = await self._files.fetch_into(lead.carried, response, failures)
         for failure in failures:
             yield PageError(failure)
         for output in self._outputs(kind, reading):
@@ -83,14 +96,16 @@ class DeclarativeSpider(Spider):
             self.crawler.engine.note_content(reading.content)
         for item in reading.items:
             missing = kind.fields.missing(item)
-            yield self._drop(item, missing, response) if missing else item
+            yield self._drop(item, missing, response) if missing else kind.kept(item, reading)
         for lead in reading.leads:
-            if missing := lead.rule.carry.missing(lead.carried):
+            if (lead.urls or lead.requests) and (missing := lead.rule.carry.missing(lead.carried)):
                 yield self._drop(lead.carried, missing, response)
             else:
                 yield from lead.new_requests(self.crawler.engine.unseen)
         if reading.next_page:
             yield reading.next_page
+        if reading.error:
+            yield PageError(reading.error)
 
     def _drop(self, item: dict[str, Any], missing: list[str], response: Response) -> PageError:
         names = ", ".join(map(repr, missing))

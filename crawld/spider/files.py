@@ -60,10 +60,10 @@ class Files:
         if not isinstance(value, WantedFile):
             return value
         try:
-            return await self._path_of(value.url, page)
+            return await self._path_of(str(value), page)
         except (CrawldError, DownloadError, IgnoreRequest, OSError) as error:
             self._crawler.stats.inc_value("files/failed")
-            failures.append(f"the file {value.url} was not stored: {describe(error)}")
+            failures.append(f"the file {value} was not stored: {describe(error)}")
             return None
 
     async def _path_of(self, url: str, page: Response) -> str:

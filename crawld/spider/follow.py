@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from crawld.config.pages import FollowRule
-from crawld.extract.fields import Fields, Tally
+from crawld.extract.fields import Fields, Formula, Steps, Tally, headings
 from crawld.extract.links import every_link, link_encoding, web_links
 from crawld.extract.rows import Element, Page, Row, Value, select
 from crawld.extract.templates import Unfilled, as_text, fill_data, uses_value
-from crawld.extract.values import RowFinder, ValueReader
+from crawld.extract.values import RowFinder
 from crawld.http.form import FormRequest
 from crawld.http.request import Request
 from crawld.http.urls import form_encoding
@@ -32,6 +32,10 @@ class Lead:
     urls: list[str]  # plain links; their requests are made late, as most have been seen
     requests: list[Request]
     carried: dict[str, Any]
+    hidden: list[str]  # the carried fields that have `keep = false`
+    left_out: list[str] = field(default_factory=list)  # by `where` or `limit`
+    filtered: int = 0  # how many of those by `where`
+    is_decided: bool = False  # see `Formula.is_decided`
 
     def new_requests(self, unseen: Sieve) -> Iterator[Request]:
         rule = self.rule
@@ -40,15 +44,24 @@ class Lead:
             for request in requests:
                 if self.carried:
                     request.cb_kwargs["carried"] = self.carried
+                if self.hidden:
+                    request.cb_kwargs["hidden"] = self.hidden
                 yield request
 
 
 class Follower:
+    """Applies one follow rule to the pages of a kind."""
+
     def __init__(self, job: Job, own_kind: str, rule: FollowRule, tally: Tally) -> None:
         self.kind = rule.kind or own_kind
         self.carry = Fields(own_kind, rule.carry, job.load, tally)
         self._rule = rule
-        self._rows = RowFinder(rule.each) if rule.each else None
+        self._tally = tally
+        self._label = label = f"{own_kind}.follow"
+        self._where = Formula(f"{label}.where", rule.where, tally) if rule.where else None
+        columns = [rule.column] if isinstance(rule.column, str) else []
+        columns += headings(rule.carry.values())
+        self._rows = RowFinder(rule.each, columns) if rule.each else None
         self._arguments: dict[str, Any] = {
             "kind": self.kind,
             "meta": kind_meta(job, self.kind),
@@ -59,27 +72,61 @@ class Follower:
         self._is_plain = not rule.headers and rule.method in (None, "GET")
         self._is_plain &= rule.post_form is None and rule.post_json is None
 
+        if rule.type == "url" and not rule.expr:  # links are resolved in any case, and more quickly
+            rule = rule.model_copy(update={"type": None})
         if _reworks_every_link(rule):
             rule = rule.model_copy(update={"css": ["a[href], area[href]"]})
         self._takes_every_link = not (_names_source(rule) or _has_late_steps(rule))
-        self._targets = ValueReader(rule, job.load, many=True, follows=True)
+        self._targets = Steps(label, rule, job.load, tally, many=True, follows=True)
         # With {} in a body or header, the value is needed as it was before the template.
         bare = rule.model_copy(update={"template": None, "call": None})
-        self._values = ValueReader(bare, job.load, many=True)
+        self._values = Steps(label, bare, job.load, tally, many=True)
 
     def leads(self, page: Page, known: Mapping[str, Any]) -> Iterator[Lead]:
-        """Templates may name the rule's own carried fields, and what is `known`."""
+        """Templates and expressions may name the rule's own carried fields, and what is `known`."""
+        rule = self._rule
+        taken: set[str] = set()
         for row in self._rows.rows(page) if self._rows else [page]:
             carried = self.carry.read(row, known)
             names = {**known, **carried}
-            if self._rule.submit:
-                lead = Lead(self, [], list(self._forms(self._rule.submit, row, names)), carried)
-            elif self._is_plain:
-                lead = Lead(self, self._urls(row, names), [], carried)
+            lead = Lead(self, [], [], carried, self.carry.hidden)
+            if self._is_plain and not rule.submit:
+                lead.urls = self._urls(row, names)
+                if self._where or rule.limit:
+                    lead.urls = [u for u in lead.urls if self._takes(lead, u, u, row, names, taken)]
             else:
-                lead = Lead(self, [], list(self._requests(row, names)), carried)
-            if lead.urls or lead.requests:
+                made = (
+                    self._forms(rule.submit, row, names)
+                    if rule.submit
+                    else self._requests(row, names)
+                )
+                for request, sent in made:
+                    value = request.url if sent is None else sent
+                    if self._takes(lead, request.fingerprint, value, row, names, taken):
+                        lead.requests.append(request)
+            if lead.urls or lead.requests or lead.left_out:
                 yield lead
+
+    def _takes(
+        self,
+        lead: Lead,
+        target: str,
+        value: Any,
+        row: Row,
+        names: Mapping[str, Any],
+        taken: set[str],
+    ) -> bool:
+        """Applies `where` and `limit`. `taken` holds the page's links so far."""
+        limit = self._rule.limit
+        if self._where and not self._where.evaluate(row, names := {**names, "value": value}):
+            lead.is_decided |= self._where.is_decided(names)
+            self._tally.count("filtered", self._label)
+            lead.filtered += 1
+        elif not limit or len(taken) < limit or target in taken:
+            taken.add(target)
+            return True
+        lead.left_out.append(target)
+        return False
 
     def request(self, url: str) -> Request:
         return Request(url, **self._arguments)
@@ -102,7 +149,7 @@ class Follower:
             urls = [url for url in urls if not any(pattern.search(url) for pattern in deny)]
         return urls
 
-    def _requests(self, row: Row, names: Mapping[str, Any]) -> Iterator[Request]:
+    def _requests(self, row: Row, names: Mapping[str, Any]) -> Iterator[tuple[Request, Any]]:
         rule, response = self._rule, row.page.response
         targets: list[tuple[str, Any]]
         if not self._sends_value:
@@ -115,15 +162,19 @@ class Follower:
             if filled := self._filled(value, names):
                 form, json, headers = filled
                 arguments = self._arguments | {"headers": headers, "encoding": encoding}
-                yield build_request(url, rule, form, json, **arguments)
+                yield build_request(url, rule, form, json, **arguments), value
 
     def _url_for(self, value: Any, row: Row, names: Mapping[str, Any]) -> list[str]:
         """A value that is sent, such as a cursor, goes to the template's URL or to this page's."""
         response = row.page.response
-        links = self._targets.finish([value], row, names) if self._rule.template else [response.url]
+        links = [response.url]
+        if self._rule.template:
+            links = self._targets.reader.finish([value], row, names)
         return self._allowed(web_links(response, map(as_text, links)))
 
-    def _forms(self, query: str, row: Row, names: Mapping[str, Any]) -> Iterator[Request]:
+    def _forms(
+        self, query: str, row: Row, names: Mapping[str, Any]
+    ) -> Iterator[tuple[Request, Any]]:
         from crawld.selector.form import Form
 
         rule = self._rule
@@ -144,7 +195,7 @@ class Follower:
                     arguments["method"] = rule.method
                 request = FormRequest(**form.request_arguments(fields or {}, **arguments))
                 if self._allowed([request.url]):
-                    yield request
+                    yield request, value
 
     def _filled(self, value: Any, names: Mapping[str, Any]) -> tuple[Any, Any, Any] | None:
         rule = self._rule
@@ -165,12 +216,18 @@ def _form_value(value: Any) -> str | list[str]:
 
 
 def _names_source(rule: FollowRule) -> bool:
-    named = (rule.css, rule.xpath, rule.header, rule.from_ == "url", rule.json_, rule.re)
-    return any(named) or rule.value is not None
+    is_computed = rule.expr and "value" not in _names_in(rule.expr)
+    return bool(rule.has_source or rule.json_ or rule.re or rule.then or is_computed)
+
+
+def _names_in(expression: str) -> list[str]:
+    from crawld.selector.expression import Expression
+
+    return Expression(expression).names
 
 
 def _has_late_steps(rule: FollowRule) -> bool:
-    return bool(rule.replace or rule.template or rule.call)
+    return bool(rule.replace or rule.template or rule.call or rule.expr)
 
 
 def _reworks_every_link(rule: FollowRule) -> bool:

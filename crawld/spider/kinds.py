@@ -11,63 +11,58 @@ import orjson
 
 from crawld.config.pages import FieldRule
 from crawld.config.pages import Page as PageRule
-from crawld.extract.fields import Fields, Tally
-from crawld.extract.rows import Page
+from crawld.exceptions import CrawldError
+from crawld.extract.fields import Fields, Formula, Tally, headings
+from crawld.extract.rows import Page, Row
 from crawld.extract.values import RowFinder
 from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.spider.base import PageKind
-from crawld.spider.empty_lists import is_empty_list
 from crawld.spider.follow import Follower, Lead
+from crawld.spider.items_summary import Summarizer, targets
 from crawld.spider.paginate import SeriesPage, is_past_the_end
 from crawld.spider.requests import kind_meta
-from crawld.store.content import (
-    BLANK,
-    EMPTY_LIST,
-    ITEMS,
-    LINKS,
-    MORE,
-    NO_VALUE,
-    ROWS,
-    Content,
-    summarize,
-)
+from crawld.store.content import Content
 
 if TYPE_CHECKING:
     from crawld.config import Job
 
+Item = dict[str, Any]
+
 _ROWS_AT_A_TIME = 20
-# Nearly every page is one item with all its values, or a repeat that gives nothing.
-_ORDINARY = {links: Content(ITEMS | links) for links in (0, LINKS, MORE, LINKS | MORE)}
 _NOTHING = Content(0)
 
 
 @dataclass(slots=True)
 class Reading:
-    """What one page holds."""
+    """What came with a page, and what was read from it."""
 
     response: Response
     carried: Mapping[str, Any]  # from the page that led here
-    items: list[dict[str, Any]] = field(default_factory=list)
+    hidden: list[str] = field(default_factory=list)  # those of them that have `keep = false`
+    # What expressions and templates may name besides fields, which hide a name that they share.
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    items: list[Item] = field(default_factory=list)
     leads: list[Lead] = field(default_factory=list)
     next_page: Request | None = None
+    error: str | None = None  # why the page is listed as failed, though its items count
     content: Content | None = None
 
 
 class Kind:
+    """Reads the items and links of one [pages.KIND]."""
+
     def __init__(self, job: Job, name: str, rule: PageRule, tally: Tally) -> None:
         self.fields = Fields(name, rule.fields, job.load, tally)
         self._name = name
         self._rule = rule
+        self._tally = tally
+        self._has_items = rule.has_items
         self._meta = kind_meta(job, name)
-        self._tracking = job.emit == "changes"
-        # The fields that are read from the page's body, and what they hold if it has nothing.
-        self._no_values = [
-            (name, (*NO_VALUE, one.default))
-            for name, one in rule.fields.items()
-            if one.css or one.xpath or one.each or not _is_from_elsewhere(one)
-        ]
-        self._rows = RowFinder(rule.each) if rule.each else None
+        self._summarizer = Summarizer(name, rule, self.fields, tracking=job.emit == "changes")
+        columns = None if rule.all_fields else headings(rule.fields.values())
+        self._rows = RowFinder(rule.each, columns) if rule.each else None
+        self._where = Formula(f"{name}.where", rule.where, tally) if rule.where else None
         self._followers = [Follower(job, name, follow, tally) for follow in rule.follow]
         self._posts_back = any("__EVENTTARGET" in (one.post_form or ()) for one in rule.follow)
         every = [self.fields, *(follower.carry for follower in self._followers)]
@@ -76,10 +71,11 @@ class Kind:
         self.page_kind = PageKind(
             revisit=rule.revisit,
             leads=bool(rule.follow or rule.paginate),
-            has_items=bool(rule.fields),
+            has_items=rule.has_items,
             fields_hash=_fields_hash(rule),
             follow_hash=f"{job.crawl_hash}{job.http.robots:d}",
             key=tuple(rule.key),
+            uncompared=tuple(_uncompared(_carried_to(name, job) | rule.fields)),
         )
 
     def read(self, reading: Reading) -> Iterator[None]:
@@ -88,87 +84,93 @@ class Kind:
         reading.content = _NOTHING
         if is_past_the_end(response):
             return
+        known = {**reading.arguments, **carried} if reading.arguments else carried
         page = Page(response)
-        rows = self._rows.rows(page) if self._rows else [page]
-        items: list[dict[str, Any]] = []
-        for row in rows if rule.fields else ():
-            items.append(self.fields.read(row, carried))
+        rows: list[Row] = self._rows.rows(page) if self._rows else [page]
+        items: list[Item] = []
+        for row in rows if self._has_items else ():
+            items.append(
+                self._whole(row, known) if rule.all_fields else self.fields.read(row, known)
+            )
             if len(items) % _ROWS_AT_A_TIME == 0:
                 yield
-        known = {**carried, **items[0]} if items and not self._rows else carried
+        if items and not self._rows:
+            known = {**known, **items[0]}
         leads: list[Lead] = []
         for follower in self._followers:
             for lead in follower.leads(page, known):
                 leads.append(lead)
                 if len(leads) % _ROWS_AT_A_TIME == 0:
                     yield
+        summarizer = self._summarizer
         if self._posts_back:
             from crawld.spider.postback import turn_pagers
 
-            contents = self._row_contents(rows, items) if self._rows else []
+            contents = summarizer.row_contents(rows, items) if self._rows else []
             if not turn_pagers(response, self._name, leads, contents, items):
                 reading.leads = leads  # a repeat, which is no more blank than a series' last page
-                self._hand_on(carried, [], leads)
+                self._hand_on(reading, [], leads)
                 return
         if rule.paginate:
-            contents = self._row_contents(rows, items)
-            turn = SeriesPage(rule.paginate, response, contents, _targets(leads), known)
-            if turn.is_repeat:
+            contents = summarizer.row_contents(rows, items)
+            series = SeriesPage(rule.paginate, response, contents, targets(leads), known)
+            if series.is_repeat:
                 return
-            reading.next_page = turn.next_request(self._meta)
-        reading.content = self._content(page, items, leads)
+            try:
+                reading.next_page = series.next_request(self._meta)
+            except CrawldError as error:
+                reading.error = str(error)
+        reading.content = summarizer.content(page, items, leads)
         if carried:
-            self._hand_on(carried, items, leads)
+            self._hand_on(reading, items, leads)
         reading.items, reading.leads = items, leads
+        if summarizer.filters:
+            yield from self._filter(reading, page)
 
-    def _content(self, page: Page, items: list[dict[str, Any]], leads: list[Lead]) -> Content:
-        gave = ROWS if self._rows and items else 0
-        for lead in leads:
-            gave |= MORE if lead.rule.kind == self._name else LINKS
-        own, found = self._no_values, []
-        if items and not (self._rows or self._tracking):
-            for name, no in own:
-                if items[0][name] in no:
-                    break
+    def kept(self, item: Item, reading: Reading) -> Item:
+        """Without the fields that have `keep = false`, be they its own or carried."""
+        for name in self.fields.hidden:
+            del item[name]
+        for name in reading.hidden:
+            if name not in self._rule.fields:
+                item.pop(name, None)
+        return item
+
+    def _whole(self, row: Row, known: Mapping[str, Any]) -> Item:
+        """For `all_fields`. A declared field replaces the row's own of that name."""
+        own = data if isinstance(data := row.data, dict) else {}
+        return own | self.fields.read(row, {**known, **own})
+
+    def _filter(self, reading: Reading, page: Page) -> Iterator[None]:
+        """Applies `where`, and notes what it dropped, as health is judged on all that was read."""
+        kept, dropped = [], []
+        is_decided = any(lead.is_decided for lead in reading.leads)
+        for number, item in enumerate(reading.items if self._where else (), start=1):
+            assert self._where
+            names = {**reading.arguments, **item}
+            if verdict := self._where.evaluate(page, names):
+                kept.append(item)
             else:
-                return _ORDINARY[gave]
-        for item in items if own else ():
-            found.append({name: None if item[name] in no else item[name] for name, no in own})
-        if items and not own:
-            gave |= ITEMS
-        elif not gave and (self._rows or self._followers) and is_empty_list(self._rule, page):
-            return Content(EMPTY_LIST)
-        elif not (gave or items) and (self._rows or self._followers):
-            gave = BLANK
-        links = None
-        if self._tracking:
-            onward = [lead for lead in leads if lead.rule.kind != self._name]
-            links = _targets(onward or ([] if items else leads))
-        return summarize(found, gave, links, page.response.body)
+                dropped.append(item)
+                is_decided |= verdict is not None and self._where.is_decided(names)
+            if number % _ROWS_AT_A_TIME == 0:
+                yield
+        if dropped:
+            reading.items = kept
+            self._tally.count("filtered", self._name, len(dropped))
+        assert reading.content
+        reading.content = self._summarizer.with_dropped(
+            reading.content, reading.items, dropped, reading.leads, is_decided=is_decided
+        )
 
-    def _row_contents(self, rows: list[Any], items: list[dict[str, Any]]) -> list[Any]:
-        """What tells one page of a series from the next."""
-        if self._rows and not items:
-            return [getattr(row, "text", None) or row.whole for row in rows]
-        if not self._rows and self._followers:
-            return []
-        # A field from the URL or from around the row may differ even when the rows do not.
-        own = [
-            name
-            for name, rule in self._rule.fields.items()
-            if not (rule.from_ or rule.header or rule.template) and rule.value is None
-        ]
-        contents = [[item[name] for name in own or item] for item in items]
-        return contents if self._rows else [one for one in contents if any(one)]
-
-    def _hand_on(
-        self, carried: Mapping[str, Any], items: list[dict[str, Any]], leads: list[Lead]
-    ) -> None:
+    def _hand_on(self, reading: Reading, items: list[Item], leads: list[Lead]) -> None:
+        carried = reading.carried
         for item in items:
             item.update({name: one for name, one in carried.items() if item.get(name) is None})
         # They go on until they reach an item, and along the pages of a list.
         for lead in leads:
-            if not self._rule.fields or (self._rows and lead.rule.kind == self._name):
+            if not self._has_items or (self._rows and lead.rule.kind == self._name):
+                lead.hidden = [*lead.hidden, *(n for n in reading.hidden if n not in lead.carried)]
                 lead.carried = {**carried, **lead.carried}
 
 
@@ -185,19 +187,35 @@ class TitleAndStatus(Kind):
             reading.items[0]["status"] = reading.response.status
 
 
-def _is_from_elsewhere(rule: FieldRule) -> bool:
-    if rule.from_ == "url" or rule.header or rule.value is not None:
-        return True
-    return bool(rule.template and not (rule.json_ or rule.re))
+def _carried_to(kind: str, job: Job) -> dict[str, FieldRule]:
+    """The fields that may reach a kind from the pages before it."""
+    carried: dict[str, FieldRule] = {}
+    kinds = [kind]
+    for target in kinds:
+        for source, page in job.pages.items():
+            for rule in page.follow:
+                if (rule.kind or source) == target:
+                    carried = rule.carry | carried
+                    if source not in kinds and not page.has_items:
+                        kinds.append(source)
+    return carried
 
 
-def _targets(leads: list[Lead]) -> list[str]:
-    links = [url for lead in leads for url in lead.urls]
-    return links + [request.fingerprint for lead in leads for request in lead.requests]
+def _uncompared(rules: Mapping[str, FieldRule]) -> Iterator[tuple[str, ...]]:
+    """The path to each field that has `compare = false`, through the objects that it is in."""
+    for name, rule in rules.items():
+        if not rule.compare:
+            yield (name,)
+        pending = rule.alternatives
+        for one in pending:
+            pending += one.then.alternatives if one.then else []
+            yield from ((name, *path) for path in _uncompared(one.fields))
 
 
 def _fields_hash(rule: PageRule) -> str:
     # Without defaults, so that a release with a new key does not fetch every page again.
-    written = rule.model_dump(include={"each", "fields"}, exclude_defaults=True)
+    written = rule.model_dump(
+        include={"each", "fields", "all_fields", "where", "actions"}, exclude_defaults=True
+    )
     text = orjson.dumps(written, option=orjson.OPT_SORT_KEYS)
     return hashlib.blake2b(text, digest_size=8).hexdigest()
