@@ -265,7 +265,7 @@ class Tab:
     def _note_outcome(self, asked: BrowserRequest, *, has_failed: bool) -> None:
         if asked.resource_type not in ("xhr", "fetch"):
             return
-        if site_of(host_of(asked.url)) == site_of(host_of(self._document.url)):
+        if site_of(asked.url) == site_of(self._document.url):
             self._traffic.loaded += not has_failed
             if has_failed:
                 self._traffic.failure = self._last_refusal.removeprefix("; ")
