@@ -207,7 +207,8 @@ def _emphasized(tag: str, children: list[_Node | str]) -> list[_Node | str]:
     core = re.search(r"(?s)[^\W_](?:.*[^\W_])?", text)
     if not core:
         return [text]
-    return [*filter(None, (text[: core.start()], _Node(tag, [core[0]]), text[core.end() :]))]
+    parts: list[_Node | str] = [text[: core.start()], _Node(tag, [core[0]]), text[core.end() :]]
+    return [part for part in parts if part != ""]
 
 
 def _append(nodes: list[_Node | str], node: _Node | str) -> None:

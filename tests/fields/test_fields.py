@@ -92,17 +92,19 @@ CASES = [
     ('{ fields = { a = "x" } }', None),
     ('{ css = "#data", json = "seller", fields = { who = { json = "name" } } }', {"who": "李"}),
     (
-        '{ each = ".review", fields = { by = ".name", a = { css = "a", required = true, keep = false } } }',
+        '{ each = ".review", fields.by = ".name",'
+        ' fields.a = { css = "a", required = true, keep = false } }',
         [{"by": "Ann"}],
     ),
     (
-        '{ each = "dl", name = { css = "dt", expr = "value.lower()" }, css = "dd", type = "int", where = "value" }',
+        '{ each = "dl", name = { css = "dt", expr = "value.lower()" },'
+        ' css = "dd", type = "int", where = "value" }',
         {"net weight": 300},
     ),
     ('{ css = ".when", type = "date", timezone = "Asia/Shanghai" }', "2026-07-05T09:30:00+08:00"),
     ('{ css = ".when", type = "date", timezone = "Europe/Berlin" }', "2026-07-05T09:30:00+02:00"),
     ('{ value = "2026-07-05", type = "date", timezone = "Asia/Tokyo" }', "2026-07-05"),
-    ('{ value = "2026-07-05T01:00Z", type = "date", timezone = "Asia/Tokyo" }', "2026-07-05T01:00:00+00:00"),
+    ('{ value = 1783213200, type = "date", timezone = "Japan" }', "2026-07-05T01:00:00+00:00"),
 ]  # fmt: skip
 
 

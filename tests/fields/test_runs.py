@@ -32,7 +32,9 @@ DETAILS = """
     carry.views = {{ css = "u", compare = false }}
     [pages.item]
     where = "{items}"
-    fields = {{ name = "b", price = {{ css = "i", type = "int" }}, same = {{ expr = "price == listed" }} }}
+    fields.name = "b"
+    fields.price = {{ css = "i", type = "int" }}
+    fields.same = {{ expr = "price == listed" }}
 """
 
 
@@ -72,7 +74,7 @@ def test_what_stops_passing_is_gone_however_much_it_is(project, serve, job):
     first = crawl(project, site, text)
     assert len(first.items) == 22 and "listed" not in first.items[0]
     assert first.items[0].get("same", True) is True and first.items[0]["views"]
-    shop.prices = {n: 5 for n in shop.prices} | {0: 20, 1: 30, 22: 40}
+    shop.prices = dict.fromkeys(shop.prices, 5) | {0: 20, 1: 30, 22: 40}
     run = crawl(project, site, text)
     gone = [("gone", f"p{n}") for n in range(2, 22)]
     assert changes(run) == sorted([("changed", "p1"), ("new", "p22"), *gone])
