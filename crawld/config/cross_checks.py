@@ -93,6 +93,8 @@ def _min_fill(job: Raw) -> Iterator[Problem]:
     if job.given("spider", "scrapy", "pipelines", "middlewares"):
         return  # Python may give any field
     kinds = job["pages"].entries()
+    if any(page["all_fields"] for page in kinds.values()):
+        return
     known = [] if kinds else ["title", "status"]
     for kind, page in kinds.items():
         known += [*page["fields"].entries(), *carried_to(kind, job)]

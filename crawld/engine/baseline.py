@@ -18,6 +18,7 @@ class Baseline:
     """It is handed from run to run, and serves both health and `[checks]`."""
 
     counts: list[int] = field(default_factory=list)  # of items, in recent whole passes
+    dropped: int = 0  # how many of the last count `where` dropped
     crawl_hash: str = ""  # of the job that they were counted under
     had_items_at: float = 0
     accepts_none: bool = False  # the operator has said that the site has no items
@@ -47,12 +48,12 @@ class Baseline:
         new.fills_run = run.number
         filled = (f"{k}.{name}" for k, (_, by) in fills.items() for name, n in by.items() if n)
         new.ever_filled = sorted({*self.ever_filled, *filled})[:10_000]
-        if tally.items:
+        if tally.found:
             new.had_items_at, new.accepts_none = run.started, False
         if whole and not tally.blank_list:
             earlier = self.counts if self.crawl_hash in ("", run.crawl_hash) else []
-            new.counts, new.crawl_hash = [*earlier, tally.items][-_COUNTS_KEPT:], run.crawl_hash
-            new.pages = tally.pages
+            new.counts, new.crawl_hash = [*earlier, tally.found][-_COUNTS_KEPT:], run.crawl_hash
+            new.pages, new.dropped = tally.pages, tally.dropped
             new.seconds = max(seconds, self.seconds / 2)  # a quiet day's run is not the usual
         return asdict(new)
 

@@ -105,10 +105,10 @@ class OutputCollector:
                 result.filled[str(name)] = result.filled.get(str(name), 0) + filled
 
     def _identify(self, item: Item, fields: dict[str, Any], fact: PageTransaction) -> None:
-        item.digest = _digest(fields)
         kind = fact.result.kind if fact.result else ""
-        key = self._context.spider.page_kinds.get(kind, self._context.unnamed_kind).key
-        if identity := _by_key(kind, key, fields):
+        page_kind = self._context.spider.page_kinds.get(kind, self._context.unnamed_kind)
+        item.digest = _digest(page_kind.compared(fields))
+        if identity := _by_key(kind, page_kind.key, fields):
             item.identity, item.movable = identity, True
         elif fact.result and not fact.items:
             item.identity = f"{fact.result.fingerprint} {kind}"

@@ -43,7 +43,7 @@ class Context:
         return frozenset(
             name
             for name, rule in self.job.pages.items()
-            if rule.fields and not (rule.each or rule.paginate)
+            if rule.has_items and not (rule.each or rule.paginate)
             if all(follow.kind not in (None, name) for follow in rule.follow)
         )
 

@@ -26,8 +26,9 @@ class Checks(Extension):
         self.stats.set_value("checks/items", tally.items)
         missed: list[tuple[str, str]] = []
         if engine.saw_whole_site:  # counts mean nothing for part of a site
-            counts = Baseline.of(self.crawler.run).counts
-            missed += _counts(checks, tally.items, counts[-1] if counts else None)
+            last = Baseline.of(self.crawler.run)
+            last_good = last.counts[-1] - last.dropped if last.counts else None
+            missed += _counts(checks, tally.items, last_good)
         missed += self._error_rate()
         if engine.saw_whole_site or tally.items:
             missed += _fill_rates(checks, tally)
@@ -63,7 +64,7 @@ def _counts(checks: Settings, items: int, last_good: int | None) -> Iterator[tup
 
 def _fill_rates(checks: Settings, tally: Tally) -> Iterator[tuple[str, str]]:
     for field, least in checks.min_fill.items():
-        kinds = [fill for fill in tally.site.values() if field in fill.filled]
+        kinds = [fill for fill in tally.kept.values() if field in fill.filled]
         items = sum(fill.items for fill in kinds) or tally.items
         filled = sum(fill.filled[field] for fill in kinds)
         rate = filled / items if items else 0

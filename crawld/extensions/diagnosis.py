@@ -38,7 +38,7 @@ class Diagnosis:
         # Dropped items are not counted, and a pipeline may drop every item that it has seen before.
         is_counted = not (self.job.pipelines and self.stats.get("item_dropped_count"))
         if self.whole and is_counted and not self.tally.unknown:
-            yield from self._fewer_items() if self.tally.items else self._no_items()
+            yield from self._fewer_items() if self.tally.found else self._no_items()
         yield from self._empty_fields()
         yield from self._lookalikes()
 
@@ -88,10 +88,10 @@ class Diagnosis:
         if (rule := self.job.pages.get(group.kind)) is None:
             return group.kind == "_sitemap"
         # A rule that takes every link is bound to find some pages that are not for the public.
-        takes_any = any(not (one.css or one.xpath or one.json_ or one.re) for one in rule.follow)
+        takes_any = any(not (one.has_source or one.json_ or one.re) for one in rule.follow)
         if takes_any and 400 <= (group.status or 0) < 500:
             return False
-        return bool(rule.follow or rule.paginate) and bool(rule.each or not rule.fields)
+        return bool(rule.follow or rule.paginate) and bool(rule.each or not rule.has_items)
 
     def _hosts_given_up(self) -> Iterator[Problem]:
         if causes := list(self.run.notes.get("put_off", {}).values()):
@@ -106,7 +106,7 @@ class Diagnosis:
     def _no_items(self) -> Iterator[Problem]:
         tally, baseline = self.tally, self.baseline
         before = baseline.counts[-1] if baseline.counts else 0
-        has_fields = any(rule.fields for rule in self.job.pages.values())
+        has_fields = any(rule.has_items for rule in self.job.pages.values())
         if baseline.accepts_none or not (has_fields or before):
             return
         is_true = tally.empty_lists and not (tally.doubtful or self.stats.get("sources/unmatched"))
@@ -137,10 +137,10 @@ class Diagnosis:
             return
         # Leave out the last two runs, so that a drop is reported three times and is then normal.
         usual = min(counts[:-2] or counts[:1])
-        if usual >= _LEAST_TO_FALL_FROM and 2 * self.tally.items < usual:
+        if usual >= _LEAST_TO_FALL_FROM and 2 * self.tally.found < usual:
             yield Problem(
                 "fewer_items",
-                f"the run found {self.tally.items:,} items on the site, where recent runs saw at "
+                f"the run found {self.tally.found:,} items on the site, where recent runs saw at "
                 f"least {usual:,}. A list page or a follow rule may have stopped working: "
                 f"{self._try_it} shows what a page gives. {self._if_real}",
             )
@@ -161,6 +161,7 @@ class Diagnosis:
                 name
                 for name, count in fill.filled.items()
                 if not count and f"{kind}.{name}" not in self.baseline.ever_filled
+                if not self._is_sites_own(kind, name)
             ]
             if never and (self.whole or fill.items >= 20):
                 yield Problem(
@@ -170,11 +171,17 @@ class Diagnosis:
                     "given a default",
                 )
 
+    def _is_sites_own(self, kind: str, name: str) -> bool:
+        """Whether a field is there only by `all_fields`, so that no selector can be wrong."""
+        rule = self.job.pages.get(kind)
+        return bool(rule and rule.all_fields and name not in rule.fields)
+
     def falling_fields(self) -> Iterator[tuple[str, str, bool]]:
         """Yields (kind, name, is_sure) for each field that used to be filled and now seldom is."""
         for kind, now in self.tally.recent.items():
             items, filled = self.baseline.fills.get(kind, (0, {}))
-            for name, count in now.filled.items():
+            lost = {name: 0 for name in filled if self._is_sites_own(kind, name)}
+            for name, count in (lost | now.filled).items():
                 if not items or filled.get(name, 0) < _NEARLY_ALWAYS * items:
                     continue
                 if count <= _SELDOM * now.items:

@@ -6,6 +6,7 @@ import inspect
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from crawld.http.request import Request, Revisit
@@ -25,6 +26,21 @@ class PageKind:
     fields_hash: str = ""  # a page read under another hash is not done
     follow_hash: str = ""  # links stored under another hash cannot stand in for the page
     key: tuple[str, ...] = ()  # the fields that identify an item across runs; none: its URL
+    # Fields whose changes do not count, each as the path of keys that leads to it.
+    uncompared: tuple[tuple[str, ...], ...] = ()
+
+    def compared(self, item: dict[str, Any]) -> Any:
+        """What is left of an item to tell whether it has changed."""
+        return reduce(_without, self.uncompared, item)
+
+
+def _without(value: Any, path: tuple[str, ...]) -> Any:
+    if isinstance(value, list):
+        return [_without(member, path) for member in value]
+    if not isinstance(value, dict) or path[0] not in value:
+        return value
+    others = {name: member for name, member in value.items() if name != path[0]}
+    return others | {path[0]: _without(value[path[0]], path[1:])} if path[1:] else others
 
 
 @dataclass(frozen=True, slots=True)

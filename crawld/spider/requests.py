@@ -40,17 +40,21 @@ def kind_meta(job: Job, kind: str | None) -> dict[str, Any]:
         meta["render"] = True
         if page.wait_for:
             meta["wait_for"] = page.wait_for
+        if page.actions:
+            meta["actions"] = [action.dump() for action in page.actions]
     return meta
 
 
 def _reads_only_headers(page: Page) -> bool:
     """Such a kind may well be about PDFs and images: their sizes, say."""
-    rules = page.fields.values()
+    rules = [rule for field in page.fields.values() for rule in field.alternatives]
     return bool(rules) and all(r.header or r.from_ == "url" or r.value is not None for r in rules)
 
 
 def _reads_json_body(page: Page) -> bool:
-    """Servers send JSON under any type, application/octet-stream among them."""
+    """Servers send JSON and CSV under any type, application/octet-stream among them."""
+    if page.all_fields and not page.each:
+        return True
     if page.each:
         return _is_over_json_body(page.each)
     rules: list[FieldRule | FollowRule] = [*page.fields.values(), *page.follow]
@@ -59,7 +63,8 @@ def _reads_json_body(page: Page) -> bool:
 
 def _is_over_json_body(rule: Rows | ValueRule) -> bool:
     from_text = isinstance(rule, ValueRule) and (rule.re or rule.header or rule.value)
-    return bool(rule.json_ and not (rule.css or rule.xpath or from_text))
+    is_csv = isinstance(rule, Rows) and rule.csv
+    return is_csv or bool(rule.json_ and not (rule.css or rule.xpath or rule.data or from_text))
 
 
 def build_request(

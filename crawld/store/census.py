@@ -17,7 +17,16 @@ from crawld.store.conditions import (
     exists,
     gave,
 )
-from crawld.store.content import BLANK, EMPTY_LIST, LINKS, MORE, SUSPECT, THIN
+from crawld.store.content import (
+    BLANK,
+    EMPTY_LIST,
+    LINKS,
+    MORE,
+    SUSPECT,
+    THIN,
+    UNFILTERED_KEY,
+    Unfiltered,
+)
 from crawld.store.items import KEYED, PAGELESS
 from crawld.store.pages import LISTED, UNSETTLED
 from crawld.store.records import CLOSED_HERE, Failures, Fill, Run, Tally
@@ -62,9 +71,14 @@ def tally(db: Tables, run: Run, recent_after: int) -> Tally:
             result.unknown += size
         elif was_read:
             result.empty_lists += size * is_empty
+            counts = orjson.loads(filled)
+            read = Unfiltered(*counts.pop(UNFILTERED_KEY, (items, counts, 0)))
+            result.dropped += size * (max(read.items - items, 0) + read.links)
+            if items:
+                result.kept.setdefault(kind, Fill()).add(items, counts, size)
             for fills in (result.site, result.recent) if is_recent else (result.site,):
-                if items:
-                    fills.setdefault(kind, Fill()).add(items, orjson.loads(filled), size)
+                if read.items:
+                    fills.setdefault(kind, Fill()).add(read.items, read.filled, size)
     result.failures = _failures(db, run)
     listed = f"SELECT count(*) FROM pages WHERE {UNSETTLED} AND {LISTED}"
     if count := db.value(listed):

@@ -20,7 +20,17 @@ from crawld.store.conditions import (
     exists,
     gave,
 )
-from crawld.store.content import BLANK, EMPTIED, ITEMS, LINKS, MORE, REPLACED, ROWS, SUSPECT
+from crawld.store.content import (
+    BLANK,
+    EMPTIED,
+    FILTERED,
+    ITEMS,
+    LINKS,
+    MORE,
+    REPLACED,
+    ROWS,
+    SUSPECT,
+)
 from crawld.store.records import Batch, Held, Receipt, Review
 from crawld.store.rules import NOTHING
 from crawld.store.tables import Tables
@@ -288,7 +298,12 @@ def _weigh_lists(query: _Query, review: Review, *, saw_all: bool) -> str | None:
 def _most_are_gone(query: _Query, batch: Batch, *, whole: bool) -> str:
     if not query.value(f"SELECT EXISTS ({_LOOKS_GONE})"):
         return ""
-    by_kind = f"""SELECT count(DISTINCT CASE WHEN lost > 0 THEN item END) AS hit,
+    # What has stopped passing a `where` is no sign of trouble, however much it is.
+    filtering = f"SELECT url FROM pages WHERE {TAKEN} AND {gave(FILTERED)}"
+    unexplained = (
+        f"url NOT IN ({filtering}) AND ({ON_SITE} OR coalesce(referrer, '') NOT IN ({filtering}))"
+    )
+    by_kind = f"""SELECT count(DISTINCT CASE WHEN lost > 0 AND {unexplained} THEN item END) AS hit,
         count(DISTINCT item) AS known FROM sightings JOIN pages ON fingerprint = page
         WHERE NOT off_route AND ({whole} OR taken = :run) GROUP BY kind"""
     return _most(query.rows("hit, known", by_kind), batch.run.stats.get("changes/new", 0))

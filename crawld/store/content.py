@@ -20,11 +20,22 @@ THIN = 64  # one item, with values in no more than half of its fields
 EMPTIED = 128  # a field has lost its value
 REPLACED = 256  # no field has the value that it had
 SUSPECT = 512  # it is likelier a maintenance page, a captcha or a redesign than a change
+# A reading sets this one too.
+FILTERED = 1024  # `where` has dropped items or links, so what it lacks may be meant to be gone
 
 NO_VALUE: tuple[object, ...] = (None, "", [])
+UNFILTERED_KEY = "_unfiltered"  # in the `filled` of a page's record
 _LINKS_KEY = "_links"
 _LEAST_ROWS = 3
 _VALUES_AT_ONCE = 32  # all of a large page at once would double the memory that it takes
+
+
+class Unfiltered(NamedTuple):
+    """What a page had before `where` and `keep = false`. Health is judged on this."""
+
+    items: int
+    filled: dict[str, int]  # by field, the items that have a value
+    links: int  # those that `where` dropped, each of which might have led to an item
 
 
 class Content(NamedTuple):
@@ -34,6 +45,7 @@ class Content(NamedTuple):
     gave: int
     digest: str | None = None
     body: int | None = None  # a checksum of the response
+    unfiltered: Unfiltered | None = None
 
 
 def summarize(

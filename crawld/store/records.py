@@ -262,8 +262,10 @@ class Failures(NamedTuple):
 class Tally:
     """The site as a run leaves it, with the pages that were skipped or unchanged."""
 
-    site: dict[str, Fill] = field(default_factory=dict)  # by kind
+    site: dict[str, Fill] = field(default_factory=dict)  # by kind, with what `where` dropped
     recent: dict[str, Fill] = field(default_factory=dict)  # the same, of pages read lately
+    kept: dict[str, Fill] = field(default_factory=dict)  # by kind, the items alone
+    dropped: int = 0  # the rows and links that `where` dropped
     pages: int = 0
     new_pages: int = 0  # those that this run read, or that began to fail in it
     failures: list[Failures] = field(default_factory=list)
@@ -278,4 +280,9 @@ class Tally:
 
     @property
     def items(self) -> int:
-        return sum(fill.items for fill in self.site.values())
+        return sum(fill.items for fill in self.kept.values())
+
+    @property
+    def found(self) -> int:
+        """The items, and what would be items but for `where`."""
+        return self.items + self.dropped

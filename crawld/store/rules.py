@@ -206,7 +206,9 @@ def _note_reading(page: Page, result: Result, run: Run, tracking: bool) -> None:
     if result.outcome != "unchanged":
         _note_content(page, result, run, tracking)
         page.fields_hash, page.items = result.fields_hash, len(result.items)
-        page.filled = orjson.dumps(result.filled).decode()
+        unfiltered = result.content and result.content.unfiltered
+        more = {content.UNFILTERED_KEY: list(unfiltered)} if unfiltered else None
+        page.filled = orjson.dumps({**result.filled, **more} if more else result.filled).decode()
         page.validators = None if result.waits or page.gave & SUSPECT else result.validators
     is_doubtful = page.gave & (BLANK | SUSPECT) or _lacks_steady_field(page, page.gave, result, run)
     page.outcome = "flawed" if result.outcome == "flawed" else "doubtful" if is_doubtful else "done"

@@ -50,7 +50,7 @@ class Sink:
     def usual_fields(self) -> list[str]:
         """The fields that the job file leads one to expect, in their order in an item."""
         kinds = [kind for kind in self.job.pages if kind in (self.output.kinds or self.job.pages)]
-        declared = [name for kind in kinds for name in self.job.pages[kind].fields]
+        declared = [name for kind in kinds for name in self.job.pages[kind].item_fields]
         return [*declared, *(OWN_FIELDS if self.job.emit == "changes" else OWN_FIELDS[:-1])]
 
     def fields_of(self, items: list[Item]) -> list[str]:
