@@ -15,12 +15,13 @@ from crawld.config.job import Component
 from crawld.config.placeholders import RunTimes
 from crawld.download.downloader import Downloader
 from crawld.engine import building
-from crawld.engine.api import Engine
-from crawld.engine.context import Context
+from crawld.engine.chains import Chains
+from crawld.engine.coordinator import Coordinator, SoloRun
 from crawld.engine.crash_marker import CrashMarker, FileMarker
 from crawld.engine.runtime import Runtime
 from crawld.engine.shelf import Shelf
 from crawld.engine.start_requests import Source
+from crawld.engine.wiring import build_engine
 from crawld.exceptions import ConfigError, StoreError
 from crawld.outputs.capture import Capture
 from crawld.outputs.delivery import Delivery
@@ -42,7 +43,10 @@ _MIDDLEWARES = middleware.BUILT_IN | {"warc": Capture, "arguments": InheritArgum
 
 
 class Crawler:
-    """One job's spider, components and engine, for one `crawl`. Making it writes nothing."""
+    """One job's spider, components and engine, for one `crawl`. Making it writes nothing.
+
+    A fleet passes its own `coordinator` and `stats`, and classes for some built-in `extensions`.
+    """
 
     _built_in_middlewares: Mapping[str, type] = _MIDDLEWARES
     _built_in_extensions = extensions.BUILT_IN | {"outputs": Delivery}
@@ -55,10 +59,15 @@ class Crawler:
         fresh: bool = False,
         spider_class: type[Spider] | None = None,
         marker: CrashMarker | None = None,
+        *,
+        coordinator: Coordinator | None = None,
+        stats: Stats | None = None,
+        extensions: Mapping[str, type] = {},
     ) -> None:
         self.settings, self.directory, self.jobs_directory = job, directory, directory.parent
         # A spider's __init__ needs the arguments of the run that it will continue.
-        last = self._last_run() if job.args else None
+        store = coordinator.store if coordinator else self._make_store()
+        last = _last_run(store) if job.args else None
         started = wall_time(runtime.reactor)
         if last and last.ended is None and not fresh:
             job, started = as_begun(job, last), last.started
@@ -70,57 +79,67 @@ class Crawler:
             bridge = scrapy_bridge.load(job, self.arguments)
             job, spider_class = bridge.job, bridge.spider_class
             built_in, pipelines = bridge.middlewares(built_in), bridge.pipelines
+        spider_class = _checked_spider_class(job, spider_class)
         self.settings = job
         self.reactor = runtime.reactor
         self.log = _job_logger(job)
         self.signals = SignalManager(self.log, self)
         self.signals.connect(self._take_arguments, signals.engine_started)
+        self.stats = stats or Stats()
         self.beginning: Beginning = "fresh" if fresh else "usual"  # of a run that is new
+        self.is_declarative = spider_class is DeclarativeSpider
+        self.default_kind = PageKind(
+            follow_hash="" if self.is_declarative else source_hash(spider_class)
+        )
+        self.coordinator = coordinator or SoloRun(self.reactor, store, self._start_thread)
         self._marker = marker or FileMarker()
-        self._context, self.engine = self._make_engine(runtime)
-        self.stats = self._context.stats
+
+        # The engine comes first, since the constructors of the spider and components may use it.
+        chains = Chains(runtime.time_slicer, copy_items=not self.is_declarative)
+        self.engine, self.internals, self._lifecycle = build_engine(
+            self, runtime, self.coordinator, chains, self._make_downloader(runtime), self._marker
+        )
         self.extensions: dict[str, Any] = {}
-        self.spider = self._context.spider = self._make_spider(spider_class)
-        self.extensions = self._build("extensions", self._built_in_extensions, job.extensions)
+        self.spider = self._make_spider(spider_class)
+        classes = {**self._built_in_extensions, **extensions}
+        self.extensions |= self._build("extensions", classes, job.extensions)
         middlewares = self._build("middlewares", built_in, job.middlewares, "referer")
         # An extension that has a middleware's hooks goes first, farthest from the network.
-        self._middlewares = [*self.extensions.values(), *middlewares.values()]
-        self._pipelines = list(self._build("pipelines", pipelines, job.pipelines).values())
+        for component in (*self.extensions.values(), *middlewares.values()):
+            chains.downloader.add(component, self.spider)
+            chains.spider.add(component, self.spider)
+        for pipeline in self._build("pipelines", pipelines, job.pipelines).values():
+            chains.pipelines.add(pipeline, self.spider)
 
     @property
     def run(self) -> Run:
-        return self._context.run
+        """The run's record. Its number is 0 until the run has been opened."""
+        return self.coordinator.run
 
     def shelf(self, name: str) -> Shelf:
-        return self.engine.shelf(name)
+        return self.internals.shelf(name)
 
     async def crawl(self, paused: bool = False) -> Run:
         """Continues the job's unfinished run, or begins one, and returns when it has closed."""
-        if self.settings.fleet and isinstance(self._context.store, SqliteStore):
+        if self.settings.fleet and isinstance(self.coordinator, SoloRun):
             raise ConfigError(
                 f"{self.settings.name} has fleet = true, so only daemons crawl it: use "
                 f"`crawld start {self.settings.name}`, or remove that line to run it here alone"
             )
         if file := self.settings._file:
-            worker = self._start_thread()
+            thread = self._start_thread()
             try:
-                await worker.call(job_file.claim, self.directory, file)
+                await thread.call(job_file.claim, self.directory, file)
             finally:
-                worker.stop()
+                thread.stop()
         if paused:
-            self.engine.pause(self.engine.pause_reason or "")
-        self.engine._assemble(self._middlewares, self._pipelines, self._make_downloader())
+            self.engine.pause(self._lifecycle.pause_reason or "")
         try:
-            return await self.engine._run(self._sources(), self.beginning)
+            await self._lifecycle.run(self._sources(), self.beginning)
         finally:
             if outputs := self.extensions.get("outputs"):
                 await outputs.after_close()
-
-    def _last_run(self) -> Run | None:
-        # A store that cannot be read is reported when the run is opened.
-        with suppress(StoreError), closing(self._make_store()) as store:
-            return store.last_run()
-        return None
+        return self.run
 
     def _last_finished(self, last: Run | None) -> float | None:
         return last_finished(last)
@@ -135,48 +154,22 @@ class Crawler:
         if job.spider:
             vars(self.spider).update({k: v for k, v in self.arguments.items() if v != before[k]})
 
-    def _make_engine(self, runtime: Runtime) -> tuple[Context, Engine]:
-        context = Context(
-            self.settings,
-            self.directory,
-            runtime,
-            runtime.reactor,
-            Stats(),
-            self.signals,
-            self.log,
-            self._make_store(),
-            self._start_thread,
-            self._marker,
-        )
-        return context, Engine(context)
-
     def _make_store(self) -> Store:
         return SqliteStore(self.directory, track_changes=self.settings.emit == "changes")
 
     def _start_thread(self) -> BlockingThread:
         return BlockingThread(self.reactor, f"store of {self.settings.name}")
 
-    def _make_downloader(self) -> Downloader:
-        return Downloader(self.reactor, self.settings, self._context.runtime.time_slicer.call)
+    def _make_downloader(self, runtime: Runtime) -> Downloader:
+        return Downloader(self.reactor, self.settings, runtime.time_slicer.call)
 
-    def _make_spider(self, spider_class: type[Spider] | None) -> Spider:
-        job = self.settings
-        spider_class = spider_class or (job.load(job.spider) if job.spider else DeclarativeSpider)
-        if not (isinstance(spider_class, type) and issubclass(spider_class, Spider)):
-            raise ConfigError(
-                f"{job.name}: spider: {job.spider} is not a subclass of crawld.Spider"
-            )
-        for name in self.arguments if job.spider else ():
-            if name in ("start", "closed") or callable(getattr(spider_class, name, None)):
-                raise ConfigError(f"{job.name}: args.{name}: is reserved for a spider's method")
-        spider: Spider = building.create(spider_class, self, {}, f"{job.name}: spider")
+    def _make_spider(self, spider_class: type[Spider]) -> Spider:
+        name = self.settings.name
+        spider: Spider = building.create(spider_class, self, {}, f"{name}: spider")
         spider.crawler, spider.state = self, getattr(spider, "state", {})
-        spider.name = spider.name or job.name
+        spider.name = spider.name or name
         if callable(closed := getattr(spider, "closed", None)):
             self.signals.connect(lambda reason: closed(reason), signals.spider_closed)
-        if spider_class is not DeclarativeSpider:
-            self._context.is_declarative = False
-            self._context.unnamed_kind = PageKind(follow_hash=source_hash(spider_class))
         return spider
 
     def _build(
@@ -202,6 +195,23 @@ class Crawler:
 
     def __repr__(self) -> str:
         return f"<Crawler of {self.settings.name}>"
+
+
+def _checked_spider_class(job: Job, given: type[Spider] | None) -> type[Spider]:
+    found = given or (job.load(job.spider) if job.spider else DeclarativeSpider)
+    if not (isinstance(found, type) and issubclass(found, Spider)):
+        raise ConfigError(f"{job.name}: spider: {job.spider} is not a subclass of crawld.Spider")
+    for name in job.args if job.spider else ():
+        if name in ("start", "closed") or callable(getattr(found, name, None)):
+            raise ConfigError(f"{job.name}: args.{name}: is reserved for a spider's method")
+    return found
+
+
+def _last_run(store: Store) -> Run | None:
+    # A store that cannot be read is reported when the run is opened.
+    with suppress(StoreError), closing(store):
+        return store.last_run()
+    return None
 
 
 def _job_logger(job: Job) -> logging.Logger:

@@ -15,7 +15,7 @@ _COMPARISONS = ("no_items", "empty_field", "fewer_items", "changes_held", "max_d
 
 @dataclass(slots=True)
 class Baseline:
-    """It is handed from run to run, and serves both health and `[checks]`."""
+    """The usual figures of a job, which each run hands to the next, for health and `[checks]`."""
 
     counts: list[int] = field(default_factory=list)  # of items, in recent whole passes
     dropped: int = 0  # how many of the last count `where` dropped
@@ -27,7 +27,7 @@ class Baseline:
     # By kind: its items, and for each field those that have a value.
     fills: dict[str, tuple[int, dict[str, int]]] = field(default_factory=dict)
     fills_run: int = 0
-    # By kind: the fields without which an item is doubtful. `store.life` reads this.
+    # By kind: the fields without which an item is doubtful. `store.rules` reads this.
     steady: dict[str, list[str]] = field(default_factory=dict)
     ever_filled: list[str] = field(default_factory=list)  # as KIND.FIELD
 
@@ -74,7 +74,8 @@ def accept(run: Run, job: str) -> None:
     problems = [Problem(*problem) for problem in run.kept.get("problems", [])]
     baseline.accepts_none |= any(problem.code == "no_items" for problem in problems)
     left = [problem for problem in problems if problem.code not in _COMPARISONS]
-    run.kept.update(baseline=asdict(baseline), problems=[list(problem) for problem in left])
+    run.kept["baseline"] = asdict(baseline)
+    run.kept["problems"] = [list(problem) for problem in left]
     run.stats |= as_report(left)
     if run.status == "failed" and not any(problem.is_failing for problem in left):
         run.status, run.reason, run.error = "finished", "accepted", None

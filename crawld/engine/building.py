@@ -2,20 +2,18 @@
 
 import traceback
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from crawld.config import Secret
 from crawld.config.document import suggest
 from crawld.config.job import Component
+from crawld.engine.context import BaseCrawler
 from crawld.exceptions import ConfigError, NotConfigured, describe
 from crawld.util.user_code import USER_ERRORS
 
-if TYPE_CHECKING:
-    from crawld.crawler import Crawler
-
 
 def build(
-    crawler: "Crawler",
+    crawler: BaseCrawler,
     where: str,
     built_in: Mapping[str, type],
     listed: Sequence[Component],
@@ -66,7 +64,7 @@ def _move(order: list[str], name: str, entry: Component, where: str) -> None:
     raise ConfigError(f"{where}: {entry.use}: there is no {other!r}{suggest(other, order)}")
 
 
-def create(cls: Any, crawler: "Crawler", options: Mapping[str, Any], where: str) -> Any:
+def create(cls: Any, crawler: BaseCrawler, options: Mapping[str, Any], where: str) -> Any:
     arguments = {
         name: value.reveal() if isinstance(value, Secret) else value
         for name, value in options.items()

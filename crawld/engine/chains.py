@@ -2,14 +2,14 @@
 
 import inspect
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import is_dataclass
 from functools import partial
 from types import CoroutineType, MappingProxyType
 from typing import Any
 
-from crawld.engine.time_slicer import TimeSlicer
+from crawld.engine.runtime import TimeSlicer
 from crawld.exceptions import CrawldError, Postpone
 from crawld.http.request import Request
 from crawld.http.response import Response
@@ -22,20 +22,21 @@ _MAX_MARKS = 10_000
 Hook = Callable[..., Any]
 
 
-def hooks(
-    components: Sequence[object], name: str, arguments: int, spider: Spider
-) -> list[tuple[int, Hook]]:
-    """Each component's method of that name, with its place, and `spider` given if it takes one."""
-    found = []
-    for place, component in enumerate(components):
-        if hook := getattr(component, name, None):
-            if len(inspect.signature(hook).parameters) > arguments:
-                hook = _given(hook, spider)
-            found.append((place, hook))
-    return found
+class Chains:
+    """A job's three chains, to which its crawler adds the components."""
+
+    def __init__(self, time_slicer: TimeSlicer, *, copy_items: bool) -> None:
+        self.downloader = DownloaderChain()
+        self.spider = SpiderChain(time_slicer, copy_items=copy_items)
+        self.pipelines = Pipelines()
 
 
-def _given(hook: Hook, spider: Spider) -> Hook:
+def _hook(component: object, name: str, arguments: int, spider: Spider) -> Hook | None:
+    """The component's method of that name, with `spider` filled in if it takes one."""
+    hook: Hook | None = getattr(component, name, None)
+    if not hook or len(inspect.signature(hook).parameters) <= arguments:
+        return hook
+
     def call(*arguments: Any) -> Any:
         return hook(*arguments, spider)
 
@@ -55,13 +56,20 @@ def _checked(result: Any, hook: Hook) -> Request | Response:
 class DownloaderChain:
     """Requests go down the list; responses and exceptions come back up."""
 
-    def __init__(self, components: Sequence[object], spider: Spider) -> None:
-        self._on_request = [hook for _, hook in hooks(components, "process_request", 1, spider)]
-        on_response = dict(hooks(components, "process_response", 2, spider))
-        on_exception = dict(hooks(components, "process_exception", 2, spider))
-        self._on_response = list(reversed(on_response.items()))
-        self._on_exception = list(reversed(on_exception.items()))
-        self._length = len(components)
+    def __init__(self) -> None:
+        self._on_request: list[Hook] = []
+        self._on_response: list[tuple[int, Hook]] = []  # each after its middleware's place
+        self._on_exception: list[tuple[int, Hook]] = []
+        self._length = 0
+
+    def add(self, middleware: object, spider: Spider) -> None:
+        place, self._length = self._length, self._length + 1
+        if hook := _hook(middleware, "process_request", 1, spider):
+            self._on_request.append(hook)
+        if hook := _hook(middleware, "process_response", 2, spider):
+            self._on_response.insert(0, (place, hook))
+        if hook := _hook(middleware, "process_exception", 2, spider):
+            self._on_exception.insert(0, (place, hook))
 
     async def run(self, request: Request, transfer: Hook) -> Request | Response:
         try:
@@ -108,23 +116,26 @@ class DownloaderChain:
 class SpiderChain:
     """Responses go down the list; what the spider gives comes back up."""
 
-    def __init__(
-        self,
-        components: Sequence[object],
-        spider: Spider,
-        time_slicer: TimeSlicer,
-        *,
-        copy_items: bool,
-    ) -> None:
+    def __init__(self, time_slicer: TimeSlicer, *, copy_items: bool) -> None:
+        self._time_slicer = time_slicer
         self._copy_items = copy_items
-        self._on_input = hooks(components, "process_spider_input", 1, spider)
-        self._on_output = hooks(components, "process_spider_output", 2, spider)[::-1]
-        self._on_exception = hooks(components, "process_spider_exception", 2, spider)[::-1]
-        self._on_start = hooks(components, "process_start_requests", 1, spider)[::-1]
-        self._pacer = time_slicer
+        self._on_input: list[Hook] = []
+        self._on_output: list[Hook] = []
+        self._on_exception: list[Hook] = []
+        self._on_start: list[Hook] = []
 
-    async def admit(self, response: Response) -> None:
-        for _, hook in self._on_input:
+    def add(self, middleware: object, spider: Spider) -> None:
+        if hook := _hook(middleware, "process_spider_input", 1, spider):
+            self._on_input.append(hook)
+        if hook := _hook(middleware, "process_spider_output", 2, spider):
+            self._on_output.insert(0, hook)
+        if hook := _hook(middleware, "process_spider_exception", 2, spider):
+            self._on_exception.insert(0, hook)
+        if hook := _hook(middleware, "process_start_requests", 1, spider):
+            self._on_start.insert(0, hook)
+
+    async def process_input(self, response: Response) -> None:
+        for hook in self._on_input:
             if (result := hook(response)) is not None and is_pending(result):
                 await result
 
@@ -132,7 +143,7 @@ class SpiderChain:
         """Adds what a callback or hook returned to `outputs`, which keeps it if that raises."""
         if is_pending(result):
             result = await result
-        time_slicer = self._pacer
+        time_slicer = self._time_slicer
         add = partial(_add_copy, outputs) if self._copy_items else outputs.append
         if hasattr(result, "__aiter__"):
             async for output in result:
@@ -151,10 +162,10 @@ class SpiderChain:
         if len(outputs) > MAX_OUTPUTS:
             outputs.clear()
             raise CrawldError(f"one page gave more than {MAX_OUTPUTS:,} requests and items")
-        await self._pacer.turn()
+        await self._time_slicer.next_slice()
 
-    async def filter(self, response: Response, outputs: list[Any]) -> list[Any]:
-        for _, hook in self._on_output:
+    async def process_output(self, response: Response, outputs: list[Any]) -> list[Any]:
+        for hook in self._on_output:
             result, outputs = hook(response, outputs), []
             if type(result) is CoroutineType:
                 result = await result
@@ -166,20 +177,21 @@ class SpiderChain:
 
     async def recover(self, response: Response, error: Exception, outputs: list[Any]) -> bool:
         """Whether a middleware has dealt with the error."""
-        for _, hook in self._on_exception:
+        for hook in self._on_exception:
             if (result := await settle(hook(response, error))) is not None:
                 await self.collect(result, outputs)
                 return True
         return False
 
-    def filter_start(self, requests: Iterable[Any]) -> Iterable[Any]:
-        for _, hook in self._on_start:
+    def process_start(self, requests: Iterable[Any]) -> Iterable[Any]:
+        for hook in self._on_start:
             requests = hook(requests) if is_built_in(hook) else _around(hook, requests)
         return requests
 
 
 def _around(hook: Hook, outputs: Iterable[Any]) -> Iterator[Any]:
-    """Takes the marks that sources put among their requests past a hook that knows of none."""
+    """Applies a user's hook, but hides from it the marks that built-in sources put among their
+    requests: a PageError for a bad line, and a Deferred while they wait for a disk."""
     marks: deque[Any] = deque(maxlen=_MAX_MARKS)
 
     def unmarked() -> Iterator[Any]:
@@ -212,20 +224,30 @@ def _is_many(result: Any) -> bool:
 
 
 class Pipelines:
-    def __init__(self, components: Sequence[object], spider: Spider) -> None:
-        self._on_item = hooks(components, "process_item", 1, spider)
-        self._on_open = hooks(components, "open_spider", 0, spider)
-        self.closers = [hook for _, hook in reversed(hooks(components, "close_spider", 0, spider))]
+    """Items go down the list."""
+
+    def __init__(self) -> None:
+        self._on_item: list[Hook] = []
+        self._on_open: list[Hook] = []
+        self.closers: list[Hook] = []
+
+    def add(self, pipeline: object, spider: Spider) -> None:
+        if hook := _hook(pipeline, "process_item", 1, spider):
+            self._on_item.append(hook)
+        if hook := _hook(pipeline, "open_spider", 0, spider):
+            self._on_open.append(hook)
+        if hook := _hook(pipeline, "close_spider", 0, spider):
+            self.closers.insert(0, hook)
 
     async def open(self) -> None:
-        for _, hook in self._on_open:
+        for hook in self._on_open:
             await settle(hook())
 
     def __bool__(self) -> bool:
         return bool(self._on_item)
 
     async def process(self, item: Any) -> Any:
-        for _, hook in self._on_item:
+        for hook in self._on_item:
             if (item := await settle(hook(item))) is None:
                 raise CrawldError(
                     f"{hook.__qualname__} returned None: return the item, or raise DropItem"

@@ -1,4 +1,4 @@
-"""Turns what a spider gives into the requests and items of a fact."""
+"""Turns what a spider gives into the requests and items of a transaction."""
 
 import dataclasses
 import hashlib
@@ -9,13 +9,13 @@ from pathlib import PurePath
 from typing import Any
 
 import orjson
-from twisted.python.failure import Failure
 
 from crawld import signals
 from crawld.engine.chains import Pipelines
-from crawld.engine.context import Context
+from crawld.engine.commit import Committer
+from crawld.engine.context import BaseCrawler, as_failure, log_error
 from crawld.engine.dupefilter import Dupefilter
-from crawld.engine.transaction import PageTransaction
+from crawld.engine.transaction import Transaction
 from crawld.exceptions import CloseSpider, CrawldError, DropItem, describe
 from crawld.http.request import Request
 from crawld.http.response import Response
@@ -33,89 +33,103 @@ _OURS = frozenset(ADDED_FIELDS)
 
 
 class OutputCollector:
-    pipelines: Pipelines
+    """Takes requests through the dupefilter, and items through the pipelines."""
 
-    def __init__(self, context: Context, dupefilter: Dupefilter) -> None:
-        self._context = context
+    def __init__(
+        self,
+        crawler: BaseCrawler,
+        dupefilter: Dupefilter,
+        pipelines: Pipelines,
+        committer: Committer,
+    ) -> None:
+        self._crawler = crawler
         self._dupefilter = dupefilter
-        self._job_name = context.job.name
+        self._pipelines = pipelines
+        self._committer = committer
+        self._job_name = crawler.settings.name
 
-    async def add(self, output: Any, fact: PageTransaction) -> None:
+    async def add(self, output: Any, transaction: Transaction) -> None:
         if isinstance(output, Request):
-            self.add_request(output, fact)
+            self.add_request(output, transaction)
         elif isinstance(output, PageError):
-            fact.flaw = fact.flaw or output.cause
+            transaction.error = transaction.error or output.cause
         elif output is not None:
-            await self._add_item(output, fact)
+            await self._add_item(output, transaction)
 
-    def add_request(self, request: Request, fact: PageTransaction) -> None:
+    def add_request(self, request: Request, transaction: Transaction) -> None:
         if not is_web(request.url):
-            self._context.stats.inc_value("scheduler/not_http")
+            self._crawler.stats.inc_value("scheduler/not_http")
         elif candidate := self._dupefilter.candidate(request):
-            fact.offers.append((request, candidate))
-            fact.size += _REQUEST_OVERHEAD + len(candidate.request)
+            transaction.offers.append((request, candidate))
+            transaction.size += _REQUEST_OVERHEAD + len(candidate.request)
 
-    def add_retry(self, request: Request, fact: PageTransaction) -> None:
-        """Another try of the fact's own page, which the dupefilter has no say in."""
-        fact.offers.append((request, self._dupefilter.describe(request, unfiltered=True)))
+    def add_retry(self, request: Request, transaction: Transaction) -> None:
+        """Another try of the transaction's own page, which the dupefilter has no say in."""
+        transaction.offers.append((request, self._dupefilter.describe(request, unfiltered=True)))
 
-    async def _add_item(self, item: Any, fact: PageTransaction) -> None:
-        context = self._context
+    def submit(self, transaction: Transaction) -> None:
+        """Hands a complete transaction to the next commit."""
+        self._committer.submit(transaction)
+        for request, _ in transaction.offers:
+            self._dupefilter.remember(request)
+
+    async def _add_item(self, item: Any, transaction: Transaction) -> None:
+        crawler = self._crawler
         fields = _fields_of(item)
-        about = {"item": item, "response": fact.response, "spider": context.spider}
+        about = {"item": item, "response": transaction.response, "spider": crawler.spider}
         try:
-            if self.pipelines:
-                fields = _fields_of(item := await self.pipelines.process(item))
-            self._store(item, fields, fact)
+            if self._pipelines:
+                fields = _fields_of(item := await self._pipelines.process(item))
+            self._store(item, fields, transaction)
         except DropItem as drop:
-            context.log.debug("Dropped an item: %s", drop)
-            context.signals.send(signals.item_dropped, exception=drop, **about)
+            crawler.log.debug("Dropped an item: %s", drop)
+            crawler.signals.send(signals.item_dropped, exception=drop, **about)
         except CloseSpider:
             raise
         except USER_ERRORS as error:
-            fact.flaw = fact.flaw or f"an item was not stored: {describe(error)}"
-            source = fact.response.url if fact.response else "the spider"
-            log_error(context, error, f"An item from {source} was not stored")
-            context.signals.send(signals.item_error, failure=as_failure(error), **about)
+            transaction.error = transaction.error or f"an item was not stored: {describe(error)}"
+            source = transaction.response.url if transaction.response else "the spider"
+            log_error(crawler.log, error, f"An item from {source} was not stored")
+            crawler.signals.send(signals.item_error, failure=as_failure(error), **about)
 
-    def _store(self, item: Any, fields: dict[str, Any], fact: PageTransaction) -> None:
-        context = self._context
-        result = fact.result
+    def _store(self, item: Any, fields: dict[str, Any], transaction: Transaction) -> None:
+        crawler = self._crawler
+        result = transaction.result
         ours = {
             "_url": result and result.url,
             "_kind": result and result.kind,
             "_job": self._job_name,
-            "_run": context.run.number,
-            "_fetched": iso_time(wall_time(context.reactor)),
+            "_run": crawler.run.number,
+            "_fetched": iso_time(wall_time(crawler.reactor)),
         }
         # Copied, because orjson leaves each result in a buffer of several kilobytes.
         stored = Item(bytes(memoryview(_dump(record := fields | ours))))
-        fact.size += len(stored.line)
-        if fact.size > MAX_PAGE_BYTES:
+        transaction.size += len(stored.line)
+        if transaction.size > MAX_PAGE_BYTES:
             raise CrawldError(f"one page gave more than {MAX_PAGE_BYTES:,} bytes of items")
-        if context.job.emit == "changes":
-            self._identify(stored, fields, fact)
-        elif result and (key := context.spider.page_kinds.get(result.kind, _NO_KIND).key):
+        if crawler.settings.emit == "changes":
+            self._identify(stored, fields, transaction)
+        elif result and (key := crawler.spider.page_kinds.get(result.kind, _NO_KIND).key):
             stored.identity = _by_key(result.kind, key, fields)
-        fact.items.append((record if isinstance(item, dict | Mapping) else item, stored))
+        transaction.items.append((record if isinstance(item, dict | Mapping) else item, stored))
         if result:
             result.items.append(stored)
             for name, value in fields.items():
                 filled = value not in NO_VALUE
                 result.filled[str(name)] = result.filled.get(str(name), 0) + filled
 
-    def _identify(self, item: Item, fields: dict[str, Any], fact: PageTransaction) -> None:
-        kind = fact.result.kind if fact.result else ""
-        page_kind = self._context.spider.page_kinds.get(kind, self._context.unnamed_kind)
+    def _identify(self, item: Item, fields: dict[str, Any], transaction: Transaction) -> None:
+        kind = transaction.result.kind if transaction.result else ""
+        page_kind = self._crawler.spider.page_kinds.get(kind, self._crawler.default_kind)
         item.digest = _digest(page_kind.compared(fields))
         if identity := _by_key(kind, page_kind.key, fields):
             item.identity, item.movable = identity, True
-        elif fact.result and not fact.items:
-            item.identity = f"{fact.result.fingerprint} {kind}"
+        elif transaction.result and not transaction.items:
+            item.identity = f"{transaction.result.fingerprint} {kind}"
         else:
-            # With no key and no URL of its own, an item is what it says.
+            # An item with no key and no URL of its own is identified by its content.
             item.identity, item.movable = _digest([kind, item.digest]), True
-        if fact.items and not (first := fact.items[0][1]).movable:
+        if transaction.items and not (first := transaction.items[0][1]).movable:
             first.identity, first.movable = _digest([kind, first.digest]), True
 
 
@@ -186,16 +200,3 @@ def _dump(value: Any, options: int = 0) -> bytes:
 
 def _digest(value: Any) -> str:
     return hashlib.blake2b(_dump(value, orjson.OPT_SORT_KEYS), digest_size=16).hexdigest()
-
-
-def as_failure(error: BaseException, request: Request | None = None) -> Failure:
-    """What errbacks and handlers get, as in Scrapy: `.value`, `.check()` and `.request`."""
-    failure = Failure(error, type(error), error.__traceback__)  # type: ignore[no-untyped-call]
-    failure.request = request  # type: ignore[attr-defined]
-    return failure
-
-
-def log_error(context: Context, error: BaseException, what: str) -> None:
-    """With a traceback, unless the message says it all."""
-    trace = None if isinstance(error, CrawldError) else error
-    context.log.error("%s: %s", what, describe(error), exc_info=trace)

@@ -1,55 +1,60 @@
-"""What every part of one job's engine works with."""
+"""What the parts of the engine read of their crawler."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
+
+from twisted.python.failure import Failure
 
 from crawld.config import Job
-from crawld.engine.crash_marker import CrashMarker, FileMarker
-from crawld.engine.runtime import Runtime
+from crawld.exceptions import CrawldError, describe
 from crawld.http.request import Request
 from crawld.signals import SignalManager
 from crawld.spider.base import PageKind, Spider
 from crawld.stats import Stats
-from crawld.store.interface import Store
 from crawld.store.records import Run
 from crawld.util.clock import Reactor
-from crawld.util.threads import BlockingThread
 
 
-@dataclass
-class Context:
-    job: Job
-    directory: Path
-    runtime: Runtime
+class BaseCrawler(Protocol):
+    """A crawler without its engine. It owns all of these, and the engine replaces none of them.
+
+    The engine is built before the spider, whose constructor may use it. So no part of the engine
+    reads `spider` in its own constructor.
+    """
+
+    settings: Job
     reactor: Reactor
-    stats: Stats
-    signals: SignalManager
+    directory: Path
     log: logging.Logger
-    store: Store
-    start_thread: Callable[[], BlockingThread]
-    marker: CrashMarker = field(default_factory=FileMarker)
-    unnamed_kind: PageKind = field(default_factory=PageKind)  # of a Python spider's pages
-    is_declarative: bool = True  # the spider is made from [pages], so what it does is known
-
-    spider: Spider = field(init=False)
-    thread: BlockingThread = field(init=False)  # the store's thread, while the run is open
-    run: Run = field(init=False)
+    signals: SignalManager
+    stats: Stats
+    spider: Spider
+    is_declarative: bool  # the spider is made from [pages], so all that it does is known
+    default_kind: PageKind  # for a page whose kind is not in `spider.page_kinds`
 
     @property
-    def item_kinds(self) -> frozenset[str]:
-        """The kinds of page that are there for an item of their own, and not to lead to more."""
-        return frozenset(
-            name
-            for name, rule in self.job.pages.items()
-            if rule.has_items and not (rule.each or rule.paginate)
-            if all(follow.kind not in (None, name) for follow in rule.follow)
-        )
+    def run(self) -> Run:
+        """The run's record. Its number is 0 until the run has been opened."""
 
-    def kind_of(self, request: Request) -> tuple[str, PageKind]:
-        callback = request.callback or "parse"
-        name = request.kind or (
-            callback if isinstance(callback, str) else getattr(callback, "__name__", "")
-        )
-        return name, self.spider.page_kinds.get(name, self.unnamed_kind)
+
+def kind_of(request: Request, crawler: BaseCrawler) -> tuple[str, PageKind]:
+    """The kind of a request's page, after its name. In a Python spider, that is the callback's."""
+    callback = request.callback or "parse"
+    name = request.kind or (
+        callback if isinstance(callback, str) else getattr(callback, "__name__", "")
+    )
+    return name, crawler.spider.page_kinds.get(name, crawler.default_kind)
+
+
+def as_failure(error: BaseException, request: Request | None = None) -> Failure:
+    """What errbacks and handlers get, as in Scrapy: `.value`, `.check()` and `.request`."""
+    failure = Failure(error, type(error), error.__traceback__)  # type: ignore[no-untyped-call]
+    failure.request = request  # type: ignore[attr-defined]
+    return failure
+
+
+def log_error(log: logging.Logger, error: BaseException, what: str) -> None:
+    """Logs a traceback too, unless the error is one of crawld's own, whose message says it all."""
+    trace = None if isinstance(error, CrawldError) else error
+    log.error("%s: %s", what, describe(error), exc_info=trace)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from crawld.engine.coordinator import Coordinator
 from crawld.exceptions import StoreUnavailable
-from crawld.store.records import Run
 
 # Crashes inside one page's code, in one run, after which it is set aside.
 MAX_CRASHES = 3
@@ -118,24 +118,44 @@ def read_shared(descriptor: int) -> tuple[str, str]:
     return text[:_FINGERPRINT_LENGTH], text[_FINGERPRINT_LENGTH:]
 
 
-def note_crashes(run: Run, crashes: Sequence[Crash]) -> dict[str, str]:
-    """Adds them to the run's notes. Returns why each page that is set aside is, by fingerprint."""
-    counts: dict[str, int] = run.notes.setdefault("crashes", {})
-    causes: dict[str, str] = run.notes.setdefault("crash_causes", {})
-    for crash in crashes:
-        if crash.cause:
-            run.notes["crashed"] = [crash.number, str(crash)]
-        if page := crash.fingerprint:
-            # A supervisor keeps the count itself, and tells each worker of the same crashes.
-            before = counts.pop(page, 0)
-            counts[page] = max(before, crash.count) if crash.cause else before + 1
-            if crash.cause and counts[page] >= MAX_CRASHES:
-                causes[page] = f"its process {crash.cause} while handling it\n{crash.stack}".strip()
-    for page in list(counts)[:-_PAGES_REMEMBERED]:
-        del counts[page]
-        causes.pop(page, None)
-    return {
-        page: "set aside: " + causes.get(page, f"the process died {count} times while handling it")
-        for page, count in counts.items()
-        if count >= MAX_CRASHES
-    }
+class CrashedPages:
+    """Knows the pages whose code was running when this run's earlier processes died."""
+
+    def __init__(self, marker: CrashMarker) -> None:
+        self._marker = marker
+        self._suspect = ""  # the fingerprint of the page in hand at the last crash
+        self.set_aside: dict[str, str] = {}  # by fingerprint: how the page has killed the process
+
+    async def open(self, coordinator: Coordinator, job_directory: Path) -> None:
+        """Adds the crashes since the run was last open to its notes."""
+        crashes = await coordinator.call(self._marker.open, job_directory)
+        notes = coordinator.run.notes
+        counts, causes = notes.setdefault("crashes", {}), notes.setdefault("crash_causes", {})
+        for crash in crashes:
+            self._suspect = page = crash.fingerprint
+            if crash.cause:
+                notes["crashed"] = [crash.number, str(crash)]
+            if page:
+                # A supervisor keeps the count itself, and tells each worker of the same crashes.
+                before = counts.pop(page, 0)
+                counts[page] = max(before, crash.count) if crash.cause else before + 1
+                if crash.cause and counts[page] >= MAX_CRASHES:
+                    cause = f"its process {crash.cause} while handling it\n{crash.stack}"
+                    causes[page] = cause.strip()
+        for page in list(counts)[:-_PAGES_REMEMBERED]:
+            del counts[page]
+            causes.pop(page, None)
+        for page, count in counts.items():
+            if count >= MAX_CRASHES:
+                cause = causes.get(page, f"the process died {count} times while handling it")
+                self.set_aside[page] = f"set aside: {cause}"
+
+    def take_suspect(self, fingerprint: str) -> bool:
+        """Whether this page was in hand at the last crash. It says so only once."""
+        if fingerprint != self._suspect:
+            return False
+        self._suspect = ""
+        return True
+
+    def close(self) -> None:
+        self._marker.close()

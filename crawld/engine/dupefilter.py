@@ -1,5 +1,5 @@
-"""The dupefilter's near half: it drops what was offered lately, and words the rest for the store,
-which has the last say (see `store.life`)."""
+"""Drops the requests that were offered lately, and describes the rest to the store, which has the
+last word on repeats (see `store.rules`)."""
 
 import zlib
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ import orjson
 
 from crawld import signals
 from crawld.config.schedule import parse_duration
-from crawld.engine.context import Context
+from crawld.engine.context import BaseCrawler, kind_of
 from crawld.engine.packing import pack
 from crawld.exceptions import CrawldError
 from crawld.http.request import OWN_FINGERPRINT, Request, Revisit
@@ -30,8 +30,10 @@ _SLACK_SHARE, _MOST_SLACK = 0.1, 7200
 
 
 class Dupefilter:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    """A bounded cache of this run's URLs, which spares the store most repeats."""
+
+    def __init__(self, crawler: BaseCrawler) -> None:
+        self._crawler = crawler
         self._recent: set[str] = set()
         self._older: set[str] = set()
         self._recent_bytes = 0
@@ -40,12 +42,12 @@ class Dupefilter:
     def unseen(self, urls: Iterable[str]) -> list[str]:
         """Those that are not known to have been offered in this run."""
         listed = list(urls)
-        if self._context.signals.has_handlers(signals.request_dropped):
+        if self._crawler.signals.has_handlers(signals.request_dropped):
             return listed
         recent, older, dismissed = self._recent, self._older, self._dismissed
         unseen = [url for url in listed if url not in recent and url not in older]
         if repeats := len(listed) - len(unseen):
-            self._context.stats.inc_value("dupefilter/filtered", repeats)
+            self._crawler.stats.inc_value("dupefilter/filtered", repeats)
         if not (dismissed and unseen):
             return unseen
         # Up to the slash that ends a normalized URL's host, which is past that of "https://".
@@ -55,7 +57,7 @@ class Dupefilter:
             if url[: url.find("/", 8)] not in dismissed and url not in dismissed
         ]
         if unwanted := len(unseen) - len(wanted):
-            self._context.stats.inc_value("offsite/filtered", unwanted)
+            self._crawler.stats.inc_value("offsite/filtered", unwanted)
         return wanted
 
     def dismiss(self, url: str) -> None:
@@ -64,7 +66,7 @@ class Dupefilter:
             self._dismissed.clear()
         self._dismissed.add(url)
 
-    def reconsider(self) -> None:
+    def forget_dismissed(self) -> None:
         self._dismissed.clear()
 
     def candidate(self, request: Request) -> Candidate | None:
@@ -76,7 +78,7 @@ class Dupefilter:
         return self.describe(request, unfiltered=request.dont_filter)
 
     def describe(self, request: Request, *, unfiltered: bool) -> Candidate:
-        name, kind = self._context.kind_of(request)
+        name, kind = kind_of(request, self._crawler)
         if request.revisit is not None:
             request.revisit = _as_revisit(request.revisit)
         revisit = self._revisit(request, kind)
@@ -85,7 +87,7 @@ class Dupefilter:
             request.url,
             host_of(request.url),
             name,
-            pack(request, self._context.spider),
+            pack(request, self._crawler.spider),
             priority=request.priority and _within_limits(request.priority),
             due=request.not_before,
             fields_hash=kind.fields_hash,
@@ -96,7 +98,7 @@ class Dupefilter:
             unfiltered=unfiltered,
             changed_at=request.changed_at,
         )
-        if self._context.is_declarative:
+        if self._crawler.is_declarative:
             carried = request.cb_kwargs.get("carried")
             candidate.carried = zlib.crc32(orjson.dumps(carried)) if carried else 0
         if request.is_start and request.revisit is None:
@@ -115,7 +117,7 @@ class Dupefilter:
             self._older, self._recent, self._recent_bytes = self._recent, set(), 0
 
     def _revisit(self, request: Request, kind: PageKind) -> Revisit:
-        job = self._context.job
+        job = self._crawler.settings
         revisit: Revisit | None = request.revisit
         if revisit is None:
             revisit = "always" if request.is_start else kind.revisit
@@ -126,7 +128,7 @@ class Dupefilter:
     def _stale_before(self, revisit: Revisit) -> float:
         if isinstance(revisit, str):
             return inf if revisit == "always" else 0
-        return wall_time(self._context.reactor) - revisit + min(revisit * _SLACK_SHARE, _MOST_SLACK)
+        return wall_time(self._crawler.reactor) - revisit + min(revisit * _SLACK_SHARE, _MOST_SLACK)
 
 
 def _as_revisit(value: Any) -> Any:

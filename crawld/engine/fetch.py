@@ -7,7 +7,8 @@ from twisted.internet.defer import Deferred
 
 from crawld import signals
 from crawld.engine.chains import DownloaderChain
-from crawld.engine.context import Context
+from crawld.engine.context import BaseCrawler
+from crawld.engine.runtime import Runtime
 from crawld.exceptions import DownloadError, Postpone
 from crawld.hosts.leases import Permit
 from crawld.hosts.state import Claim, Host, Limits
@@ -17,11 +18,13 @@ from crawld.http.urls import host_of
 from crawld.util.clock import sleep
 from crawld.util.waiting import Condition
 
-# Redirects and retries together, whatever the middlewares would allow.
-MAX_ERRAND_STEPS = 100
+# Of one direct download: its redirects and retries together, whatever the middlewares would allow.
+MAX_DIRECT_TRIES = 100
 
 
 class Downloader(Protocol):
+    """Makes one transfer for each request; see `download.downloader`."""
+
     def fetch(
         self, request: Request, on_send: Callable[[], None] | None = None
     ) -> Deferred[Response]: ...
@@ -29,30 +32,41 @@ class Downloader(Protocol):
     async def close(self) -> None: ...
 
 
-class Transfers:
-    chain: DownloaderChain
-    downloader: Downloader
+class Fetcher:
+    """Gets a response for a request, through the middlewares and within its host's limits."""
 
-    def __init__(self, context: Context, limits: Limits) -> None:
-        self._context = context
+    def __init__(
+        self,
+        crawler: BaseCrawler,
+        runtime: Runtime,
+        limits: Limits,
+        chain: DownloaderChain,
+        downloader: Downloader,
+    ) -> None:
+        self._crawler = crawler
+        self._reactor = runtime.reactor
+        self._politeness = runtime.politeness
+        self._leases = runtime.leases
         self._limits = limits
-        self._reactor = context.reactor
-        self._leases = context.runtime.leases
+        self._chain = chain
+        self._downloader = downloader
         self._unheld = Condition()
         self._held = False
-        self.active = 0
+        self.transfers = 0
 
     def hold(self, held: bool) -> None:
         """While held, no transfer starts."""
         self._held = held
         self._unheld.notify()
 
-    async def fetch_reserved(
-        self, request: Request, host: Host, screen: Callable[[], None]
-    ) -> Request | Response:
-        """For a request from the scheduler, unless `screen` raises.
+    async def close(self) -> None:
+        await self._downloader.close()
 
-        Raises Postpone rather than wait for the host.
+    async def fetch_queued(self, request: Request, host: Host) -> Request | Response:
+        """For a request whose host has reserved it a turn.
+
+        A middleware may have used that turn meanwhile, as for robots.txt. Rather than wait for
+        another, this raises Postpone.
         """
         reserved = True
 
@@ -71,31 +85,30 @@ class Transfers:
                     permit.end()
 
         try:
-            screen()
-            return self._received(await self.chain.run(request, transfer))
+            return self._received(await self._chain.run(request, transfer))
         finally:
             if reserved:
                 host.release(self._now)
 
-    async def run_errand(self, request: Request) -> Response:
+    async def fetch_direct(self, request: Request) -> Response:
         """For a request from outside the queue, which follows its redirects and retries here."""
-        for _ in range(MAX_ERRAND_STEPS):
+        for _ in range(MAX_DIRECT_TRIES):
             if (wait := request.not_before - self._now) > 0:
                 await sleep(self._reactor, wait)
             try:
-                result = await self._try_errand(request)
+                result = await self._try_direct(request)
             except Postpone:
                 result = request.replace()
             if isinstance(result, Response):
                 return result
             request = result
-        raise DownloadError(f"no response after {MAX_ERRAND_STEPS} tries and redirects", "loop")
+        raise DownloadError(f"no response after {MAX_DIRECT_TRIES} tries and redirects", "loop")
 
-    async def _try_errand(self, request: Request) -> Request | Response:
-        host = self._context.runtime.politeness.host(host_of(request.url))
+    async def _try_direct(self, request: Request) -> Request | Response:
+        host = self._politeness.host(host_of(request.url))
         request.attempt.is_errand = True
         woken = Condition()
-        # Not at once: the host is in the middle of a change when it wakes its claims.
+        # The wake-up is put off, since the host is in the middle of a change when it calls this.
         claim = Claim(self._limits, lambda: self._reactor.callLater(0, woken.notify))
 
         async def transfer(request: Request) -> Response:
@@ -115,7 +128,7 @@ class Transfers:
 
         host.join(claim)
         try:
-            return self._received(await self.chain.run(request, transfer))
+            return self._received(await self._chain.run(request, transfer))
         finally:
             host.leave(claim)
 
@@ -132,7 +145,7 @@ class Transfers:
     async def _transfer(
         self, request: Request, host: Host, permit: Permit | None, *, reserved: bool
     ) -> Response:
-        context = self._context
+        crawler = self._crawler
         sent = False
 
         def on_send() -> None:
@@ -145,27 +158,27 @@ class Transfers:
 
         request.attempt.may_send = permit.may_send if permit else None
         host.start(self._now, reserved=reserved)
-        self.active += 1
+        self.transfers += 1
         try:
-            context.signals.send(
-                signals.request_reached_downloader, request=request, spider=context.spider
+            crawler.signals.send(
+                signals.request_reached_downloader, request=request, spider=crawler.spider
             )
             # It answers in a time slice, and the host is held until then. Otherwise another
             # request could slip out before a 429 is heeded.
-            return await self.downloader.fetch(request, on_send)
+            return await self._downloader.fetch(request, on_send)
         finally:
-            self.active -= 1
+            self.transfers -= 1
             host.end(self._now, sent=sent)
-            context.signals.send(
-                signals.request_left_downloader, request=request, spider=context.spider
+            crawler.signals.send(
+                signals.request_left_downloader, request=request, spider=crawler.spider
             )
 
     def _received(self, result: Request | Response) -> Request | Response:
         if isinstance(result, Response):
-            self._context.signals.send(
+            self._crawler.signals.send(
                 signals.response_received,
                 response=result,
                 request=result.request,
-                spider=self._context.spider,
+                spider=self._crawler.spider,
             )
         return result

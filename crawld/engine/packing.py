@@ -26,8 +26,8 @@ _DEFAULTS = {
 }
 _USUAL = tuple(_DEFAULTS.values())
 _values = attrgetter(*_DEFAULTS)
-# Otherwise these would go in as objects and come back as text, with nothing said.
-_STRICT = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_DATACLASS
+# Refuses dates and dataclasses, which would otherwise come back silently as text and dicts.
+ONLY_JSON = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_DATACLASS
 
 
 def pack(request: Request, spider: Spider) -> str:
@@ -55,7 +55,7 @@ def pack(request: Request, spider: Spider) -> str:
     if secrets := spider.settings.secrets:
         data = secrets.seal(data)
     try:
-        packed = orjson.dumps(data, option=_STRICT)
+        packed = orjson.dumps(data, option=ONLY_JSON)
     except TypeError as error:
         raise CrawldError(
             f"{request} cannot be queued: meta and cb_kwargs may hold only JSON values ({error})"

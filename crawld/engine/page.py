@@ -1,21 +1,25 @@
-"""The way of one request, from the queue to its fact."""
+"""The way of one page: from its row in the queue, through the network and the spider, to the
+transaction that is committed. `PageProcessor.process` is the place to start reading."""
 
 import random
-import re
 import zlib
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from crawld import signals
 from crawld.engine import validators
 from crawld.engine.chains import SpiderChain
-from crawld.engine.collector import OutputCollector, as_failure, content_of, log_error
-from crawld.engine.commit import Committer
-from crawld.engine.context import Context
-from crawld.engine.crash_marker import label_of
-from crawld.engine.fetch import Transfers
+from crawld.engine.collector import OutputCollector, content_of
+from crawld.engine.context import BaseCrawler, as_failure, kind_of, log_error
+from crawld.engine.coordinator import Coordinator
+from crawld.engine.crash_marker import CrashedPages, label_of
+from crawld.engine.fetch import Fetcher
+from crawld.engine.overrides import Overrides
 from crawld.engine.packing import pack, unpack
-from crawld.engine.start_requests import StartLog
+from crawld.engine.runtime import TimeSlicer
+from crawld.engine.shelf import SpiderState
+from crawld.engine.start_requests import note_start_result
 from crawld.engine.transaction import PageTransaction
 from crawld.exceptions import (
     CloseSpider,
@@ -40,46 +44,36 @@ MAX_CAUSE_LENGTH = 500
 # For so many runs in a row, a request waits for a host that gives no page at all. Then it fails.
 _MOST_PUT_OFF = 5
 _HOSTS_NAMED = 20
-_EMPTY = "HTTP {} with an empty body"
 
 
+@dataclass(eq=False, repr=False)
 class PageProcessor:
-    """What the visits of one run share."""
+    """Fetches a page, calls its callback, and records what came of that in its transaction."""
 
-    chain: SpiderChain
+    _crawler: BaseCrawler
+    _coordinator: Coordinator
+    _fetcher: Fetcher
+    _chain: SpiderChain
+    _collector: OutputCollector
+    _spider_state: SpiderState
+    _overrides: Overrides
+    _crashed: CrashedPages
+    _time_slicer: TimeSlicer
+    _close_run: Callable[[str], None]
 
-    def __init__(
-        self,
-        context: Context,
-        transfers: Transfers,
-        harvest: OutputCollector,
-        committer: Committer,
-        close: Callable[[str], object],
-    ) -> None:
-        self.context = context
-        self.transfers = transfers
-        self.harvest = harvest
-        self.committer = committer
-        self.close = close
-        self.starts = StartLog(context)
-        self.listed_keys = context.job.secrets.listed
-        self.served = f"served {context.job.name}"  # a note on a host: the last run that got a page
-        self.blocked: list[re.Pattern[str]] = []
-        self.suspect = ""  # the fingerprint of the page in hand at the last crash
-        self.set_aside: dict[str, str] = {}  # by fingerprint: how the page has killed the process
+    def __post_init__(self) -> None:
+        self._stats = self._crawler.stats
+        self._listed_keys = self._crawler.settings.secrets.listed
+        # The name of a note on each host, which holds the last run that got a page from it.
+        self._served = f"served {self._crawler.settings.name}"
 
-
-class Visit:
-    def __init__(self, shared: PageProcessor, row: Queued) -> None:
-        self._shared = shared
-        self._context = context = shared.context
-        self._row = row
-        self.request = request = unpack(row.request, context.spider)
-        name, self._kind = context.kind_of(request)
+    def new_page(self, row: Queued, host: Host) -> PageTransaction:
+        request = unpack(row.request, self._crawler.spider)
+        name, kind = kind_of(request, self._crawler)
         meta = request.meta
         # Such a request is given anew by each run, and may hold what suits only this one.
-        given_anew = request.is_start and request.dont_filter
-        self.result = Result(
+        is_given_anew = request.is_start and request.dont_filter
+        result = Result(
             row.id,
             row.fingerprint,
             request.url,
@@ -87,95 +81,234 @@ class Visit:
             "done",
             attempts=meta.get("retry_times", 0) + 1,
             referrer=meta.get("referrer"),
-            request=None if given_anew else row.request,
-            fields_hash=self._kind.fields_hash,
+            request=None if is_given_anew else row.request,
+            fields_hash=kind.fields_hash,
         )
         if reasons := meta.get("redirect_reasons"):
-            self.result.is_hop = True
-            self.result.by_temporary_redirect = any(_status(one) in TEMPORARY for one in reasons)
-        self.fact = PageTransaction(row, self.result, label=label_of(row.fingerprint, request.url))
-        self._circumstances = validators.circumstances(request, name, self._kind, context)
-        self._closed_with: str | None = None
+            result.is_hop = True
+            result.by_temporary_redirect = any(_status(one) in TEMPORARY for one in reasons)
+        return PageTransaction(
+            result=result,
+            row=row,
+            request=request,
+            host=host,
+            kind=kind,
+            label=label_of(row.fingerprint, request.url),
+            inputs_hash=validators.inputs_hash(request, name, kind, self._crawler),
+        )
 
-    async def run(self, host: Host) -> None:
-        """Fills in the fact, or raises Postpone."""
+    async def process(self, page: PageTransaction) -> None:
+        """Fills in the transaction, or raises Postpone if the page must go back to its queue."""
         try:
-            await self._visit(host)
+            await self._fetch_and_scrape(page)
         except CloseSpider as close:
-            self._close_run(close)
+            self._close(page, close)
         except BaseException as error:
             if not is_panic(error):
                 raise
-            await self._spider_error(as_error(error), None)
-        result, fact = self.result, self.fact
-        if fact.acts_aside:
-            result.validators = None
-        if fact.flaw and result.outcome in ("done", "unchanged"):
-            self._fail(CrawldError(fact.flaw))
-            result.outcome = "flawed"
-        if fact.response:
-            self._context.stats.inc_value("page_count")
-            fact.size += len(fact.response.body)
-            fact.response = fact.response.replace()  # lets go of the parsed document
-        elif result.outcome == "failed":
-            self._context.stats.inc_value("unanswered_count")
-        if self.request.is_start:
-            self._shared.starts.note(self.request, result, answered=fact.response is not None)
-        if self.request.is_start and self.request.meta.get("repeats"):
-            for _, candidate in fact.offers:
-                candidate.priority += not candidate.repeats  # news goes before the backlog
-        elif fact.response and result.outcome != "failed":
-            host.notes[self._shared.served] = self._context.run.number
-        if self._closed_with is not None and result.outcome in ("done", "unchanged"):
-            # Not done, for it may have been a ban; not queued, or it would end each run at once.
-            self._note_cause(f"{CLOSED_HERE}: {self._closed_with}")
-            result.outcome = "flawed" if fact.response else "failed"
+            await self._spider_error(page, as_error(error))
+        self._conclude(page)
 
-    def _close_run(self, close: CloseSpider) -> None:
-        self._closed_with = close.reason
-        self._shared.close(close.reason)
-
-    async def _visit(self, host: Host) -> None:
-        request = self.request
-        if (keys := self._shared.listed_keys).names and keys.restore:
+    async def _fetch_and_scrape(self, page: PageTransaction) -> None:
+        request, result = page.request, page.result
+        if (keys := self._listed_keys).names and keys.restore:
             await keys.restore(request)
-            self.result.url, self.result.referrer = request.url, request.meta.get("referrer")
-        if self._shared.suspect == self._row.fingerprint:
-            # The first page of a process is slow, so kills from outside would keep finding this
-            # one. It goes to the back, and comes up at a moment that nothing can be in step with.
-            self._shared.suspect = ""
-            request.not_before = self._context.reactor.seconds() + random.uniform(0.1, 1)
-            host.release(self._context.reactor.seconds())
-            self._follow(request)
+            result.url, result.referrer = request.url, request.meta.get("referrer")
+        if self._crashed.take_suspect(page.row.fingerprint):
+            # Requeue with a random delay, so that kills from outside are not all blamed on this
+            # page. They would tend to be, as the first page of a process is a slow one.
+            now = self._crawler.reactor.seconds()
+            request.not_before = now + random.uniform(0.1, 1)
+            page.host.release(now)
+            self._follow(page, request)
             return
-        conditional = (
-            self._circumstances is not None
-            and not self._context.run.fresh
-            and validators.make_conditional(request, self._row.validators, self._circumstances)
+        is_conditional = (
+            page.inputs_hash is not None
+            and not self._crawler.run.fresh
+            and validators.make_conditional(request, page.row.validators, page.inputs_hash)
         )
         try:
-            answer = await self._shared.transfers.fetch_reserved(request, host, self._screen)
+            if refusal := self._refusal(page):
+                page.host.release(self._crawler.reactor.seconds())
+                raise refusal
+            answer = await self._fetcher.fetch_queued(request, page.host)
             if isinstance(answer, Request):
-                self._follow(answer)
+                self._follow(page, answer)
                 return
         except (Postpone, CloseSpider):
             raise
         except Exception as error:
-            if not (isinstance(error, HostGivenUp) and self._put_off(error, host)):
-                await self._handle_failure(error)
+            if not (isinstance(error, HostGivenUp) and self._put_off(page, error)):
+                await self._handle_failure(page, error)
             return
-        self.fact.response, self.result.status = answer, answer.status
-        await self._shared.committer.state.enter(self.fact)
-        if conditional and answer.status == 304:
-            await self._replay_links(answer)
+        page.response, result.status = answer, answer.status
+        await self._spider_state.before_callback(page)
+        if is_conditional and answer.status == 304:
+            await self._replay_links(page)
         else:
-            await self._scrape(answer)
+            await self._scrape(page, answer)
 
-    def _put_off(self, error: HostGivenUp, host: Host) -> bool:
+    def _refusal(self, page: PageTransaction) -> Exception | None:
+        """Why a queued request is not to be fetched after all."""
+        request, kinds = page.request, self._crawler.spider.page_kinds
+        if cause := self._crashed.set_aside.get(page.row.fingerprint):
+            return _SetAside(cause)
+        if request.kind and kinds and request.kind not in kinds:
+            return _Obsolete(f"the job no longer has the page kind {request.kind!r}")
+        if isinstance(request.callback, str):
+            return _Obsolete(f"the spider no longer has the method {request.callback!r}")
+        blocked = self._overrides.blocked
+        if blocked and any(pattern.search(request.url) for pattern in blocked):
+            self._stats.inc_value("scheduler/blocked")
+            return IgnoreRequest("blocked by the operator")
+        return None
+
+    def _follow(self, page: PageTransaction, request: Request) -> None:
+        """Queues the request that has come in place of a response: another try, or a redirect."""
+        result = page.result
+        if request.fingerprint == page.row.fingerprint:
+            self._collector.add_retry(request, page)
+            result.outcome = "again"
+        else:
+            self._collector.add_request(request, page)
+            reasons = request.meta.get("redirect_reasons")
+            result.target, result.status = request.fingerprint, reasons and _status(reasons[-1])
+            result.leads = True if page.kind.leads is None else page.kind.leads
+
+    async def _scrape(self, page: PageTransaction, response: Response) -> None:
+        try:
+            await self._chain.process_input(response)
+        except CloseSpider:
+            raise
+        except Exception as error:
+            await self._handle_failure(page, error)
+            return
+        if page.inputs_hash:
+            page.result.validators = validators.of_response(response, page.inputs_hash)
+            page.keeps_links = page.result.validators is not None
+        request = page.request
+        callback: Any = request.callback or self._crawler.spider.parse
+        await self._call(page, lambda: callback(response, **request.cb_kwargs))
+
+    async def _replay_links(self, page: PageTransaction) -> None:
+        """After a 304, follows the links that the page had when it was last read."""
+        page.result.outcome = "unchanged"
+        self._stats.inc_value("revisit/not_modified")
+        links = await self._coordinator.call(self._coordinator.store.links, page.row.fingerprint)
+        packed = validators.split_links(links) if links else []
+        await self._call(page, lambda: (unpack(one, self._crawler.spider) for one in packed))
+
+    async def _call(
+        self, page: PageTransaction, callback: Callable[[], Any], handled: Exception | None = None
+    ) -> None:
+        """Adds a callback's output to the transaction. What it gave before raising is kept.
+
+        An errback may raise the error that it was given, `handled`, again.
+        """
+        response = page.response
+        outputs: list[Any] = []
+        try:
+            await self._chain.collect(callback(), outputs)
+        except CloseSpider as close:
+            self._close(page, close)
+        except USER_ERRORS as error:
+            if error is not handled:
+                await self._spider_error(page, as_error(error), outputs)
+        if response and page.result.outcome == "done" and self._is_empty(page, response, outputs):
+            empty = DownloadError(f"HTTP {response.status} with an empty body", "empty")
+            await self._handle_failure(page, empty)
+            return
+        try:
+            self._note_links(page, [one for one in outputs if isinstance(one, Request)])
+            if response:
+                outputs = await self._chain.process_output(response, outputs)
+        except CloseSpider:
+            raise
+        except Exception as error:
+            await self._spider_error(page, error)
+            return
+        collector, time_slicer = self._collector, self._time_slicer
+        for output in outputs:
+            try:
+                if type(output) is Request:  # most are, and need no coroutine
+                    collector.add_request(output, page)
+                else:
+                    await collector.add(output, page)
+            except CloseSpider as close:
+                self._close(page, close)
+            except Exception as error:
+                await self._spider_error(page, error)
+            if time_slicer.spent():
+                await time_slicer.next_slice()
+
+    def _is_empty(self, page: PageTransaction, response: Response, outputs: list[Any]) -> bool:
+        """Sums up in the result what the page gave. True if it has no body, and gave nothing."""
+        result = page.result
+        is_declared = result.content is not None  # by the callback, through `note_content`
+        if result.content is None:
+            tracking = self._crawler.settings.emit == "changes"
+            result.content = content_of(outputs, response, tracking=tracking)
+        if result.by_temporary_redirect and result.content.body is None:
+            result.content = result.content._replace(body=zlib.crc32(response.body))
+        if (response.body and not response.body.isspace()) or page.has_used_engine:
+            return False
+        if result.content.gave & (ITEMS | LINKS | MORE) or response.status >= 300:
+            return False
+        if is_declared:
+            return bool(result.content.gave & BLANK)
+        return page.request.method == "GET" and not is_handled(response, self._crawler.spider)
+
+    def _note_links(self, page: PageTransaction, requests: list[Request]) -> None:
+        result = page.result
+        if result.outcome == "done":
+            result.leads = bool(page.kind.leads or requests or result.leads)
+        if page.keeps_links:
+            packed = [pack(request, self._crawler.spider) for request in requests]
+            result.links = validators.join_links(packed)
+        for request in requests:
+            request.meta["referrer"] = page.request.url
+            request.is_start = False
+
+    def _conclude(self, page: PageTransaction) -> None:
+        """Gives the page its final outcome, and counts it."""
+        request, result = page.request, page.result
+        if page.has_used_engine:
+            # The callback called `crawl()` or `download()`. A 304 would skip that: store no ETag.
+            result.validators = None
+        if page.error and result.outcome in ("done", "unchanged"):
+            self._fail(page, CrawldError(page.error))
+            result.outcome = "flawed"
+        if page.response:
+            self._stats.inc_value("page_count")
+            page.size += len(page.response.body)
+            page.response = page.response.replace()  # lets go of the parsed document
+        elif result.outcome == "failed":
+            self._stats.inc_value("unanswered_count")
+        if request.is_start:
+            note_start_result(self._crawler.run, request, result, answered=bool(page.response))
+        if request.is_start and request.meta.get("repeats"):
+            # What is new on a start page goes before the queue that the run has inherited.
+            for _, candidate in page.offers:
+                candidate.priority += not candidate.repeats
+        elif page.response and result.outcome != "failed":
+            page.host.notes[self._served] = self._crawler.run.number
+        if page.close_reason is not None and result.outcome in ("done", "unchanged"):
+            # The spider may have closed the run over a ban, so the page does not count as done.
+            # It is not left in the queue either, where it would end the next run at once.
+            _set_cause(result, f"{CLOSED_HERE}: {page.close_reason}")
+            result.outcome = "flawed" if page.response else "failed"
+
+    # When something goes wrong
+
+    def _close(self, page: PageTransaction, close: CloseSpider) -> None:
+        page.close_reason = close.reason
+        self._close_run(close.reason)
+
+    def _put_off(self, page: PageTransaction, error: HostGivenUp) -> bool:
         """Leaves the request for the next run, if there is reason to think that it gets further."""
-        context, request, run = self._context, self.request, self._context.run
+        request, host, run = page.request, page.host, self._crawler.run
         times = request.meta.get("put_off_times", 0) + 1
-        if host.notes.get(self._shared.served) == run.number:
+        if host.notes.get(self._served) == run.number:
             times = 1
         elif (
             request.is_start or times > _MOST_PUT_OFF or run.pass_start_of(host.name) == run.number
@@ -184,185 +317,78 @@ class Visit:
         meta = {key: value for key, value in request.meta.items() if key != "retry_times"}
         later = request.replace(meta=meta | {"put_off_times": times})
         later.not_before = NEXT_RUN
-        self._follow(later)
-        context.stats.inc_value("scheduler/put_off")
+        self._follow(page, later)
+        self._stats.inc_value("scheduler/put_off")
         if error.is_outage:
-            context.stats.inc_value("scheduler/put_off/outage")
+            self._stats.inc_value("scheduler/put_off/outage")
         if len(causes := run.notes.setdefault("put_off", {})) < _HOSTS_NAMED:
             causes[host.name] = error.cause
         return True
 
-    def _screen(self) -> None:
-        request, kinds = self.request, self._context.spider.page_kinds
-        if cause := self._shared.set_aside.get(self._row.fingerprint):
-            raise _SetAside(cause)
-        if request.kind and kinds and request.kind not in kinds:
-            raise _Unfit(f"the job no longer has the page kind {request.kind!r}")
-        if isinstance(request.callback, str):
-            raise _Unfit(f"the spider no longer has the method {request.callback!r}")
-        blocked = self._shared.blocked
-        if blocked and any(pattern.search(request.url) for pattern in blocked):
-            self._context.stats.inc_value("scheduler/blocked")
-            raise IgnoreRequest("blocked by the operator")
-
-    def _follow(self, request: Request) -> None:
-        """A middleware has answered with a request: another try, or a redirect."""
-        if request.fingerprint == self._row.fingerprint:
-            self._shared.harvest.add_retry(request, self.fact)
-            self.result.outcome = "again"
-        else:
-            self._shared.harvest.add_request(request, self.fact)
-            result, reasons = self.result, request.meta.get("redirect_reasons")
-            result.target, result.status = request.fingerprint, reasons and _status(reasons[-1])
-            result.leads = True if self._kind.leads is None else self._kind.leads
-
-    async def _scrape(self, response: Response) -> None:
-        shared, request, result = self._shared, self.request, self.result
-        try:
-            await shared.chain.admit(response)
-        except CloseSpider:
-            raise
-        except Exception as error:
-            await self._handle_failure(error)
-            return
-        if self._circumstances:
-            result.validators = validators.of_response(response, self._circumstances)
-            self.fact.keeps_links = result.validators is not None
-        callback: Any = request.callback or self._context.spider.parse
-        await self._call(lambda: callback(response, **request.cb_kwargs))
-
-    async def _replay_links(self, response: Response) -> None:
-        context = self._context
-        self.result.outcome = "unchanged"
-        context.stats.inc_value("revisit/not_modified")
-        links = await context.thread.call(context.store.links, self._row.fingerprint)
-        packed = validators.split_links(links) if links else []
-        await self._call(lambda: (unpack(one, context.spider) for one in packed))
-
-    async def _handle_failure(self, error: Exception) -> None:
-        request = self.request
+    async def _handle_failure(self, page: PageTransaction, error: Exception) -> None:
+        """For a page that has not reached its callback. Calls its errback instead."""
+        request, result = page.request, page.result
         if isinstance(error, HttpError):
-            self.fact.response, self.result.status = error.response, error.response.status
+            page.response, result.status = error.response, error.response.status
         if isinstance(error, IgnoreRequest) and not isinstance(error, HttpError):
-            self.result.outcome, self.result.cause = "ignored", describe(error)[:MAX_CAUSE_LENGTH]
-            self._context.log.debug("Ignored %s: %s", request.url, error)
+            result.outcome, result.cause = "ignored", describe(error)[:MAX_CAUSE_LENGTH]
+            self._crawler.log.debug("Ignored %s: %s", request.url, error)
         else:
-            self._fail(error)
-        errback = request.errback
-        if callable(errback):
-            await self._shared.committer.state.enter(self.fact)
-            await self._call(lambda: errback(as_failure(error, request)), handled=error)
+            self._fail(page, error)
+        if callable(errback := request.errback):
+            await self._spider_state.before_callback(page)
+            await self._call(page, lambda: errback(as_failure(error, request)), handled=error)
 
-    async def _call(self, callback: Callable[[], Any], handled: Exception | None = None) -> None:
-        """Harvests a callback. What it gave before raising is kept."""
-        chain, response = self._shared.chain, self.fact.response
-        outputs: list[Any] = []
+    async def _spider_error(
+        self, page: PageTransaction, error: Exception, outputs: list[Any] | None = None
+    ) -> None:
+        """With `outputs`, a spider middleware may deal with the error, and add to them."""
+        crawler, response, chain = self._crawler, page.response, self._chain
         try:
-            await chain.collect(callback(), outputs)
-        except CloseSpider as close:
-            self._close_run(close)
-        except USER_ERRORS as error:
-            if error is not handled:
-                await self._spider_error(as_error(error), outputs)
-        if response and self.result.outcome == "done" and self._is_empty(response, outputs):
-            await self._handle_failure(DownloadError(_EMPTY.format(response.status), "empty"))
-            return
-        try:
-            self._note_requests([one for one in outputs if isinstance(one, Request)])
-            if response:
-                outputs = await chain.filter(response, outputs)
-        except CloseSpider:
-            raise
-        except Exception as error:
-            await self._spider_error(error, None)
-            return
-        harvest, time_slicer = self._shared.harvest, self._context.runtime.time_slicer
-        for output in outputs:
-            try:
-                if type(output) is Request:  # most are, and need no coroutine
-                    harvest.add_request(output, self.fact)
-                else:
-                    await harvest.add(output, self.fact)
-            except CloseSpider as close:
-                self._close_run(close)
-            except Exception as error:
-                await self._spider_error(error, None)
-            if time_slicer.spent():
-                await time_slicer.turn()
-
-    def _is_empty(self, response: Response, outputs: list[Any]) -> bool:
-        """Notes what the page gave. True if it has no body, and gave nothing."""
-        context, result, request = self._context, self.result, self.request
-        is_declared = result.content is not None
-        if result.content is None:
-            result.content = content_of(outputs, response, tracking=context.job.emit == "changes")
-        if result.by_temporary_redirect and result.content.body is None:
-            result.content = result.content._replace(body=zlib.crc32(response.body))
-        if (response.body and not response.body.isspace()) or self.fact.acts_aside:
-            return False
-        if result.content.gave & (ITEMS | LINKS | MORE) or response.status >= 300:
-            return False
-        if is_declared:
-            return bool(result.content.gave & BLANK)
-        return request.method == "GET" and not is_handled(response, context.spider)
-
-    def _note_requests(self, requests: list[Request]) -> None:
-        if self.result.outcome == "done":
-            self.result.leads = bool(self._kind.leads or requests or self.result.leads)
-        if self.fact.keeps_links:
-            packed = [pack(request, self._context.spider) for request in requests]
-            self.result.links = validators.join_links(packed)
-        for request in requests:
-            request.meta["referrer"] = self.request.url
-            request.is_start = False
-
-    async def _spider_error(self, error: Exception, outputs: list[Any] | None) -> None:
-        context, response = self._context, self.fact.response
-        try:
-            chain = self._shared.chain
             if outputs is not None and response and await chain.recover(response, error, outputs):
-                self.result.validators = None
+                page.result.validators = None
                 return
         except Exception as worse:
             error = worse
-        context.stats.inc_value("spider_exceptions/count")
-        context.stats.inc_value(f"spider_exceptions/{type(error).__name__}")
-        failure = as_failure(error, self.request)
-        context.signals.send(
-            signals.spider_error, failure=failure, response=response, spider=context.spider
+        self._stats.inc_value("spider_exceptions/count")
+        self._stats.inc_value(f"spider_exceptions/{type(error).__name__}")
+        failure = as_failure(error, page.request)
+        crawler.signals.send(
+            signals.spider_error, failure=failure, response=response, spider=crawler.spider
         )
-        if self.result.outcome == "failed":
-            log_error(context, error, f"The spider raised on {self.request.url}")
+        if page.result.outcome == "failed":
+            log_error(crawler.log, error, f"The spider raised on {page.request.url}")
         else:
-            self._fail(error)
+            self._fail(page, error)
 
-    def _note_cause(self, cause: str) -> None:
-        self.result.cause = cause[:MAX_CAUSE_LENGTH].encode(errors="replace").decode()
-        self.result.validators = None
-
-    def _fail(self, error: Exception) -> None:
-        context, request, result = self._context, self.request, self.result
+    def _fail(self, page: PageTransaction, error: Exception) -> None:
+        crawler, request, result = self._crawler, page.request, page.result
         result.outcome = "failed"
-        self._note_cause(describe(error))
+        _set_cause(result, describe(error))
         if isinstance(error, _SetAside):
             result.cause = str(error)  # in full, for its stack
-        elif isinstance(error, _Unfit):
+        elif isinstance(error, _Obsolete):
             result.request = None
         elif isinstance(error, HostGivenUp) and result.attempts == 1:
             result.attempts = 0
-        context.stats.inc_value("request_failed_count")
+        self._stats.inc_value("request_failed_count")
         if isinstance(error, HttpError | DownloadError | CrawldError):
-            context.log.warning("Failed %s: %s", request.url, result.cause)
+            crawler.log.warning("Failed %s: %s", request.url, result.cause)
         else:
-            log_error(context, error, f"Failed {request.url}")
+            log_error(crawler.log, error, f"Failed {request.url}")
         failure = as_failure(error, request)
-        context.signals.send(
-            signals.request_failed, request=request, failure=failure, spider=context.spider
+        crawler.signals.send(
+            signals.request_failed, request=request, failure=failure, spider=crawler.spider
         )
 
 
+def _set_cause(result: Result, cause: str) -> None:
+    result.cause = cause[:MAX_CAUSE_LENGTH].encode(errors="replace").decode()
+    result.validators = None
+
+
 def _status(reason: int | str) -> int:
-    """A refresh is as temporary as a 302."""
+    """The status of a redirect. A refresh is as temporary as a 302."""
     return reason if isinstance(reason, int) else 302
 
 
@@ -370,5 +396,5 @@ class _SetAside(CrawldError):
     """The page has hung or crashed the process, and this run leaves it alone."""
 
 
-class _Unfit(CrawldError):
+class _Obsolete(CrawldError):
     """The request cannot be fetched as it was queued, in this run or another."""

@@ -38,6 +38,8 @@ class Lane:
 
 
 class Want(NamedTuple):
+    """The arguments for `Store.take`."""
+
     hosts: list[str]
     limit: int
     skip: list[int]
@@ -57,9 +59,10 @@ class Scheduler:
         self._ready: list[tuple[int, int, Lane]] = []
         self._timed: list[tuple[float, int, Lane]] = []
         self._tickets = count(1)
-        self._hungry: dict[Lane, None] = {}  # in order, so that hosts take the same turns each time
+        self._hungry: dict[Lane, None] = {}  # lanes to refill; ordered, so runs are repeatable
         self._idle_since: dict[Lane, float] = {}
         self._expecting: set[Lane] = set()
+        self._leaving: set[str] = set()  # hosts that are being handed over to another node
         self._more_hosts = True
         self.buffered = 0
 
@@ -97,7 +100,11 @@ class Scheduler:
 
     def put_back(self, row: Queued) -> None:
         lane = self._lanes[row.host]
-        self._fill(lane, sorted([*lane.buffer, row], key=_rank))
+        if row.host in self._leaving:
+            lane.lent.discard(row.id)
+            self._note_if_idle(lane, lane.host.last_start)
+        else:
+            self._fill(lane, sorted([*lane.buffer, row], key=_rank))
 
     def expect(self, host: str, priority: int) -> bool:
         """Holds a lane, if this uncommitted request should go before its next one."""
@@ -109,7 +116,7 @@ class Scheduler:
             lane.expecting += 1
         return True
 
-    def cut(self) -> set[Lane]:
+    def take_held_lanes(self) -> set[Lane]:
         """The lanes that wait for the commit that is now beginning."""
         lanes, self._expecting = self._expecting, set()
         return lanes
@@ -148,6 +155,24 @@ class Scheduler:
             lane.host.leave(lane.claim)
         return [lane.host.name for lane in released]
 
+    def hand_over(self, hosts: list[str], *, done: list[str]) -> None:
+        """Starts no more requests of `hosts`, which go to other nodes, as `done` have gone."""
+        self._leaving.difference_update(done)
+        for name in set(hosts) - self._leaving:
+            self._leaving.add(name)
+            if lane := self._lanes.get(name):
+                lane.lent.difference_update(row.id for row in lane.buffer)
+                self._fill(lane, [])
+                # The load that this asks for will bring nothing, and leave the lane idle.
+                lane.has_more = True
+                self._idle_since.pop(lane, None)
+                self._hungry[lane] = None
+
+    def ready_to_hand_over(self) -> list[str]:
+        """Those of them whose last page is committed."""
+        lanes = self._lanes
+        return [name for name in self._leaving if name not in lanes or not lanes[name].lent]
+
     @property
     def wants_loading(self) -> bool:
         return bool(self._hungry) or (self._more_hosts and len(self._lanes) < MAX_LANES)
@@ -175,7 +200,8 @@ class Scheduler:
     def add_requests(self, want: Want, rows: list[Queued], now: float) -> None:
         loaded: dict[str, list[Queued]] = {name: [] for name in want.hosts}
         for row in rows:
-            loaded[row.host].append(row)
+            if row.host not in self._leaving:
+                loaded[row.host].append(row)
         for name, new in loaded.items():
             lane = self._lanes[name]
             self._hungry.pop(lane, None)
@@ -202,6 +228,9 @@ class Scheduler:
 
     def busy_hosts(self) -> Iterator[Host]:
         return (lane.host for lane in self._lanes.values() if lane.lent)
+
+    def set_paused(self, paused: bool) -> None:
+        self._politeness.set_paused(self._limits, paused)
 
     def limits_changed(self) -> None:
         for lane in self._lanes.values():

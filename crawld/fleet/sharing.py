@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from crawld.exceptions import StoreUnavailable
+from crawld.stats import Stats
 from crawld.store.records import Run
 
 # How a stat that is not a counter is combined.
@@ -33,33 +34,57 @@ class NodeReport:
     """What a node says with each commit."""
 
     gauges: dict[str, Gauge] = field(default_factory=dict)
-    released: list[str] = field(default_factory=list)  # surplus hosts, with nothing left in flight
     closing: Closing | None = None
     drained: bool = False  # it will commit no more pages
 
 
 @dataclass(slots=True)
 class FleetUpdate:
-    """What it hears back."""
+    """What a node hears back from each commit."""
 
     run: Run  # the whole fleet's
-    leads: bool = False  # it is the one to draw start requests and to end the run
+    is_leader: bool = False  # it is the one to draw start requests and to end the run
     closing: Closing | None = None
     all_drained: bool = False
     has_work: bool = True  # some request is ready or in flight, on some node
-    surplus: list[str] = field(default_factory=list)  # hosts that it should hand to others
-    shelved: list[tuple[str, str]] = field(default_factory=list)  # what others have changed
 
 
-def firmest(first: Closing | None, second: Closing | None) -> Closing | None:
+class FleetStats(Stats):
+    """Notes which stats are set rather than counted, since only counts can be added up."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.gauges: dict[str, Gauge] = {"elapsed_time_seconds": "max", "memusage/startup": "max"}
+
+    def set_value(self, key: str, value: Any, spider: object = None) -> None:
+        self.gauges.setdefault(key, "set")
+        super().set_value(key, value)
+
+    def max_value(self, key: str, value: Any, spider: object = None) -> None:
+        self.gauges[key] = "max"
+        super().max_value(key, value)
+
+    def min_value(self, key: str, value: Any, spider: object = None) -> None:
+        self.gauges[key] = "min"
+        super().min_value(key, value)
+
+    def inc_value(
+        self, key: str, count: float = 1, start: float = 0, spider: object = None
+    ) -> None:
+        self.gauges.pop(key, None)
+        super().inc_value(key, count, start)
+
+
+def merge_closings(first: Closing | None, second: Closing | None) -> Closing | None:
+    """The first stands, unless only the second cancels the run."""
     if not first or not second:
         return first or second
     chosen = second if second.cancelled > first.cancelled else first
     return chosen._replace(error=first.error or second.error)
 
 
-def carry_over(target: dict[str, Any], before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
-    """Makes in `target`, at any depth, the changes that lead from `before` to `after`."""
+def carry_over(target: Any, before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
+    """Makes in the dict `target`, at any depth, the changes that lead from `before` to `after`."""
     for key in before.keys() - after.keys():
         target.pop(key, None)
     for key, value in after.items():

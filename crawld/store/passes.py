@@ -28,8 +28,7 @@ def last_finished(last: Run | None) -> float | None:
     # A run that has not asked for all the usual start URLs leaves its days to the next.
     if last.status == "finished" and last.notes.get("start", {}).get("done") and not last.overrides:
         return last.started
-    began: float | None = last.notes.get("last_run")
-    return began
+    return last.notes.get("last_run")
 
 
 def next_run(

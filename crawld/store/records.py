@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict
 
 from crawld.store.content import Content
 
@@ -31,6 +31,53 @@ CLOSED_HERE = "the run was closed at this page"
 NEXT_RUN = -1.0
 
 
+class StartProgress(TypedDict, total=False):
+    """How far a run has got with its start requests, and what became of them."""
+
+    drawn: int  # how many its sources have given
+    done: bool
+    repeat: list[int]  # the range of those that go before an inherited queue
+    error: str  # what cut the sources short
+    some_worked: bool
+    first_loss: str  # why the first that was of no use was so
+    not_just_missing: bool  # some were lost to something other than a 404 or 410
+    unreachable: str  # why the first that got no answer at all got none
+
+
+class StartHistory(TypedDict, total=False):
+    """What earlier runs have learnt of the job's start URLs."""
+
+    count: int
+    drawn: int
+    next: int  # the first to repeat in the next run, if there is no room for all
+    budget: int  # the pages that the last run fetched
+
+
+class KeptNotes(TypedDict, total=False):
+    """The notes that each run hands to the next."""
+
+    hashes: dict[str, str]  # `Job.part_hashes`, to notice an edit
+    starts: StartHistory
+    baseline: dict[str, Any]  # the fields of an `engine.baseline.Baseline`
+    problems: list[list[Any]]  # those of each `Problem` of the last run that was judged
+
+
+class Notes(TypedDict, total=False):
+    """What a run must remember across a restart. It is stored as JSON."""
+
+    kept: KeptNotes
+    start: StartProgress
+    overrides: dict[str, Any]  # the arguments that `-a` gave it
+    last_run: float  # when the last run that finished began
+    tuned: dict[str, float]  # limits that the operator has changed
+    blocked: list[str]  # regexes of URLs that the operator has blocked
+    put_off: dict[str, str]  # by host: why its requests are left for the next run
+    crashes: dict[str, int]  # by fingerprint: how often the process died on the page
+    crash_causes: dict[str, str]  # by fingerprint
+    crashed: list[Any]  # the number of the last crash, and what it was
+    figures: dict[str, Any]  # the baseline as it will be, if this run passes
+
+
 @dataclass(slots=True)
 class Run:
     """A run's record, which is stored with each commit."""
@@ -45,7 +92,7 @@ class Run:
     crawl_hash: str = ""
     queued: int = 0
     stats: dict[str, Any] = field(default_factory=dict)
-    notes: dict[str, Any] = field(default_factory=dict)
+    notes: Notes = field(default_factory=Notes)
     # See `store.passes`.
     pass_start: int = 0  # the run with which its pass began; by default, this one
     behind: dict[str, int] = field(default_factory=dict)  # the same, for hosts in an older pass
@@ -66,14 +113,11 @@ class Run:
     @property
     def overrides(self) -> dict[str, Any]:
         """The arguments that `-a` gave it. Such a run sees another site than the usual one."""
-        overrides: dict[str, Any] = self.notes.get("overrides", {})
-        return overrides
+        return self.notes.get("overrides", {})
 
     @property
-    def kept(self) -> dict[str, Any]:
-        """The notes that each run hands to the next."""
-        kept: dict[str, Any] = self.notes.setdefault("kept", {})
-        return kept
+    def kept(self) -> KeptNotes:
+        return self.notes.setdefault("kept", {})
 
 
 @dataclass(slots=True)
@@ -183,6 +227,7 @@ class Batch:
     items: list[Item] = field(default_factory=list)  # those that come from no page
     rests: dict[str, float] = field(default_factory=dict)  # host -> until
     idle_hosts: list[str] = field(default_factory=list)  # that the scheduler has let go of
+    released_hosts: list[str] = field(default_factory=list)  # that other nodes may now take
     shelves: dict[tuple[str, str], str | None] = field(default_factory=dict)
     lines: dict[str, list[bytes]] = field(default_factory=dict)  # for files of the run, by name
     files: dict[str, bytes] = field(default_factory=dict)  # replaced whole, after the transaction
@@ -208,10 +253,14 @@ class Receipt:
     held: Held | None = None
     counts: Counter[str] = field(default_factory=Counter)  # what the store added to the stats
     warnings: list[str] = field(default_factory=list)
+    surplus_hosts: list[str] = field(default_factory=list)  # to hand over to other nodes
+    changed_shelves: list[tuple[str, str]] = field(default_factory=list)  # by other nodes
     trouble: str | None = None  # committed, but the files are behind until a later commit works
 
 
 class Queued(NamedTuple):
+    """A request as it waits in the queue."""
+
     id: int
     host: str
     priority: int
@@ -221,6 +270,8 @@ class Queued(NamedTuple):
 
 
 class FailedPage(NamedTuple):
+    """A row of `crawld failed`."""
+
     url: str
     kind: str
     cause: str

@@ -28,8 +28,7 @@ class Member:
         self.address = Address(database, lease)
         self.node = Lessee(self.address, directory.name, secrets.token_hex(8))
         self.renew()
-        self.store = PostgresStore(self.address, directory / "job")
-        self.store.node = self.node
+        self.store = PostgresStore(self.address, directory / "job", self.node)
         self.store.open(0)
         self.run = self.store.begin(1, 1)
 
@@ -37,13 +36,13 @@ class Member:
         return self.node.renew(["job"], dict.fromkeys(wanted, pace), returned)
 
     def commit(self, report=None, **parts):
-        receipt, self.news = self.store.exchange(
+        self.receipt, self.update = self.store.exchange(
             Batch(self.run, 1, 1, **parts), report or NodeReport()
         )
         stats = self.run.stats
-        added = {key: stats.get(key, 0) + count for key, count in receipt.counts.items()}
+        added = {key: stats.get(key, 0) + count for key, count in self.receipt.counts.items()}
         self.run = replace(self.run, stats=stats | added)
-        return receipt
+        return self.receipt
 
     @property
     def hosts(self):
@@ -82,7 +81,7 @@ def test_nodes_that_start_together_make_one_schema_and_one_run(database, tmp_pat
     assert {one.run.number for one in members} == {1}
     for one in members:
         one.commit()
-    assert sum(one.news.leads for one in members) == 1
+    assert sum(one.update.is_leader for one in members) == 1
     assert query(database, "SELECT version FROM crawld.format") == [(2,)]
     for one in members:
         one.store.close()
@@ -138,14 +137,14 @@ def test_hosts_spread_to_a_node_that_joins_and_return_from_one_that_is_buried(me
     second.commit()
     assert (first.hosts, second.hosts) == (list("abcd"), [])
     first.commit()
-    assert first.news.surplus == ["c", "d"]
-    first.commit(NodeReport(released=["c", "d"]))
+    assert first.receipt.surplus_hosts == ["c", "d"]
+    first.commit(released_hosts=["c", "d"])
     assert second.commit().ready == {"c": 0, "d": 0}
     assert first.store.take(list("abcd"), 9, []) == first.store.take(["a", "b"], 9, [])
     first.expire()
     bury_the_silent(database)
     second.commit()
-    assert (second.hosts, second.news.leads) == (list("abcd"), True)
+    assert (second.hosts, second.update.is_leader) == (list("abcd"), True)
 
 
 def test_a_node_that_lost_its_lease_commits_nothing(member, database):
@@ -237,21 +236,24 @@ def test_stats_notes_and_shelves_are_shared(member):
     second.run.stats.update(pages=4, deepest=2, label=2)
     second.run.notes["start"] = {"some_worked": True}
     second.commit(report)
-    assert second.news.shelved == [("cookies", "one")]
-    assert second.news.run.stats == {"pages": 7, "deepest": 7, "label": 2}
-    assert second.news.run.notes == {"start": {"drawn": 5, "some_worked": True}}
+    assert second.receipt.changed_shelves == [("cookies", "one")]
+    assert second.update.run.stats == {"pages": 7, "deepest": 7, "label": 2}
+    assert second.update.run.notes == {"start": {"drawn": 5, "some_worked": True}}
     first.commit(report)
-    assert (first.run.stats["pages"], first.news.shelved) == (7, [])
+    assert (first.run.stats["pages"], first.receipt.changed_shelves) == (7, [])
 
 
 def test_the_firmest_call_for_the_end_is_heard_by_all(member):
     first, second = member(), member()
     second.commit(NodeReport(closing=Closing(False, "failed", "no login")))
     first.commit(NodeReport(closing=Closing(False, "finished", None)))
-    assert (first.news.closing, first.news.all_drained) == ((False, "failed", "no login"), False)
+    assert (first.update.closing, first.update.all_drained) == (
+        (False, "failed", "no login"),
+        False,
+    )
     second.commit(NodeReport(closing=Closing(True, "cancelled", None), drained=True))
     first.commit()
-    assert (first.news.closing.cancelled, first.news.all_drained) == (True, True)
+    assert (first.update.closing.cancelled, first.update.all_drained) == (True, True)
 
 
 def test_a_lease_goes_to_those_who_wait_in_order_with_its_next_start(member):

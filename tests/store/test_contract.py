@@ -95,9 +95,7 @@ def job(request, tmp_path):
         node.close()
 
         def make(changes):
-            store = PostgresMaintenance(address, directory, track_changes=changes)
-            store.node = node
-            return store
+            return PostgresMaintenance(address, directory, node, track_changes=changes)
 
         job = Job(make)
     job.open()

@@ -92,7 +92,7 @@ class _Network:
             return Response(request.url, reply.status, headers, body, request)
 
         def in_turn(outcome):
-            return simulation.runtime.time_slicer.turn().addCallback(lambda _: outcome)
+            return simulation.runtime.time_slicer.next_slice().addCallback(lambda _: outcome)
 
         return deferLater(simulation.clock, delay, respond).addBoth(in_turn)
 
@@ -140,7 +140,7 @@ class Simulation:
             def _start_thread(self):
                 return _Worker(simulation.clock)
 
-            def _make_downloader(self):
+            def _make_downloader(self, runtime):
                 return _Network(simulation, name)
 
         data = {"http": {"delay": 0}, "start": "http://site.test/"} | tomllib.loads(dedent(text))
@@ -179,7 +179,7 @@ class Simulation:
     def kill(self):
         """As if the process had died: nothing more runs, and what it had written stays."""
         for crawler in self._crawlers:
-            marker, store = crawler._marker, crawler._context.store
+            marker, store = crawler._marker, crawler.coordinator.store
             marker._path = None
             marker.close()
             if hasattr(store, "_journal"):

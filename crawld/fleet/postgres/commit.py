@@ -1,4 +1,4 @@
-"""One commit, mostly in two round trips: lock and read, then write and hear the news."""
+"""One commit, mostly in two round trips: lock and read, then write and hear of the others."""
 
 import hashlib
 from copy import deepcopy
@@ -71,7 +71,7 @@ class Member:
             if not is_current:
                 raise StoreUnavailable("this node's lease has run out, and is not yet renewed")
             run = runs.parse(records[0][0])
-            closing = sharing.firmest(runs.parse_closing(records[0][1]), report.closing)
+            closing = sharing.merge_closings(runs.parse_closing(records[0][1]), report.closing)
             if commits == self._commits:
                 self._apply(batch, report, reading, run, stamp)
                 runs.save(db, run, closing)
@@ -79,7 +79,7 @@ class Member:
             surplus: Rows = []
             if not closing and run.ended is None:
                 queue.free_hosts_of_the_departed(db, ids)
-                surplus = queue.divide(db, seat, ids, report.released, stamp)
+                surplus = queue.divide(db, seat, ids, batch.released_hosts, stamp)
             arrivals = queue.arrivals(db, seat)
             work = db.later("SELECT EXISTS (SELECT FROM hosts), min(due) FROM queue WHERE due > 0")
             shelved = db.later(
@@ -91,15 +91,15 @@ class Member:
         receipt, ((has_work, next_due),) = self._receipt, work
         receipt.queued, receipt.ready = run.queued, dict(arrivals)
         receipt.next_due = None if next_due is None else next_due - self._node.skew
+        receipt.surplus_hosts = [name for (name,) in surplus]
+        receipt.changed_shelves = [tuple(orjson.loads(name)) for (name,) in shelved]
         self._catch_up(batch.run, run, report, receipt)
         return receipt, FleetUpdate(
             run,
-            leads=ids[0] == seat.member,
+            is_leader=ids[0] == seat.member,
             closing=closing,
             all_drained=all(drained or id == seat.member for id, drained in members),
             has_work=has_work,
-            surplus=[name for (name,) in surplus],
-            shelved=[tuple(orjson.loads(name)) for (name,) in shelved],
         )
 
     def _fence(self) -> Rows:

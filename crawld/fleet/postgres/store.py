@@ -20,12 +20,21 @@ from crawld.store.schema import explained
 
 
 class PostgresStore:
-    """See `Store`. The job is named after its directory, and `begin` needs `node`."""
+    """A `Store` in the fleet's database, for the job that its directory is named after.
 
-    node: Lessee
-    _member: Member
+    Without a `node` it can be read, but cannot take part in a run.
+    """
 
-    def __init__(self, address: Address, directory: Path, *, track_changes: bool = False) -> None:
+    def __init__(
+        self,
+        address: Address,
+        directory: Path,
+        node: Lessee | None = None,
+        *,
+        track_changes: bool = False,
+    ) -> None:
+        self._node = node
+        self._membership: Member | None = None
         self.directory = directory
         self._job = directory.name
         self._db = Connection(address, self._job)
@@ -33,6 +42,16 @@ class PostgresStore:
         self._track_changes = track_changes
         self._lock: int | None = None
         self._file_trouble: str | None = None
+
+    @property
+    def node(self) -> Lessee:
+        assert self._node
+        return self._node
+
+    @property
+    def _member(self) -> Member:
+        assert self._membership
+        return self._membership
 
     def open(self, time: float) -> None:
         self.close()
@@ -67,7 +86,7 @@ class PostgresStore:
             if member is None:
                 raise LeaseLost
         seat = queue.Seat(member, stamps[0][0])
-        self._member = Member(db, self.node, self._job, seat, run, tracking=self._track_changes)
+        self._membership = Member(db, self.node, self._job, seat, run, tracking=self._track_changes)
         with explained(self.directory):
             if self._is_local_run(run.number):
                 directory = layout.run_directory(self.directory, run.number)
@@ -101,16 +120,16 @@ class PostgresStore:
 
     def exchange(self, batch: Batch, report: NodeReport) -> tuple[Receipt, FleetUpdate]:
         """A commit, with what nodes tell each other. After LeaseLost, no other will work."""
-        receipt, news = self._member.commit(batch, report)
+        receipt, update = self._member.commit(batch, report)
         known, self._file_trouble = self._file_trouble, None
         try:
             with explained(self.directory):
-                self._write_files(batch, news.run)
+                self._write_files(batch, update.run)
         except StoreError as error:
             self._file_trouble = str(error)
             if not known:
                 receipt.warnings.append(f"{error}; the crawl goes on, and its logs miss lines")
-        return receipt, news
+        return receipt, update
 
     def _write_files(self, batch: Batch, run: Run) -> None:
         directory = layout.run_directory(self.directory, run.number)
@@ -166,12 +185,12 @@ class PostgresStore:
             return layout.read_lines(layout.run_directory(self.directory, run) / name, offset, size)
 
     def close(self) -> None:
-        if hasattr(self, "_member"):
+        if self._membership:
             if self._db.is_open:  # else its node's next renewal sees to it
                 with suppress(StoreError):
                     sql = "DELETE FROM crawld.members WHERE id = :id"
                     self._db.value(sql, id=self._member.seat.member)
-            del self._member
+            self._membership = None
         self._db.close()
         if self._lock is not None:
             os.close(self._lock)
