@@ -225,7 +225,7 @@ def test_a_callback_may_wait_for_the_stop_that_it_asks_for(sim):
 
 def test_a_fetch_while_the_run_closes_is_not_waited_for_long(sim):
     def log_out(crawler):
-        crawler.engine.rest_host("site.test", 3000, "asked for")
+        crawler.internals.rest_host("site.test", 3000, "asked for")
         return crawler.engine.download(Request(HOME + "bye"))
 
     sim.pages = {"*": page("home")}

@@ -101,8 +101,8 @@ def test_a_second_crawler_on_a_job_is_refused(sim):
 def test_tune_and_block_last_through_a_restart_and_end_with_the_run(sim):
     crawler = sim.start(JOB)
     sim.until(lambda: sim.paths == ["/"])
-    crawler.engine.tune(delay=10)
-    crawler.engine.block("/[cd]$")
+    crawler.internals.tune(delay=10)
+    crawler.internals.block("/[cd]$")
     crawler.engine.stop()
     sim.finish(crawler)
     run = sim.finish(sim.start(JOB))
@@ -134,7 +134,7 @@ def test_a_store_that_cannot_be_written_holds_the_crawl_until_it_can(sim, disk):
     disk.full = True
     sim.advance(600)
     assert len(sim.paths) == 3
-    assert "disk is full" in crawler.engine.trouble
+    assert "disk is full" in crawler.internals.trouble
     disk.full = False
     assert sim.titles(sim.finish(crawler)) == sorted(EVERYTHING)
     assert len(sim.paths) == len(EVERYTHING)

@@ -74,8 +74,8 @@ def test_two_jobs_on_one_host_keep_the_stricter_delay_and_take_turns(sim):
     strict = sim.start('[http]\ndelay = "2s"\nrobots = false', name="strict")
     eager = sim.start("[http]\ndelay = 0\nper_host = 8\nrobots = false", name="eager")
     sim.until(lambda: len(sim.fetches) == 16)
-    assert eager.engine.slowed_by() == ["strict"]
-    assert strict.engine.slowed_by() == []
+    assert eager.internals.slowed_by() == ["strict"]
+    assert strict.internals.slowed_by() == []
     shared = sim.fetches[2:]
     assert min(gaps(shared)) >= 2
     assert [fetch.job for fetch in shared].count("eager") == 7

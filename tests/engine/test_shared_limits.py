@@ -36,7 +36,7 @@ def test_only_the_limit_that_holds_is_named(sim, asked, jobs, causes):
     sim.pages = {"/robots.txt": robots, "*": Reply(page("x"), delay=0.5)}
     crawlers = [start(sim, name, http) for name, http in zip("abc", jobs, strict=False)]
     gaps_of_the_next(sim, 12)
-    assert [crawler.engine.slowed_by() for crawler in crawlers] == causes
+    assert [crawler.internals.slowed_by() for crawler in crawlers] == causes
 
 
 @pytest.mark.parametrize("strict", ["delay = 5\nrobots = false", "delay = 0"])
@@ -46,7 +46,7 @@ def test_a_paused_job_sets_no_limit_until_it_resumes(sim, strict):
     sim.advance(20)
     assert gaps_of_the_next(sim, 4) == {5}
     slow.engine.pause()
-    assert (quick.engine.slowed_by(), slow.engine.slowed_by()) == ([], [])
+    assert (quick.internals.slowed_by(), slow.internals.slowed_by()) == ([], [])
     assert gaps_of_the_next(sim, 4) == {1}
     slow.engine.unpause()
     assert gaps_of_the_next(sim, 4) == {5}

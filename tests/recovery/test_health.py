@@ -178,7 +178,7 @@ def test_an_endless_run_names_a_pattern_that_block_takes(sim, schedule):
     sim.advance(50)
     pattern = re.search(r"""block\("job", r'(.*)'\)""", live(crawler)["endless"])[1]
     assert not re.search(pattern, f"{HOME}books/1")
-    crawler.engine.block(pattern)
+    crawler.internals.block(pattern)
     assert codes(sim.finish(crawler)) == []
 
 
