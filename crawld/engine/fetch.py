@@ -106,7 +106,7 @@ class Fetcher:
 
     async def _try_direct(self, request: Request) -> Request | Response:
         host = self._politeness.host(host_of(request.url))
-        request.attempt.is_errand = True
+        request.attempt.is_direct = True
         woken = Condition()
         # The wake-up is put off, since the host is in the middle of a change when it calls this.
         claim = Claim(self._limits, lambda: self._reactor.callLater(0, woken.notify))

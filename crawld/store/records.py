@@ -69,6 +69,7 @@ class Notes(TypedDict, total=False):
     start: StartProgress
     overrides: dict[str, Any]  # the arguments that `-a` gave it
     last_run: float  # when the last run that finished began
+    scrapy_start_items: int  # how far a Scrapy spider's `start` has got in giving items
     tuned: dict[str, float]  # limits that the operator has changed
     blocked: list[str]  # regexes of URLs that the operator has blocked
     put_off: dict[str, str]  # by host: why its requests are left for the next run
