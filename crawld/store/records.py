@@ -58,6 +58,7 @@ class KeptNotes(TypedDict, total=False):
 
     hashes: dict[str, str]  # `Job.part_hashes`, to notice an edit
     starts: StartHistory
+    scrapy_first_run: int  # the first run whose items a Scrapy project is given again
     baseline: dict[str, Any]  # the fields of an `engine.baseline.Baseline`
     problems: list[list[Any]]  # those of each `Problem` of the last run that was judged
 
@@ -69,7 +70,7 @@ class Notes(TypedDict, total=False):
     start: StartProgress
     overrides: dict[str, Any]  # the arguments that `-a` gave it
     last_run: float  # when the last run that finished began
-    scrapy_start_items: int  # how far a Scrapy spider's `start` has got in giving items
+    scrapy_start_items: int  # how many items a Scrapy spider's `start` has given
     tuned: dict[str, float]  # limits that the operator has changed
     blocked: list[str]  # regexes of URLs that the operator has blocked
     put_off: dict[str, str]  # by host: why its requests are left for the next run
