@@ -64,7 +64,7 @@ class Progress(logging.Handler):
             f"{len(engine.scheduler):,} queued, {count('request_failed_count', 0):,} failed, "
             f"{rate:,.1f} pages/s"
         )
-        if note := engine.trouble or (engine.state != "running" and engine.state):
+        if note := self._crawler.internals.trouble or (engine.state != "running" and engine.state):
             line = f"{line} ({printable(note)})"
         self._write(line[: shutil.get_terminal_size().columns - 1])
 

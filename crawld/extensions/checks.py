@@ -22,18 +22,19 @@ class Checks(Extension):
             raise NotConfigured
 
     def run_ending(self) -> None:
-        engine, checks, tally = self.crawler.engine, self._checks, self.crawler.engine.tally
+        internals, checks = self.crawler.internals, self._checks
+        tally = internals.tally
         self.stats.set_value("checks/items", tally.items)
         missed: list[tuple[str, str]] = []
-        if engine.saw_whole_site:  # counts mean nothing for part of a site
+        if internals.saw_whole_site:  # counts mean nothing for part of a site
             last = Baseline.of(self.crawler.run)
             last_good = last.counts[-1] - last.dropped if last.counts else None
             missed += _counts(checks, tally.items, last_good)
         missed += self._error_rate()
-        if engine.saw_whole_site or tally.items:
+        if internals.saw_whole_site or tally.items:
             missed += _fill_rates(checks, tally)
         for code, message in missed:
-            engine.report(Problem(code, message, is_failing=True))
+            internals.report(Problem(code, message, is_failing=True))
 
     def _error_rate(self) -> Iterator[tuple[str, str]]:
         most = self._checks.max_error_rate

@@ -60,7 +60,7 @@ class Health(Extension):
         self._alarm.set(_LOOK_SECONDS)
         count = self.stats.get_value
         progress = (count("downloader/response_count"), count("request_failed_count"))
-        if progress != self._progress or engine.paused or engine.is_waiting:
+        if progress != self._progress or engine.paused or self.crawler.internals.is_waiting:
             self._progress, self._progress_at = progress, self.crawler.reactor.seconds()
         self._look_for_endless()
         self._publish(self.live_problems())
@@ -74,7 +74,7 @@ class Health(Extension):
     def _resting(self) -> Iterator[Problem]:
         reactor = self.crawler.reactor
         now = reactor.seconds()
-        if hosts := self.crawler.engine.resting_hosts(now + _SHORTEST_REST):
+        if hosts := self.crawler.internals.resting_hosts(now + _SHORTEST_REST):
             host = max(hosts, key=lambda host: host.rest_until)
             until = iso_time(wall_time(reactor) + host.rest_until - now)[:19].replace("T", " ")
             others = f", and for {len(hosts) - 1:,} more" * (len(hosts) > 1)
@@ -92,9 +92,10 @@ class Health(Extension):
         engine, still = self.crawler.engine, self.crawler.reactor.seconds() - self._progress_at
         if engine.state == "running" and still > STALLED_SECONDS + self._job.http.timeout:
             since = iso_time(wall_time(self.crawler.reactor) - still)[:16].replace("T", " ")
+            in_flight = self.crawler.internals.in_flight
             yield Problem(
                 "stalled",
-                f"no page has ended since {since} UTC, with {engine.in_flight:,} in flight and "
+                f"no page has ended since {since} UTC, with {in_flight:,} in flight and "
                 f"{len(engine.scheduler):,} queued. A callback, a plug-in or the start requests "
                 f'may be waiting for ever: look at est("{self._job.name}") in the console, or stop '
                 "and start the job",
@@ -104,8 +105,8 @@ class Health(Extension):
         if "endless" in self._job.health.ignore or not (why := self._why_endless()):
             return
         engine = self.crawler.engine
-        if engine.state == "running" and len(engine.scheduler) + engine.in_flight:
-            engine.spawn(self._find_pattern())
+        if engine.state == "running" and len(engine.scheduler) + self.crawler.internals.in_flight:
+            self.crawler.internals.spawn(self._find_pattern())
         advice = "Give it [limits] or [scope] deny, or a slower schedule"
         if self._pattern:
             block = f"block(\"{self._job.name}\", r'{self._pattern}')"
@@ -134,23 +135,23 @@ class Health(Extension):
         return f"the run has outlasted {_ENDLESS_TICKS} ticks of its schedule, with {pages:,} pages"
 
     def run_ending(self) -> None:
-        crawler, engine, run = self.crawler, self.crawler.engine, self.crawler.run
-        tally, baseline = engine.tally, Baseline.of(run)
-        whole = engine.saw_whole_site
+        crawler, internals, run = self.crawler, self.crawler.internals, self.crawler.run
+        tally, baseline = internals.tally, Baseline.of(run)
+        whole = internals.saw_whole_site
         diagnosis = Diagnosis(self._job, run, self.stats.get_stats(), tally, baseline, whole)
         self._is_judged = True
         for name in ("listed", "owed", "doubtful"):
             if count := getattr(tally, name):
                 self.stats.set_value(f"pages/{name}", count)
         for problem in self._crashed():
-            engine.report(problem)
+            internals.report(problem)
         if run.error:
             return
         # A spider that keeps its own record of what it has seen gives only what is new.
         skipped = ("no_items", "fewer_items") if crawler.spider.state else ()
         for problem in diagnosis.problems():
             if problem.code not in skipped:
-                engine.report(problem)
+                internals.report(problem)
         seconds = self.stats.get_value("elapsed_time_seconds", 0)
         run.notes["figures"] = baseline.after(run, tally, seconds, whole=whole)
         self._has_fill_in_doubt = any(not is_sure for *_, is_sure in diagnosis.falling_fields())
@@ -161,7 +162,7 @@ class Health(Extension):
         if not self._is_judged:
             self._publish([])
             return
-        problems = self.crawler.engine.problems
+        problems = self.crawler.internals.problems
         self._publish(problems)
         run.kept["problems"] = [list(problem) for problem in problems]
         for problem in problems:

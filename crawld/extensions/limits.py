@@ -29,7 +29,7 @@ class Limits(Extension):
         if not self._counted and not limits.time:
             raise NotConfigured
         self._alarm = Alarm(crawler.reactor, lambda: self._end("closespider_timeout"))
-        crawler.engine.add_brake(self._may_reach_limit)
+        crawler.internals.add_brake(self._may_reach_limit)
 
     def spider_opened(self) -> None:
         self.engine_resumed()
@@ -54,10 +54,10 @@ class Limits(Extension):
 
     def _may_reach_limit(self) -> bool:
         """Assumes that each page in flight will give one item, so that no limit is overshot."""
-        engine, limits, count = self.crawler.engine, self._limits, self.stats.get_value
-        pages = count("page_count", 0) + engine.in_flight
-        items = count("item_scraped_count", 0) + engine.uncommitted_items + engine.in_flight
-        if not engine.in_flight:
+        internals, limits, count = self.crawler.internals, self._limits, self.stats.get_value
+        pages = count("page_count", 0) + internals.in_flight
+        items = count("item_scraped_count", 0) + internals.uncommitted_items + internals.in_flight
+        if not internals.in_flight:
             self._check()  # in a fleet, it may be other nodes' pages that reach a limit
         return bool(pages >= (limits.pages or inf) or items >= (limits.items or inf))
 
@@ -91,7 +91,7 @@ class HostQuota(Extension):
         self._admitted: set[Request] = set()
 
     async def process_request(self, request: Request) -> Request | None:
-        if request.attempt.is_errand:
+        if request.attempt.is_direct:
             return None
         host = host_of(request.url)
         run, used = await self._shelf.get(host) or (0, 0)

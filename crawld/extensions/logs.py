@@ -35,9 +35,9 @@ class _ToFile(logging.Handler):
         line = f"{iso_time(record.created)} {record.levelname} {text}\n"
         arguments = ("crawl.log", line.encode(errors="backslashreplace"))
         if threading.get_ident() == self.reactor_thread:
-            self._crawler.engine.append(*arguments)
+            self._crawler.internals.append(*arguments)
         else:
-            self._crawler.reactor.callFromThread(self._crawler.engine.append, *arguments)
+            self._crawler.reactor.callFromThread(self._crawler.internals.append, *arguments)
 
 
 class CrawlLog(Extension):
@@ -51,7 +51,7 @@ class CrawlLog(Extension):
     def engine_started(self) -> None:
         self._handler.reactor_thread = threading.get_ident()
         run = self.crawler.run
-        self.crawler.engine.publish("job.toml", self.crawler.settings.to_toml().encode())
+        self.crawler.internals.publish("job.toml", self.crawler.settings.to_toml().encode())
         began = "continues" if run.stats else "begins"
         self.crawler.log.info("Run %d %s, with %d requests queued", run.number, began, run.queued)
 
@@ -100,4 +100,4 @@ class EventLog(Extension):
         if signal == signals.spider_closed and self.crawler.run.error:
             event["error"] = self.crawler.run.error
         line = orjson.dumps(event, str, orjson.OPT_APPEND_NEWLINE)
-        self.crawler.engine.append("events.jsonl", line)
+        self.crawler.internals.append("events.jsonl", line)

@@ -92,5 +92,7 @@ class PeriodicStats(Extension):
         if (moving := figures | {"elapsed_time_seconds": None}) != self._last:
             self._last = moving
             line = {"time": iso_time(wall_time(self.crawler.reactor)), **figures}
-            engine.append("stats.jsonl", orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
-            engine.publish_stats()
+            self.crawler.internals.append(
+                "stats.jsonl", orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
+            )
+            self.crawler.internals.publish_stats()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from twisted.internet.defer import Deferred, TimeoutError
 
-from crawld.crawler import source_hash
+from crawld.crawler import Crawler, source_hash
 from crawld.daemon import job_states
 from crawld.daemon.job import ManagedJob
 from crawld.daemon.memo import SavedJobState
@@ -19,10 +19,11 @@ from crawld.daemon.timetable import Timetable
 from crawld.engine.runtime import Runtime
 from crawld.exceptions import ConfigError, StoreError
 from crawld.fleet.amendments import amended
-from crawld.fleet.crawler import FleetCrawler
+from crawld.fleet.crawler import fleet_crawler
 from crawld.fleet.node import Node, NodeIdentity
 from crawld.fleet.outputs import FleetArchive
 from crawld.fleet.postgres.orders import Attendee, SharedJobState, Standing
+from crawld.fleet.run import FleetRun
 from crawld.outputs.delivery import PROBLEMS, catch_up
 
 if TYPE_CHECKING:
@@ -61,10 +62,10 @@ class FleetJob(ManagedJob):
         may_act = shown not in ("invalid", "disabled") and self.state not in job_states.HELD
         return "waiting" if is_cut_off and may_act else shown
 
-    def build_crawler(self, definition: Job) -> FleetCrawler:
+    def build_crawler(self, definition: Job) -> Crawler:
         runtime = Runtime(self._daemon.reactor, is_shared=True)
         identity = NodeIdentity(self._link.address, self._link.name)
-        crawler = FleetCrawler(definition, runtime, self.directory, identity)
+        crawler = fleet_crawler(definition, runtime, self.directory, identity)
         assert runtime.leases
         join = partial(self._daemon.broker.accept_local, runtime.leases, self._link.host_leases)
         crawler.signals.connect(lambda: join(), "engine_started")
@@ -158,9 +159,9 @@ class FleetJob(ManagedJob):
 
     def status(self) -> Status:
         status = super().status()
-        crawler = self.crawler
-        if isinstance(crawler, FleetCrawler) and not crawler.engine.leads:
-            status["outputs"] = crawler.engine.totals.get(PROBLEMS, {})
+        fleet = self.crawler and self.crawler.coordinator
+        if isinstance(fleet, FleetRun) and not fleet.is_leader:
+            status["outputs"] = fleet.fleet_record.stats.get(PROBLEMS, {})
         status["nodes"] = [
             {
                 "name": node.name,

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from crawld.engine.component import Crawler
 from crawld.fleet.postgres.address import Address
 from crawld.fleet.postgres.cursors import CursorRow
 from crawld.fleet.postgres.maintenance import PostgresMaintenance
+from crawld.fleet.run import FleetRun
 from crawld.outputs.archive import Archive
 from crawld.outputs.cursor import CursorFile
 from crawld.outputs.delivery import PROBLEMS, Delivery
 from crawld.outputs.scheduler import GATHER_SECONDS
 from crawld.store.maintenance import Maintenance
 from crawld.util.clock import Alarm
-
-if TYPE_CHECKING:
-    from crawld.fleet.crawler import FleetCrawler
 
 
 class SharedCursor(CursorFile):
@@ -67,17 +65,17 @@ class FleetArchive(Archive):
 
 
 class FleetDelivery(Delivery):
-    _crawler: FleetCrawler
+    """Feeds the outputs while this node leads the run."""
 
-    def __init__(self, crawler: FleetCrawler) -> None:
+    def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
+        assert isinstance(crawler.coordinator, FleetRun)
+        self._fleet = crawler.coordinator
         self._alarm = Alarm(crawler.reactor, self._look)
 
     def _archive(self) -> Archive:
-        crawler, engine = self._crawler, self._crawler.engine
-        return FleetArchive(
-            crawler.directory, crawler.identity.address, engine.node_id, engine.run_number
-        )
+        node, run = self._fleet.identity, self._fleet.fleet_record.number
+        return FleetArchive(self._crawler.directory, node.address, node.id, run)
 
     def _open(self) -> None:
         if self._sinks:
@@ -91,14 +89,14 @@ class FleetDelivery(Delivery):
 
     def _take_the_lead(self) -> None:
         crawler = self._crawler
-        if crawler.engine.leads and not self._schedulers:
+        if self._fleet.is_leader and not self._schedulers:
             super()._open()
-            if crawler.engine.totals.get(PROBLEMS):  # as the last leader left them
+            if self._fleet.fleet_record.stats.get(PROBLEMS):  # as the last leader left them
                 crawler.stats.set_value(PROBLEMS, {})
 
     async def _finish(self) -> None:
         self._alarm.cancel()
-        await self._crawler.engine.commit()
+        await self._crawler.internals.commit()
         self._take_the_lead()
         await super()._finish()
 

@@ -39,7 +39,7 @@ class Middleware:
 
     def rest_host(self, host: str, seconds: float, cause: str) -> None:
         """Makes a host wait, in every job, and has that logged."""
-        self.crawler.engine.rest_host(host, seconds, cause)
+        self.crawler.internals.rest_host(host, seconds, cause)
         self.crawler.signals.send(HOST_RESTS, host=host, seconds=seconds, cause=cause)
 
     def sent_at(self, request: Request) -> float:

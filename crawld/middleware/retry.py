@@ -121,7 +121,7 @@ class DeadHosts(Middleware):
         if status >= 400 and status not in _HARMLESS:
             return self._bad_response(request, response)
         # A check needs a page: a file may be huge, and robots.txt is often served separately.
-        if status in (200, 304) and request.method == "GET" and not request.attempt.is_errand:
+        if status in (200, 304) and request.method == "GET" and not request.attempt.is_direct:
             self._working[origin] = request.url
         elif origin not in self._working:
             self._working[origin] = ""

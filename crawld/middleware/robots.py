@@ -216,7 +216,7 @@ class Robots(Middleware):
     def _set_delay(self, origin: str, seconds: float) -> None:
         # The source names the origin, so that another port's Crawl-delay does not replace this one.
         source = f"{origin}/robots.txt (Crawl-delay)"
-        host = self.crawler.engine.host(host_of(origin))
+        host = self.crawler.internals.host(host_of(origin))
         host.set_floor(self.crawler.settings.name, source, seconds)
 
     async def _load_and_obey(self, request: Request, origin: str) -> Request | None:

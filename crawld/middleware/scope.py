@@ -102,7 +102,7 @@ class SourceSites:
         them is in scope from the first page.
         """
         crawler = self._crawler
-        if not crawler.engine.describe()["start_requests_done"]:
+        if not crawler.internals.start_requests_done:
             with suppress(CrawldError):  # the engine reports it when it reads that far
                 await self._add_all(vars(crawler.spider)["_source_urls"]())
         crawler.shelf(_SHELF).put(_SCANNED, self._scan_version())
@@ -208,7 +208,7 @@ class Scope(Middleware):
                 if not (self._is_named(output.url) or await self._is_stored_source(output.url)):
                     self.crawler.stats.inc_value("offsite/filtered")
                     url = output.url
-                    self.crawler.engine.dismiss(url if self._has_plug_ins else origin_of(url))
+                    self.crawler.internals.dismiss(url if self._has_plug_ins else origin_of(url))
                     continue
                 if self._has_patterns and not self._is_wanted(output.url):
                     self.crawler.stats.inc_value("scope/filtered")

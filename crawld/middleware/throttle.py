@@ -51,7 +51,7 @@ class Backoff(Middleware):
 
     def process_request(self, request: Request) -> NowOrLater[None]:
         host = host_of(request.url)
-        if failures := self.crawler.engine.host(host).notes.get("backoff"):
+        if failures := self.crawler.internals.host(host).notes.get("backoff"):
             failures.raise_if_given_up(self.now())
         elif host != self._last_unshelved:
             return self._recall(host)
@@ -69,12 +69,12 @@ class Backoff(Middleware):
             return
         now = self.now()
         failures = HostFailures(now, given_up_until=now + min(wait, MAX_RETRY_AFTER), cause=cause)
-        self.crawler.engine.host(host).notes["backoff"] = failures
+        self.crawler.internals.host(host).notes["backoff"] = failures
         failures.raise_if_given_up(now)
 
     def process_response(self, request: Request, response: Response) -> Response:
         host = host_of(request.url)
-        notes = self.crawler.engine.host(host).notes
+        notes = self.crawler.internals.host(host).notes
         if response.status in BACKOFF_STATUSES:
             self._back_off(host, notes.setdefault("backoff", HostFailures(self.now())), response)
         elif "backoff" in notes and notes["backoff"].is_after_last_step(self.sent_at(request)):
@@ -112,14 +112,14 @@ class Blocked(Middleware):
         self._note = f"blocked {crawler.settings.name}"
 
     def process_request(self, request: Request) -> None:
-        if failures := self.crawler.engine.host(host_of(request.url)).notes.get(self._note):
+        if failures := self.crawler.internals.host(host_of(request.url)).notes.get(self._note):
             failures.raise_if_given_up(self.now())
 
     def process_response(self, request: Request, response: Response) -> Request | Response:
         if request.meta.get("dont_check_blocked"):
             return response
         host = host_of(request.url)
-        notes = self.crawler.engine.host(host).notes
+        notes = self.crawler.internals.host(host).notes
         if sign := self._sign_in(response):
             return self._wait(
                 request, host, notes.setdefault(self._note, HostFailures(self.now())), sign
@@ -201,7 +201,7 @@ class AutoThrottle(Middleware):
         self._source = f"{self._job} (autothrottle)"
 
     def process_request(self, request: Request) -> None:
-        host = self.crawler.engine.host(host_of(request.url))
+        host = self.crawler.internals.host(host_of(request.url))
         host.set_floor(self._job, self._source, host.notes.get("autothrottle", 0))
 
     def process_response(self, request: Request, response: Response) -> Response:
@@ -216,7 +216,7 @@ class AutoThrottle(Middleware):
 
     def _adjust(self, request: Request, latency: float, may_speed_up: bool) -> None:
         """Errors come quickly from a server in trouble, so they never shorten the delay."""
-        host = self.crawler.engine.host(host_of(request.url))
+        host = self.crawler.internals.host(host_of(request.url))
         before = host.notes.get("autothrottle", 0.0)
         eased = (before + latency) / 2 if may_speed_up else before
         host.notes["autothrottle"] = delay = min(max(latency, eased), MAX_THROTTLE_DELAY)

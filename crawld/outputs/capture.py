@@ -81,7 +81,7 @@ class Capture:
         elif response.status == 200 and any(map(response.headers.get, ("ETag", "Last-Modified"))):
             shelf.put(request.fingerprint, [exchange["id"], exchange["time"]])
         line = orjson.dumps(exchange, option=orjson.OPT_APPEND_NEWLINE)
-        self._crawler.engine.append(SPOOL, line, with_page=True)
+        self._crawler.internals.append(SPOOL, line, with_page=True)
 
     def _exchange(self, request: Request, response: Response) -> dict[str, Any]:
         if self._secrets:

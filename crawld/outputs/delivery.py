@@ -82,7 +82,7 @@ class Delivery:
         crawler = self._crawler
         for scheduler in self._schedulers.values():
             await scheduler.close()
-        if self._sinks and not hasattr(crawler, "run"):
+        if self._sinks and not crawler.run.number:
             await self._make_room()
         self._was_behind = False
         if self._tidying is not None:
@@ -123,7 +123,7 @@ class Delivery:
         crawler = self._crawler
         for name, label, sink in self._sinks:
             thread = crawler._start_thread()
-            feed = Feed(self._archive(), name, sink, crawler.engine.read, thread, crawler.log)
+            feed = Feed(self._archive(), name, sink, crawler.internals.read, thread, crawler.log)
             self._feeds.append(feed)
             self._schedulers[label] = OutputScheduler(
                 feed, crawler.run.number, sink.closing_seconds, crawler.reactor, self._report
@@ -137,7 +137,7 @@ class Delivery:
 
     async def _finish(self) -> None:
         schedulers = self._schedulers.values()
-        await self._crawler.engine.commit()
+        await self._crawler.internals.commit()
         for scheduler in schedulers:
             scheduler.finish()
         await self._wait(
@@ -152,7 +152,7 @@ class Delivery:
         """Until a deadline that may move, or for `stop_seconds` once the run is told to stop."""
         reactor, cutoff = self._crawler.reactor, inf
         while (left := min(deadline(), cutoff) - reactor.seconds()) > 0:
-            if self._crawler.engine.stopping:
+            if self._crawler.internals.stopping:
                 cutoff = min(cutoff, reactor.seconds() + stop_seconds)
             await self._changes.wait_at_most(reactor, min(left, _GLANCE_SECONDS))
 
@@ -168,8 +168,8 @@ class Delivery:
             crawler.stats.get_stats().pop(PROBLEMS, None)
             if problems:
                 crawler.stats.set_value(PROBLEMS, problems)
-            crawler.engine.publish_stats()
-        self._was_behind |= bool(problems or crawler.engine.trouble)
+            crawler.internals.publish_stats()
+        self._was_behind |= bool(problems or crawler.internals.trouble)
         self._free_room()
         self._changes.notify()
 

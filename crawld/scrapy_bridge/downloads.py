@@ -158,7 +158,7 @@ class Downloads:
         return None
 
     async def _settle(self, result: Any) -> Any:
-        return await in_task(self._crawler.engine, result) if is_pending(result) else result
+        return await in_task(self._crawler.internals, result) if is_pending(result) else result
 
     async def _fetch_locally(self, request: scrapy.Request) -> Answer:
         if request.url.lower().startswith(("http:", "https:")):
@@ -228,7 +228,7 @@ class Downloads:
         if envelopes.is_direct(envelope):
             exchange.request, exchange.is_prepared = request, False
             return envelopes.wrap_direct(exchange)
-        if envelope.attempt.is_errand:
+        if envelope.attempt.is_direct:
             return envelopes.wrap_direct(Exchange(request))
         is_same = envelopes.fingerprint(request) == envelopes.fingerprint(before)
         is_repeat = is_same and not (

@@ -22,6 +22,7 @@ class Engine:
 
     def __init__(self, crawler: Crawler, project: Project) -> None:
         self._engine = engine = crawler.engine
+        self._internals = crawler.internals
         self.crawler = project.crawler
         self.spider = project.spider
         self.settings, self.signals = project.crawler.settings, project.crawler.signals
@@ -47,10 +48,10 @@ class Engine:
         self._engine.unpause()
 
     def needs_backout(self) -> bool:
-        return self._engine.in_flight >= self.settings.getint("CONCURRENT_REQUESTS") > 0
+        return self._internals.in_flight >= self.settings.getint("CONCURRENT_REQUESTS") > 0
 
     def spider_is_idle(self) -> bool:
-        return not (self._engine.in_flight or len(self.scheduler))
+        return not (self._internals.in_flight or len(self.scheduler))
 
     def crawl(self, request: scrapy.Request, spider: object = None) -> None:
         if envelope := self.envelopes.schedule(request):
@@ -74,7 +75,7 @@ class Engine:
 
     def close_spider(self, spider: object = None, reason: str = "cancelled") -> Deferred[None]:
         """As under Scrapy, what is still queued is dropped, and the next run begins anew."""
-        self._engine.close_and_drop_queue(str(reason))
+        self._internals.close_and_drop_queue(str(reason))
         return succeed(None)
 
     async def close_spider_async(self, *, reason: str = "cancelled") -> None:

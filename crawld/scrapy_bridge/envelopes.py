@@ -136,7 +136,7 @@ class Envelopes:
         return exchange
 
     def is_direct(self, envelope: Request) -> bool:
-        return envelope.attempt.is_errand and _TOKEN in envelope.meta
+        return envelope.attempt.is_direct and _TOKEN in envelope.meta
 
     def release(self, envelope: Request) -> None:
         if kept := self._queued.pop(envelope.meta.get(_TOKEN, ""), None):

@@ -13,7 +13,7 @@ from scrapy import Spider
 from scrapy.crawler import Crawler
 from twisted.internet.defer import Deferred
 
-from crawld.engine.api import Engine
+from crawld.engine.internals import Internals
 from crawld.exceptions import CrawldError
 from crawld.util.user_code import as_error, is_pending, is_survivable
 
@@ -76,10 +76,10 @@ async def send_and_wait(
     return raised
 
 
-def start_task(engine: Engine, work: Awaitable[Any]) -> asyncio.Task[Any]:
+def start_task(internals: Internals, work: Awaitable[Any]) -> asyncio.Task[Any]:
     """An asyncio task that may also await Deferreds, and counts as code of the page in hand."""
     iterator = work.__await__()
-    send, throw = engine.within_page(iterator.send), engine.within_page(iterator.throw)
+    send, throw = internals.within_page(iterator.send), internals.within_page(iterator.throw)
 
     async def run() -> Any:
         try:
@@ -98,9 +98,9 @@ def start_task(engine: Engine, work: Awaitable[Any]) -> asyncio.Task[Any]:
     return task
 
 
-def in_task(engine: Engine, work: Awaitable[Any]) -> Deferred[Any]:
+def in_task(internals: Internals, work: Awaitable[Any]) -> Deferred[Any]:
     """For crawld's coroutines, which await nothing but Deferreds."""
-    return Deferred.fromFuture(start_task(engine, work))
+    return Deferred.fromFuture(start_task(internals, work))
 
 
 @types.coroutine

@@ -14,8 +14,8 @@ from scrapy.http import Response
 from twisted.python.failure import Failure
 
 from crawld import signals
-from crawld.engine.collector import as_failure
 from crawld.engine.component import Crawler
+from crawld.engine.context import as_failure
 from crawld.exceptions import describe
 from crawld.scrapy_bridge.hooks import Hook, hook_of, send_and_wait, start_task
 from crawld.scrapy_bridge.project import Project
@@ -54,7 +54,7 @@ class Pipelines:
         async def call(hook: Hook) -> None:
             await settle(hook())
 
-        tasks = [start_task(self._crawler.engine, call(hook)) for hook in hooks]
+        tasks = [start_task(self._crawler.internals, call(hook)) for hook in hooks]
         for result in await asyncio.gather(*tasks, return_exceptions=True):
             if isinstance(result, BaseException):
                 raise result

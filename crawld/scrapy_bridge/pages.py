@@ -11,8 +11,8 @@ from scrapy import exceptions as errors
 from scrapy import signals
 from scrapy.spidermiddlewares.httperror import HttpError as ScrapyHttpError
 
-from crawld.engine.collector import as_failure
 from crawld.engine.component import Crawler
+from crawld.engine.context import as_failure
 from crawld.exceptions import CrawldError, HttpError, IgnoreRequest
 from crawld.http.request import Request
 from crawld.http.response import Response
@@ -73,13 +73,13 @@ class Pages:
         )
 
     async def start(self) -> AsyncIterator[Any]:
-        engine, notes = self._crawler.engine, self._crawler.run.notes
+        internals, notes = self._crawler.internals, self._crawler.run.notes
         outputs, items = self.chain.start(), 0
         while True:
             output = _Output(None)
             # An item that an earlier process stored has been replayed, and is not to come twice.
             is_repeat = items < notes.get("scrapy_start_items", 0)
-            if not await in_task(engine, self._next_start(outputs, output, is_repeat)):
+            if not await in_task(internals, self._next_start(outputs, output, is_repeat)):
                 return
             if not output.requests:
                 items += 1
@@ -155,7 +155,7 @@ class Pages:
             output, callback, with_middlewares=exchange.response is not None, handled=exchange.error
         )
         try:
-            await in_task(self._crawler.engine, work)
+            await in_task(self._crawler.internals, work)
         except Exception as error:
             output.error = error
         return output
@@ -201,7 +201,7 @@ class Pages:
             return True
         if given.method != "GET" or given.body:
             return True
-        return bool(self._crawler.engine.unseen((given.url.partition("#")[0],)))
+        return bool(self._crawler.internals.unseen((given.url.partition("#")[0],)))
 
     def _take(self, given: Any, output: _Output) -> Awaitable[None] | None:
         if isinstance(given, scrapy.Request):
@@ -215,7 +215,7 @@ class Pages:
         work = self._process(given, output, len(output.ready) - 1)
         if not self._pipelines.may_wait:
             return work
-        output.busy.add(start_task(self._crawler.engine, work))
+        output.busy.add(start_task(self._crawler.internals, work))
         return self._make_room(output) if len(output.busy) >= self._items_at_once else None
 
     async def _make_room(self, output: _Output) -> None:
@@ -250,4 +250,4 @@ class Pages:
             raise output.error
 
     def _close(self, close: errors.CloseSpider) -> None:
-        self._crawler.engine.close_and_drop_queue(str(close.reason or "cancelled"))
+        self._crawler.internals.close_and_drop_queue(str(close.reason or "cancelled"))

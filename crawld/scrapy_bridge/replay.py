@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Final
 
 import orjson
 from scrapy import Spider, signals
@@ -23,7 +23,7 @@ from crawld.store import layout
 
 ITEMS_FILE = "scrapy-items.replay"  # of a run
 FEEDS_FILE = "scrapy-feeds.json"  # of the job
-_FIRST_RUN = "scrapy_first_run"
+_FIRST_RUN: Final = "scrapy_first_run"
 _READ_BYTES = 2**20
 
 
@@ -74,7 +74,7 @@ class Replay:
                     exporter.item_scraped(item, project.spider)
             elif self._pipelines.may_wait:
                 busy.add(
-                    start_task(crawler.engine, self._pipelines.process(item, None, quiet=True))
+                    start_task(crawler.internals, self._pipelines.process(item, None, quiet=True))
                 )
                 if len(busy) >= limit:
                     _, busy = await asyncio.wait(busy, return_when=asyncio.FIRST_COMPLETED)
@@ -96,13 +96,13 @@ class Replay:
     def store(self, lines: list[bytes]) -> None:
         """With the page in hand, so that they are there if and only if it is."""
         if lines:
-            self._crawler.engine.append(ITEMS_FILE, b"".join(lines), with_page=True)
+            self._crawler.internals.append(ITEMS_FILE, b"".join(lines), with_page=True)
 
     async def _stored(self) -> AsyncIterator[tuple[bool, Any]]:
-        engine, run = self._crawler.engine, self._crawler.run
+        internals, run = self._crawler.internals, self._crawler.run
         for number in range(run.kept[_FIRST_RUN], run.number + 1):
             offset = 0
-            while lines := await engine.read(number, ITEMS_FILE, offset, _READ_BYTES):
+            while lines := await internals.read(number, ITEMS_FILE, offset, _READ_BYTES):
                 offset += len(lines)
                 for line in lines.splitlines():
                     try:

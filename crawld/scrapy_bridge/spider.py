@@ -119,7 +119,7 @@ class Lifecycle:
         crawler.signals.connect(self._closed, signals.spider_closed)
         if receivers(project.crawler, scrapy_signals.request_dropped):
             crawler.signals.connect(self._dropped, signals.request_dropped)
-        return in_task(crawler.engine, self._open())
+        return in_task(crawler.internals, self._open())
 
     async def _open(self) -> None:
         project, state = self._project, self._state
@@ -156,7 +156,7 @@ class Lifecycle:
 
     async def _idle(self) -> None:
         work = self._send(scrapy_signals.spider_idle, spider=self._project.spider)
-        wishes = await in_task(self._crawler.engine, work)
+        wishes = await in_task(self._crawler.internals, work)
         if any(isinstance(wish, errors.DontCloseSpider) for wish in wishes):
             raise DontCloseSpider
         self._close_as_asked(wishes)
@@ -172,12 +172,12 @@ class Lifecycle:
     def close_spider(self) -> Deferred[None] | None:
         self._alarm.cancel()
         self._state.end()
-        return in_task(self._crawler.engine, self._pipelines.close()) if self._is_open else None
+        return in_task(self._crawler.internals, self._pipelines.close()) if self._is_open else None
 
     async def _closed(self, reason: str) -> None:
         try:
             if self._is_open:
-                await in_task(self._crawler.engine, self._close(reason))
+                await in_task(self._crawler.internals, self._close(reason))
         finally:
             with suppress(OSError):
                 os.chdir(self._directory_before)
@@ -199,4 +199,4 @@ class Lifecycle:
     def _close_as_asked(self, wishes: list[Exception]) -> None:
         for wish in wishes:
             if isinstance(wish, errors.CloseSpider):
-                self._crawler.engine.close_and_drop_queue(str(wish.reason or "cancelled"))
+                self._crawler.internals.close_and_drop_queue(str(wish.reason or "cancelled"))

@@ -93,7 +93,7 @@ class DeclarativeSpider(Spider):
     def _outputs(self, kind: Kind, reading: Reading) -> Iterator[Any]:
         response = reading.response
         if reading.content:
-            self.crawler.engine.note_content(reading.content)
+            self.crawler.internals.note_content(reading.content)
         for item in reading.items:
             missing = kind.fields.missing(item)
             yield self._drop(item, missing, response) if missing else kind.kept(item, reading)
@@ -101,7 +101,7 @@ class DeclarativeSpider(Spider):
             if (lead.urls or lead.requests) and (missing := lead.rule.carry.missing(lead.carried)):
                 yield self._drop(lead.carried, missing, response)
             else:
-                yield from lead.new_requests(self.crawler.engine.unseen)
+                yield from lead.new_requests(self.crawler.internals.unseen)
         if reading.next_page:
             yield reading.next_page
         if reading.error:

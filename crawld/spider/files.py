@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from crawld import signals
-from crawld.engine.commit import RETRY_SECONDS
+from crawld.engine.coordinator import RETRY_SECONDS
 from crawld.exceptions import CrawldError, DownloadError, HttpError, IgnoreRequest, describe
 from crawld.extract.convert import WantedFile
 from crawld.http.request import Request
@@ -104,17 +104,17 @@ class Files:
             if is_waiting:
                 self._waiting -= 1
                 if not self._waiting:
-                    crawler.engine.file_trouble = None
+                    crawler.internals.file_trouble = None
 
     def _hold(self, trouble: str) -> None:
-        engine = self._crawler.engine
+        internals = self._crawler.internals
         if not self._has_brake:
             self._has_brake = True
-            engine.add_brake(lambda: self._waiting > 0)
+            internals.add_brake(lambda: self._waiting > 0)
         if not self._waiting:
             self._crawler.log.error("%s; holding the crawl until that is mended", trouble)
         self._waiting += 1
-        engine.file_trouble = trouble
+        internals.file_trouble = trouble
 
     def _close(self) -> None:
         if self._worker:

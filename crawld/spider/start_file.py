@@ -76,7 +76,7 @@ class StartFile:
             worker.stop()
 
     def _is_given_up(self) -> bool:
-        return self._crawler.engine.stopping
+        return self._crawler.internals.stopping
 
     async def _copy_when_settled(self, worker: BlockingThread, copy: Path) -> None:
         reactor = self._crawler.reactor
