@@ -1,25 +1,37 @@
 """`crawld new`: writes a job file to start from."""
 
+from __future__ import annotations
+
+import json
+import os
 from pathlib import Path
 from shlex import quote
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from crawld.cli.options import config_option
+from crawld.cli.text import counted, printable
 from crawld.config import paths
 from crawld.exceptions import ConfigError, CrawldError
 
-_TEMPLATE = """\
-{start}\
+if TYPE_CHECKING:
+    from crawld.config import Job
+
+_ITEMS_SHOWN = 3
+_MOST_EXAMPLES = 50
+_SCHEDULE = """\
 # schedule = "@daily"               # or cron, or "every 6h"; without one, the job runs once
 
+"""
+_TEMPLATE = """\
 [pages.page]
-follow = {{ css = "a" }}              # links to other sites are never followed
+follow = { css = "a" }              # links to other sites are never followed
 
 [pages.page.fields]                 # a bare string is a CSS selector
 title = "title"
 heading = "h1"
-# price = {{ css = ".price", type = "float" }}
+# price = { css = ".price", type = "float" }
 
 # [http]
 # delay = "1s"                      # between requests to a host
@@ -30,24 +42,53 @@ heading = "h1"
 _SETTINGS = "# The daemon's settings go here. This file makes ./etc the config directory.\n"
 
 
+def _read_examples(context: Any, option: Any, pairs: tuple[str, ...]) -> dict[str, list[str]]:
+    if len(pairs) > _MOST_EXAMPLES:
+        raise click.BadParameter(f"the limit is {_MOST_EXAMPLES} examples")
+    examples: dict[str, list[str]] = {}
+    for pair in pairs:
+        field, _, value = (part.strip() for part in pair.partition("="))
+        if not field or not value:
+            raise click.BadParameter(f"{pair!r} is not FIELD=VALUE, as in title='Green tea'")
+        if pair.encode(errors="replace").decode() != pair:
+            raise click.BadParameter(f"{pair!r} is not UTF-8; check the terminal's encoding")
+        examples.setdefault(field, []).append(value)
+    return examples
+
+
 @click.command()
 @click.argument("name")
 @click.argument("url")
+@click.option(
+    "-e",
+    "--example",
+    "examples",
+    metavar="FIELD=VALUE",
+    multiple=True,
+    callback=_read_examples,
+    help="A value of one item, as the page shows it. Give one for each field.",
+)
+@click.option("--render", is_flag=True, help="With --example: load the page in a browser.")
 @config_option
-def new(name: str, url: str, config: Path | None) -> None:
-    """Write a job file to start from.
+def new(
+    name: str, url: str, examples: dict[str, list[str]], render: bool, config: Path | None
+) -> None:
+    """Write a job file: from an example of one item, or else one to start from.
 
-    It goes in the config directory, where a running daemon starts it at once; on a machine that
-    has none, ./etc is made one. A NAME that ends in .toml is the path to write instead. No file is
+    With --example it fetches the page, and finds its rows, the fields and the next page. The file
+    goes in the config directory, where a running daemon starts it at once; on a machine that has
+    none, ./etc is made one. A NAME that ends in .toml is the path to write instead. No file is
     ever overwritten.
 
     \b
     Example:
-      crawld new books https://books.example/
+      crawld new books https://books.example/ --example title=Dune --example price=9.99
     """
-    from crawld.config import job_from_dict
+    from crawld.config import job_from_dict, load_settings
     from crawld.config.writing import to_toml
 
+    if render and not examples:
+        raise click.UsageError("--render needs --example")
     directory = paths.config_dir(config)
     is_path = name.endswith(".toml")
     is_first_job = not is_path and directory == paths.SYSTEM_DIR and not directory.exists()
@@ -55,11 +96,58 @@ def new(name: str, url: str, config: Path | None) -> None:
     job = job_from_dict({"start": url}, path.stem if is_path else name, path.parent)
     if path.name == paths.SETTINGS_FILE:
         raise ConfigError(f"{path.name} holds the daemon's settings; choose another name")
-    _create(path, _TEMPLATE.format(start=to_toml({"start": job.start[0].url})))
+    start, rules, shown = {"start": job.start[0].url}, _TEMPLATE, ""
+    if examples:
+        if os.path.lexists(path):
+            raise CrawldError(f"{path} already exists; choose another name")
+        # Made a job first, so that a name which no field may have is refused before the fetch.
+        page = {"render": render, "fields": dict.fromkeys(examples, "title")}
+        defaults = load_settings(directory).defaults
+        job = job_from_dict(start | {"pages": {"page": page}}, job.name, path.parent, defaults)
+        rules, shown = _from_examples(job, examples)
+    _create(path, to_toml(start) + _SCHEDULE + rules)
     if is_first_job:
         _create(path.with_name(paths.SETTINGS_FILE), _SETTINGS)
     argument = quote(str(path))
-    click.echo(f"Wrote {path}. Next:\n  crawld try {argument}\n  crawld run {argument}")
+    click.echo(f"{shown}Wrote {path}. Next:\n  crawld try {argument}\n  crawld run {argument}")
+
+
+def _from_examples(job: Job, examples: dict[str, list[str]]) -> tuple[str, str]:
+    """The job's [pages], and what to show of them and of their first items."""
+    import tomllib
+
+    from crawld.authoring.draft import draft
+    from crawld.authoring.extraction import Extraction
+    from crawld.authoring.search import PageIndex
+    from crawld.authoring.toml_text import kind_table
+    from crawld.cli.fetching import fetch
+
+    response = fetch(job, None)[0]
+    if isinstance(response, str):
+        raise CrawldError(job.secrets.mask_message(f"{job.start[0].url}: {response}"))
+    extraction = Extraction(job)
+    try:
+        rule = draft(PageIndex(response, extraction), examples)
+    except CrawldError as error:
+        raise CrawldError(job.secrets.mask_message(str(error))) from None
+    kind = "list" if "each" in rule else "page"
+    rules = kind_table(kind, {"render": True} | rule if job.pages["page"].render else rule)
+    # From the text that is written, so that what is shown is what a crawl will give.
+    written = extraction.page_rule(tomllib.loads(rules)["pages"][kind])
+    outcome = extraction.outcome(kind, written, response)
+    if outcome.error:
+        raise CrawldError(job.secrets.mask_message(f"{response.url}: {outcome.error}"))
+    items = job.secrets.mask_scraped(outcome.items, response.url)
+    lines = [rules, f"{counted(len(items), 'item')} on this page:"]
+    lines += [json.dumps(item, ensure_ascii=False)[:1000] for item in items[:_ITEMS_SHOWN]]
+    for field in examples:
+        if empty := sum(item[field] in (None, []) for item in items):
+            lines.append(f"{field} has no value in {empty:,} of them.")
+    if outcome.links:
+        lines.append(f"Next page: {outcome.links[0].removeprefix(kind).strip()}")
+    elif kind == "list":
+        lines.append("It has no link to a next page.")
+    return rules, printable(job.secrets.mask_data("\n".join([*lines, "", ""])), keep="\n")
 
 
 def _create(path: Path, text: str) -> None:

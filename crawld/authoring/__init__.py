@@ -1,0 +1,1 @@
+"""Writes a job from an example, and mends it after a redesign."""

@@ -1,0 +1,149 @@
+"""`crawld new`, `test` and `repair`, as real processes against a site on loopback."""
+
+import zipfile
+
+from tests.authoring.redesigns import JOB, Shop
+from tests.support.site import Reply
+
+
+def crawled(project, serve):
+    """A site, and the text of a job that has had a good run on it."""
+    site = serve(Shop(2).pages())
+    assert project.run(f'# The shop\nstart = "{site.url}/list/1"\n\n{JOB}').code == 0
+    return site, (project.etc / "job.toml").read_text()
+
+
+def test_new_writes_a_job_that_reads_the_whole_list(project, serve):
+    shop = Shop(0)
+    site, book = serve(shop.pages()), shop.books[3]
+    project.write("crawld.toml", "[defaults.http]\ndelay = 0\n")
+    examples = ["--example", f"书名={book.title}", "--example", f"price={book.price}"]
+    done = project.crawld("new", "job", f"{site.url}/list/1", *examples)
+    assert done.returncode == 0, done.stderr
+    assert site.paths == ["/list/1"] and not project.state.exists()
+    assert f'{{"书名": "{shop.books[0].title}", "price": {shop.books[0].price}}}' in done.stdout
+    assert f"Next page: {site.url}/list/2" in done.stdout
+    items = project.run().items
+    assert {one["书名"]: one["price"] for one in items} == {b.title: b.price for b in shop.books}
+
+
+def test_new_writes_nothing_that_it_has_not_seen_work(project, serve):
+    robots = Reply("User-agent: *\nDisallow: /private", headers={"Content-Type": "text/plain"})
+    site = serve({"/": "<h1>Green tea</h1>", "/robots.txt": robots})
+    project.write("crawld.toml", "[defaults.http]\ndelay = 0\n")
+    for path, example, code, cause in [
+        ("/", "title=Grean tea", 1, "The nearest text is 'Green tea'"),
+        ("/gone", "title=Green tea", 1, "404"),
+        ("/private", "title=Green tea", 1, "robots.txt"),
+        ("/", "title", 2, "FIELD=VALUE"),
+    ]:
+        done = project.crawld("new", "job", site.url + path, "--example", example)
+        assert (done.returncode, cause in done.stderr) == (code, True), done.stderr
+    assert not (project.etc / "job.toml").exists() and "/private" not in site.paths
+
+
+def test_test_shows_what_an_edit_would_change(project, serve):
+    site, text = crawled(project, serve)
+    site.hits.clear()
+    done = project.crawld("test", "job")
+    assert (done.returncode, done.stdout.splitlines()) == (
+        0,
+        ["list: 3 pages kept by run 1, no change", "book: 20 pages kept by run 1, no change"],
+    )
+    edited = text.replace('".stock", type = "int"', '".stock"').replace("a.next", "a.later")
+    project.write("job.toml", edited)
+    done = project.crawld("test", "job")
+    assert done.returncode == 1 and not site.hits
+    assert "stock, values: 20" in done.stdout and "links that would go: 2" in done.stdout
+    assert any(f'{one.stock} -> "{one.stock}"' in done.stdout for one in Shop(2).books)
+
+
+def test_a_redesign_is_told_mended_and_crawled_again(project, serve):
+    site, text = crawled(project, serve)
+    file, shop = project.etc / "job.toml", Shop(2, {"renamed", "decoys"})
+    file.chmod(0o640)
+    assert "Nothing needs repair" in project.crawld("repair", "job").stdout
+    site.pages = shop.pages()
+    broken = project.run(None, "--fresh")
+    assert broken.code == 1 and "`crawld repair job`" in broken.output
+
+    shown = project.crawld("repair", "job")
+    assert shown.returncode == 0 and file.read_text() == text
+    assert "book.title: mended: matches 20 of 20 pages, and 10 of the 10 that" in shown.stdout
+    assert f'+each = ".{shop.names["row"]}"  # one for each book' in shown.stdout
+
+    assert project.crawld("repair", "job", "--apply").returncode == 0
+    expected = text
+    for name in ("row", "price", "author", "sku", "stock"):
+        expected = expected.replace(f'".{name}"', f'".{shop.names[name]}"')
+    same = zip(file.read_text().splitlines(), expected.splitlines(), strict=True)
+    assert [
+        pair
+        for pair in same
+        if pair[0] != pair[1] and pair[0][:5] not in ("title", "follo", "price")
+    ] == []
+    assert file.stat().st_mode & 0o777 == 0o640
+    again = project.run(None, "--fresh")
+    prices = {one["title"]: one["price"] for one in again.items if one["_kind"] == "book"}
+    assert again.code == 0 and prices == {one.title: one.price for one in shop.books}
+    assert project.crawld("test", "job").returncode == 0
+
+
+def test_a_field_that_has_gone_is_left_and_the_others_are_mended(project, serve):
+    site, _ = crawled(project, serve)
+    shop = Shop(2, {"hashed"})
+    shop.removed = "sku"
+    site.pages = shop.pages()
+    done = project.crawld("repair", "job", "--apply")
+    assert done.returncode == 1
+    assert (
+        "book.sku: left alone: has no value on 20 of 20 pages. It has left the page" in done.stdout
+    )
+    text = (project.etc / "job.toml").read_text()
+    assert 'css = ".sku"' in text and 'css = ".stock"' not in text
+    site.pages = {"*": Reply("Back soon", 403)}
+    done = project.crawld("repair", "job")
+    assert done.returncode == 1 and "could not be fetched" in done.stdout
+
+
+def test_a_job_that_logs_in_keeps_no_secret_and_is_repaired(project, serve):
+    password, session, key = "correct-horse-91x", "5f2a9c0d7e1b44aa", "f3A9c27Be61d40aa"
+    project.env |= {"PASSWORD": password, "KEY": key}
+    name = ["old"]
+
+    def private(hit):
+        if session not in hit.headers.get("Cookie", "") or key not in hit.path:
+            return Reply("", 403)
+        rows = "".join(f"<li><b class={name[0]}>Report {n}</b></li>" for n in "ABCD")
+        body = f"<ul>{rows}</ul><a href='/out?sid={session}'>{password} {key}</a>"
+        return Reply(body, headers={"Set-Cookie": f"sid={session}", "X-Echo": key})
+
+    def login(hit):
+        if password.encode() in hit.body:
+            return Reply("Hello", headers={"Set-Cookie": f"sid={session}"})
+        return "<form method=post><input name=user><input name=password type=password></form>"
+
+    site = serve({"/": private, "/login": login})
+    job = f"""
+        start = "{site.url}/?api_key={key}"
+        pages.p = {{ each = "li", fields.name = ".old" }}
+        login = {{ url = "{site.url}/login", fields.password = {{ env = "PASSWORD" }} }}
+    """
+    assert project.run(job).code == 0
+    with zipfile.ZipFile(project.directory() / "samples.zip") as archive:
+        kept = b"".join(map(archive.read, archive.namelist())).decode()
+    assert "Report A" in kept and not [one for one in (password, session, key) if one in kept]
+    assert not project.directory().stat().st_mode & 0o007
+    name[0] = "new"
+    done = project.crawld("repair", "job", "--apply")
+    assert done.returncode == 0 and key not in done.stdout, done.stdout + done.stderr
+    assert project.run().values("name") == [f"Report {n}" for n in "ABCD"]
+
+
+def test_with_no_samples_the_commands_say_why(project):
+    project.job('start = "http://127.0.0.1:9/"\npages.p.fields.title = "h1"')
+    done = project.crawld("repair", "job")
+    assert done.returncode == 1 and "kept by a run that passes" in done.stderr
+    project.job('start = "http://127.0.0.1:9/"\nspider = "mine:Spider"')
+    done = project.crawld("test", "job")
+    assert done.returncode == 1 and "has no [pages]" in done.stderr
