@@ -20,7 +20,7 @@ _NUMBER = "fetcher_number"
 
 
 def fetching_job(job: Job) -> Job:
-    """The job with a Fetcher, and with kinds that take nothing from their pages."""
+    """The job with kinds that take nothing from their pages, and so download no files."""
     idle: dict[str, Any] = {
         "each": None,
         "follow": [],
@@ -31,9 +31,8 @@ def fetching_job(job: Job) -> Job:
     pages = {
         name: page.model_copy(update=idle | {"where": None}) for name, page in job.pages.items()
     }
-    extensions = [{"use": f"{__name__}:Fetcher"}, {"use": "samples", "enabled": False}]
-    changes = {"pages": pages, "extensions": list(map(Component.model_validate, extensions))}
-    return job.model_copy(update=changes)
+    no_samples = Component.model_validate({"use": "samples", "enabled": False})
+    return job.model_copy(update={"pages": pages, "extensions": [no_samples]})
 
 
 class Fetcher(Extension):

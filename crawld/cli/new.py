@@ -104,7 +104,7 @@ def new(
         page = {"render": render, "fields": dict.fromkeys(examples, "title")}
         defaults = load_settings(directory).defaults
         job = job_from_dict(start | {"pages": {"page": page}}, job.name, path.parent, defaults)
-        rules, shown = _from_examples(job, examples)
+        rules, shown = _from_examples(job, examples, paths.state_dir(None, directory))
     _create(path, to_toml(start) + _SCHEDULE + rules)
     if is_first_job:
         _create(path.with_name(paths.SETTINGS_FILE), _SETTINGS)
@@ -112,7 +112,7 @@ def new(
     click.echo(f"{shown}Wrote {path}. Next:\n  crawld try {argument}\n  crawld run {argument}")
 
 
-def _from_examples(job: Job, examples: dict[str, list[str]]) -> tuple[str, str]:
+def _from_examples(job: Job, examples: dict[str, list[str]], state_dir: Path) -> tuple[str, str]:
     """The job's [pages], and what to show of them and of their first items."""
     import tomllib
 
@@ -122,7 +122,7 @@ def _from_examples(job: Job, examples: dict[str, list[str]]) -> tuple[str, str]:
     from crawld.authoring.toml_text import kind_table
     from crawld.cli.fetching import fetch
 
-    response = fetch(job, None)[0]
+    response = fetch(job, None, state_dir)[0]
     if isinstance(response, str):
         raise CrawldError(job.secrets.mask_message(f"{job.start[0].url}: {response}"))
     extraction = Extraction(job)

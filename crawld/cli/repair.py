@@ -47,12 +47,13 @@ def repair(job: str, apply: bool, config: Path | None, state: Path | None) -> No
     from crawld.config import job_from_dict, load_settings, paths
 
     file, loaded, kinds = job_with_samples(job, config, state)
-    defaults, content = load_settings(paths.config_dir(config)).defaults, file.read_bytes()
+    config_dir = paths.config_dir(config)
+    defaults, content = load_settings(config_dir).defaults, file.read_bytes()
 
     def load(data: dict[str, Any]) -> Job:
         return job_from_dict(data, loaded.name, file.parent, defaults)
 
-    versions, moved, left = _fetch_again(loaded, kinds)
+    versions, moved, left = _fetch_again(loaded, kinds, paths.state_dir(state, config_dir))
     text = old_text = content.decode("utf-8-sig")
     for kind, responses in versions.items():
         findings = examine(loaded, kind, kinds[kind].rules, responses, moved)
@@ -80,7 +81,7 @@ def repair(job: str, apply: bool, config: Path | None, state: Path | None) -> No
 
 
 def _fetch_again(
-    job: Job, kinds: dict[str, KindSamples]
+    job: Job, kinds: dict[str, KindSamples], state_dir: Path
 ) -> tuple[dict[str, Versions], dict[str, str], int]:
     """The pages by kind; the URLs that redirect; and the number of kinds that gave no page."""
     from crawld.authoring.samples import Sample
@@ -88,7 +89,7 @@ def _fetch_again(
 
     wanted = [(kind, one) for kind in job.pages if kind in kinds for one in kinds[kind].pages]
     click.echo(f"Fetching {counted(len(wanted), 'page')} whose old values are known.", err=True)
-    answers = fetch(job, [sample.to_request(job) for _, sample in wanted])
+    answers = fetch(job, [sample.to_request(job) for _, sample in wanted], state_dir)
     versions: dict[str, Versions] = {}
     moved: dict[str, str] = {}
     failures: dict[str, list[str]] = {}
