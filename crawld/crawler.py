@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from crawld import extensions, middleware, scrapy_bridge, signals
+from crawld.authoring.sampler import Sampler
 from crawld.config import Job
 from crawld.config.arguments import resolve
 from crawld.config.job import Component
@@ -49,7 +50,7 @@ class Crawler:
     """
 
     _built_in_middlewares: Mapping[str, type] = _MIDDLEWARES
-    _built_in_extensions = extensions.BUILT_IN | {"outputs": Delivery}
+    _built_in_extensions = extensions.BUILT_IN | {"samples": Sampler, "outputs": Delivery}
 
     def __init__(
         self,

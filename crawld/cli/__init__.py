@@ -18,6 +18,8 @@ _MODULE_OF = {
     "schema": "schema",
     "try": "try_page",
     "shell": "shell",
+    "test": "test_job",
+    "repair": "repair",
     "daemon": "daemon",
     "demo": "demo",
     "status": "status",

@@ -78,10 +78,13 @@ class Verdict:
         self._crawler.stats.set_value("changes/held", sum(held.items for held in found.values()))
         counts = ", ".join(f"{held.items:,} {word}" for word, held in found.items())
         cause = next((held.cause for held in found.values() if held.cause), "the run has failed")
+        job = self._crawler.settings
         return (
             f"changes are held back ({counts}), since {cause}. A maintenance page, a captcha or a "
             f"redesign would look like that, so they are told once {AGREEING_RUNS} runs over a "
-            f"day agree. If they are real, run `crawld accept {self._crawler.settings.name}`"
+            f"day agree. If they are real, run `crawld accept {job.name}`"
+            + f"; after a redesign, `crawld repair {job.name}`"
+            * bool(job.pages)
         )
 
 

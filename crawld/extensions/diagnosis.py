@@ -47,6 +47,12 @@ class Diagnosis:
         return f"`crawld try {self.job.name}`"
 
     @property
+    def _or_repair(self) -> str:
+        """A repair needs rules to mend, and the samples of a run that has passed."""
+        can_help = self.job.pages and self.baseline.pages
+        return f", and `crawld repair {self.job.name}` looks for new selectors" if can_help else ""
+
+    @property
     def _if_real(self) -> str:
         return f"If the site has really changed so, run `crawld accept {self.job.name}`"
 
@@ -65,6 +71,8 @@ class Diagnosis:
         if 10 * failed > pages:
             worst = max(groups, key=lambda group: group.pages, default=None)
             cause = f", such as {worst.url}: {worst.cause}" if worst else " or could not be tried"
+            if worst and "required field" in worst.cause and self._or_repair:
+                advice += f". {self._try_it} shows what a page gives{self._or_repair}"
             figures = f"{failed:,} of {pages:,} {which} failed ({failed / pages:.0%})"
             yield Problem("failed_pages", f"{figures}{cause}. {advice}", 2 * failed > pages)
         elif lists := [group for group in groups if self._is_lost_list(group)]:
@@ -78,8 +86,8 @@ class Diagnosis:
             yield Problem(
                 "failed_pages",
                 f"{tally.blank_list} has lost its list and its link to the next page, so what it "
-                f"leads to may be missing. {self._try_it} with that URL shows what it gives; the "
-                "next runs look at it again",
+                f"leads to may be missing. {self._try_it} with that URL shows what it gives"
+                f"{self._or_repair}; the next runs look at it again",
             )
 
     def _is_lost_list(self, group: Failures) -> bool:
@@ -122,7 +130,7 @@ class Diagnosis:
         else:
             advice = (
                 "The site may be showing a maintenance page, or the selectors no longer fit it: "
-                f"{self._try_it} shows what a page gives"
+                f"{self._try_it} shows what a page gives{self._or_repair}"
             )
         figures = f"no items on {tally.pages:,} page{'s' * (tally.pages != 1)}{since}"
         yield Problem("no_items", f"{figures}. {advice}. {self._if_real}", True)
@@ -142,7 +150,7 @@ class Diagnosis:
                 "fewer_items",
                 f"the run found {self.tally.found:,} items on the site, where recent runs saw at "
                 f"least {usual:,}. A list page or a follow rule may have stopped working: "
-                f"{self._try_it} shows what a page gives. {self._if_real}",
+                f"{self._try_it} shows what a page gives{self._or_repair}. {self._if_real}",
             )
 
     def _empty_fields(self) -> Iterator[Problem]:
@@ -153,7 +161,8 @@ class Diagnosis:
                     "empty_field",
                     f"{name} has a value in {now.filled[name]:,} of the last {now.items:,} {kind} "
                     f"items, and had one in {filled[name]:,} of {items:,}. Its selector may no "
-                    f"longer fit the site: {self._try_it} shows what a page gives. {self._if_real}",
+                    f"longer fit the site: {self._try_it} shows what a page gives"
+                    f"{self._or_repair}. {self._if_real}",
                     True,
                 )
         for kind, fill in self.tally.site.items():

@@ -12,6 +12,7 @@ WORKLOADS = {
     "busy": "how soon the console and `status` answer while 20 jobs run",
     "idle": "200 scheduled jobs at rest: the daemon's CPU, and how long `crawld status` takes",
     "endurance": "memory, descriptors and threads over 2,000 scheduled runs",
+    "authoring": "`crawld new` on pages of 1 MB, and what keeping samples costs a crawl",
     "fleet": "three daemons against one, through PostgreSQL",
 }
 
