@@ -18,6 +18,8 @@ Code: TypeAlias = Literal[
     "output_behind",
 ]
 CHECKS = ("min_items", "max_drop", "min_fill", "max_error_rate")
+# What an output says of itself while it works through a backlog.
+CATCHING_UP = "some items are still to be delivered"
 RUN_FAILED = "run_failed"  # for any other cause
 
 

@@ -54,9 +54,9 @@ def _guide(daemon: Daemon, site: str) -> str:
 
     assert daemon.console.address is not None
     host, port = daemon.console.address
-    password = (daemon.state_dir / PASSWORD_FILE).read_text().strip()
-    items = daemon.state_dir / "jobs" / JOB_NAME / "latest" / "items.jsonl"
-    user = daemon.settings.console.user
+    password = (daemon.context.state_dir / PASSWORD_FILE).read_text().strip()
+    items = daemon.context.state_dir / "jobs" / JOB_NAME / "latest" / "items.jsonl"
+    user = daemon.context.settings.console.user
     signed_in = str(daemon.web.url).replace("://", f"://{user}:{password}@")
     crawld = shlex.quote(str(Path(sys.executable).with_name("crawld")))
     return f"""
@@ -64,11 +64,11 @@ crawld is crawling a practice site, {site}/
 
   Watch it  {signed_in}#{JOB_NAME}
   Items     tail -f {shlex.quote(str(items))}
-  Status    {crawld} status --state {shlex.quote(str(daemon.state_dir))}
+  Status    {crawld} status --state {shlex.quote(str(daemon.context.state_dir))}
   Console   telnet {host} {port}
             Username: {user}    Password: {password}
             then try jobs(), est(), pause(), resume() and help
-  Job file  {daemon.config_dir / f"{JOB_NAME}.toml"}
+  Job file  {daemon.context.config_dir / f"{JOB_NAME}.toml"}
             edit it, or drop another beside it: it takes effect at once
 
 Ctrl-C ends the demo.

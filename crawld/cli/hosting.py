@@ -3,7 +3,6 @@
 import faulthandler
 import logging
 import signal
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -11,17 +10,14 @@ from pathlib import Path
 from twisted.internet.defer import Deferred
 
 from crawld.cli.daemon_log import DaemonLog
-from crawld.daemon.signals import run_finished
 from crawld.daemon.supervisor import Daemon
 from crawld.daemon.systemd import SystemdReporter, under_systemd
+from crawld.daemon.workers import WorkerLauncher
 from crawld.exceptions import CrawldError
-from crawld.util.clock import Alarm, Reactor, steady_reactor
-from crawld.util.process import end_start_up, prepare_process, release_memory
+from crawld.util.clock import Reactor, steady_reactor
+from crawld.util.process import end_start_up, prepare_process
 
 log = logging.getLogger("crawld.daemon")
-
-OUT_OF_MEMORY = 75  # EX_TEMPFAIL
-TIDY_SECONDS = 5
 
 
 def serve(
@@ -36,21 +32,18 @@ def serve(
     prepare_process()
     faulthandler.enable()  # the watchdog's SIGABRT then shows where the reactor was stuck
     reactor = steady_reactor()
-    supervised = under_systemd() and not detached
-    daemon = Daemon(reactor, config_dir, state_dir, supervised=supervised)
+    daemon = Daemon(reactor, config_dir, state_dir, WorkerLauncher(reactor))
     daemon_log = DaemonLog()
     errors: list[Exception] = []
-    tidying = Alarm(reactor, release_memory)
-    daemon.signals.connect(lambda: tidying.set(TIDY_SECONDS), run_finished)
 
     async def live() -> None:
         try:
             _handle_signals(reactor, daemon)
-            if supervised:
-                SystemdReporter(daemon)
+            if under_systemd() and not detached:
+                SystemdReporter(daemon.context, daemon.registry)
             await daemon.start()
             daemon_log.open(state_dir)
-            if daemon.serving:
+            if daemon.context.serving:
                 on_ready(daemon)
             await daemon.stopped()
         except Exception as error:
@@ -69,8 +62,6 @@ def serve(
         raise errors[0]
     if daemon.failure:
         raise daemon.failure
-    if daemon.memory.wants_restart:
-        sys.exit(OUT_OF_MEMORY)
 
 
 def _handle_signals(reactor: Reactor, daemon: Daemon) -> None:

@@ -65,7 +65,7 @@ def run(
     from crawld.cli.summary import summarize
     from crawld.config import load_job, load_settings, paths
     from crawld.crawler import Crawler
-    from crawld.engine.runtime import Runtime
+    from crawld.daemon.beside import runtime_beside
     from crawld.util.clock import steady_reactor
 
     config_dir = paths.config_dir(config)
@@ -92,7 +92,7 @@ def run(
         if cache:
             crawler: Crawler = rehearsal.Rehearsal(job, directory, state_dir, responses)
         else:
-            crawler = Crawler(job, Runtime(steady_reactor()), directory, fresh)
+            crawler = Crawler(job, runtime_beside(steady_reactor(), state_dir), directory, fresh)
         progress.follow(crawler)
         stream = OutputStream(crawler, only_new=only_new) if is_piped else None
         closed = _crawl(crawler, received)

@@ -10,7 +10,7 @@ from typing import Any, get_args
 
 from crawld.config import Job
 from crawld.crawler import Crawler
-from crawld.engine.runtime import Runtime
+from crawld.daemon.beside import runtime_beside
 from crawld.exceptions import CrawldError
 from crawld.middleware import cache
 from crawld.problems import Code
@@ -41,7 +41,9 @@ class Rehearsal(Crawler):
         if extension:
             self._built_in_extensions = {"rehearsal": extension, **self._built_in_extensions}
         changes: dict[str, Any] = {"fleet": False}
-        super().__init__(job.model_copy(update=changes), Runtime(steady_reactor()), scratch)
+        super().__init__(
+            job.model_copy(update=changes), runtime_beside(steady_reactor(), state_dir), scratch
+        )
         self.jobs_directory = state_dir / "jobs"
 
     def _last_finished(self, last: Run | None) -> float | None:

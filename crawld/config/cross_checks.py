@@ -149,6 +149,11 @@ def check_references(job: Job, document: JobFile) -> None:
         raise ConfigError("\n".join(message for _, message in sorted(problems)))
 
 
+def python_in(job: Job) -> list[str]:
+    """Each "module:name" that the job names."""
+    return [one.text for one in _references(Raw(job.dump())) if ":" in one.text]
+
+
 def _references(job: Raw) -> Iterator[Raw]:
     yield job["spider"]
     for component in (one for name in COMPONENT_LISTS for one in job[name].members()):

@@ -38,9 +38,11 @@ from crawld.config.values import (
     Flag,
     Line,
     Option,
+    Period,
     Positive,
     Reference,
     Revisit,
+    Size,
     Timetable,
     Timezone,
 )
@@ -64,6 +66,13 @@ class Component(Table):
 Components = Many[Annotated[Component, Shorthand("use")]]
 
 
+class Worker(Table):
+    """Limits on the process that a daemon runs the job in."""
+
+    memory: Size | None = key(None, "The most that the job's process may hold")
+    timeout: Period = key("5m", "The longest that it may go without answering")
+
+
 class SharedKeys(Table):
     """The keys of a job that crawld.toml may give defaults for."""
 
@@ -82,6 +91,7 @@ class SharedKeys(Table):
     limits: Limits = key({}, "What ends a run early")
     checks: Checks = key({}, "What a run must achieve, or be marked as failed")
     health: Health = key({}, "The problems that every job is watched for")
+    worker: Worker = key({}, "Limits on the process that a daemon runs the job in")
     log: Log = key({}, "What a run writes to crawl.log and events.jsonl")
     outputs: Many[Output] = key([], "Places that items are delivered to, besides items.jsonl")
     middlewares: Components = key([], "Classes that see requests, responses and spider output")
@@ -217,6 +227,12 @@ class Job(SharedKeys, OwnKeys):
     @cached_property
     def secrets(self) -> Secrets:
         return secrets_of(self, self.overrides, self.source_urls if self.args else [])
+
+    def __getstate__(self) -> dict[Any, Any]:
+        # A worker finds the secrets again, which is what makes it mask them.
+        state = super().__getstate__()
+        fields = {name: state["__dict__"][name] for name in type(self).model_fields}
+        return state | {"__dict__": fields}
 
     def to_toml(self) -> str:
         """The job with its defaults filled in and its secrets masked."""

@@ -35,10 +35,10 @@ class Console(Table):
 
 
 class Memory(Table):
-    """Bounds on the daemon's memory."""
+    """Bounds on the memory of all the daemon's processes."""
 
-    warn: Size | None = key(None, "The size at which a warning is given")
-    limit: Size | None = key(None, "The size at which the daemon saves its work and restarts")
+    warn: Size | None = key(None, "The size past which no further run is admitted")
+    limit: Size | None = key(None, "The size past which the largest worker is restarted")
     interval: Period = key("10s", "How often memory is measured")
 
 
@@ -77,7 +77,7 @@ class DaemonSettings(Table):
     state_dir: AnyPath | None = key(None, "Where queues, items and logs are kept")
     max_running: Positive = key(16, "The most jobs that run at once")
     console: Console = key({}, "The telnet console")
-    memory: Memory = key({}, "Bounds on the daemon's memory")
+    memory: Memory = key({}, "Bounds on the memory of all the daemon's processes")
     alerts: Alerts = key({}, "Who is told when something goes wrong")
     web: Web = key({}, "The status page, with /metrics and /healthz")
     fleet: Fleet = key({}, "Several daemons that crawl together")

@@ -12,7 +12,9 @@ from crawld.exceptions import ConfigError, CrawldError
 
 SOCKET_NAME = "control.sock"
 PROTOCOL_VERSION = 1
-PATIENCE = 60
+# After this line, a connection carries the messages of `hosts.broker`.
+HOSTS_REQUEST = b'{"version": 1, "command": "hosts"}'
+ANSWER_SECONDS = 60
 _LONGEST_ADDRESS = 100
 
 
@@ -39,7 +41,7 @@ def ask(state_dir: Path, command: str, job: str | None = None) -> Any:
     request = {"version": PROTOCOL_VERSION, "command": command, "job": job}
     try:
         with socket.socket(socket.AF_UNIX) as connection, socket_address(state_dir) as address:
-            connection.settimeout(PATIENCE)
+            connection.settimeout(ANSWER_SECONDS)
             connection.connect(address)
             connection.sendall(json.dumps(request).encode() + b"\n")
             with connection.makefile("rb") as replies:

@@ -1,51 +1,64 @@
 """What an operator can ask for. The console and the control socket both come here."""
 
-from __future__ import annotations
-
-import logging
 import re
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from twisted.internet.defer import Deferred, DeferredList, TimeoutError, gatherResults
 
 from crawld.config import job_from_dict
-from crawld.daemon import job_states
+from crawld.daemon.context import Context, log
+from crawld.daemon.job import ManagedJob
+from crawld.daemon.job_states import Event
+from crawld.daemon.jobs import JobRegistry
+from crawld.daemon.memory import megabytes
+from crawld.daemon.table import DaemonStatus
 from crawld.exceptions import CrawldError
-from crawld.http.request import Request
 from crawld.util.clock import iso_time, wall_time
 
-if TYPE_CHECKING:
-    from crawld.crawler import Crawler
-    from crawld.daemon.job import ManagedJob
-    from crawld.daemon.supervisor import Daemon
-    from crawld.daemon.table import Status
+ACTIONS: tuple[Event, ...] = ("start", "pause", "resume", "stop", "cancel")
+# How long a command waits for a run to answer. It is carried out even if that takes longer.
+ANSWER_SECONDS = 2
+_NO_ANSWER = object()
 
-log = logging.getLogger("crawld.daemon")
 
-ACTIONS: tuple[job_states.Event, ...] = ("start", "pause", "resume", "stop", "cancel")
-SETTLE_SECONDS = 10
+class Controls(Protocol):
+    """What commands need of the daemon as a whole."""
+
+    @property
+    def console_address(self) -> tuple[str, int] | None: ...
+
+    async def reload(self) -> None: ...
+
+    def stop_soon(self) -> None: ...
+
+    def released(self) -> Deferred[None]: ...
 
 
 class Commands:
     """Each method returns what to tell the operator, or raises CrawldError."""
 
-    def __init__(self, daemon: Daemon, source: str) -> None:
-        self._daemon = daemon
+    def __init__(
+        self, context: Context, registry: JobRegistry, controls: Controls, source: str
+    ) -> None:
+        self.registry = registry
+        self.controls = controls
+        self._context = context
         self._source = source
 
     def matching(self, pattern: object) -> list[ManagedJob]:
         """The job of this name, or else those that the glob matches."""
         if not isinstance(pattern, str):
             raise CrawldError(f"a job is a name or a glob, in quotes, not {pattern!r}")
-        jobs = self._daemon.registry.listed()
+        jobs = self.registry.listed()
         found = [job for job in jobs if job.name == pattern]
         found = found or [job for job in jobs if fnmatchcase(job.name, pattern)]
         if not found:
             names = [job.name for job in jobs]
             known = ", ".join(names[:10]) + (", ..." if names[10:] else "")
-            hint = f"the jobs are {known}" if jobs else f"{self._daemon.config_dir} holds none"
+            hint = f"the jobs are {known}" if jobs else f"{self._context.config_dir} holds none"
             raise CrawldError(f"no job matches {pattern!r}; {hint}")
         return found
 
@@ -55,35 +68,40 @@ class Commands:
             raise CrawldError(f"{pattern!r} matches {len(others) + 1} jobs; name one")
         return job
 
-    def status(self, pattern: str | None = None) -> Status:
-        daemon = self._daemon
-        jobs = daemon.registry.listed() if pattern is None else self.matching(pattern)
-        console = daemon.console.address
+    def status(self, pattern: str | None = None) -> DaemonStatus:
+        context, console = self._context, self.controls.console_address
+        jobs = self.registry.listed() if pattern is None else self.matching(pattern)
         return {
-            "jobs": [job.status() for job in jobs],
-            "time": iso_time(wall_time(daemon.reactor)),
-            "config": str(daemon.config_dir),
-            "console": console and {"host": console[0], "port": console[1]},
-            "error": daemon.config_error,
+            "jobs": self.registry.describe(jobs),
+            "time": iso_time(wall_time(context.reactor)),
+            "config": str(context.config_dir),
+            "console": {"host": console[0], "port": console[1]} if console else None,
+            "error": context.config_error,
         }
 
-    def describe(self, pattern: str) -> dict[str, Any]:
+    async def describe(self, pattern: str) -> dict[str, Any]:
+        jobs = self.matching(pattern)
+        engines = {}
+        with suppress(CrawldError):  # a run has closed meanwhile
+            engines = await self._call_each([job for job in jobs if job.runner.status], "describe")
         described = {}
-        for job in self.matching(pattern):
-            facts = {key: value for key, value in job.status().items() if value}
-            del facts["name"]
-            if nodes := facts.get("nodes"):
+        for job, status in zip(jobs, self.registry.describe(jobs), strict=True):
+            facts = {key: value for key, value in status.items() if value and key != "name"}
+            if status["pid"]:
+                facts |= {"memory": megabytes(status["memory"]), "restarts": status["restarts"]}
+            if nodes := status.get("nodes"):
                 facts["nodes"] = {node["name"]: node["state"] for node in nodes}
-            if job.crawler and job.runner.is_open:
-                facts["engine"] = job.crawler.engine.describe()
+            if job in engines:
+                facts["engine"] = "no answer" if engines[job] is _NO_ANSWER else engines[job]
             described[job.name] = facts
         return described
 
-    async def act(self, action: job_states.Event, pattern: str) -> list[str]:
+    async def act(self, action: Event, pattern: str) -> list[str]:
         """Answers once the action is stored, and any run that it opens or closes has done so."""
         self._require_service()
         jobs = self.matching(pattern)
-        answers = await gatherResults([self._refusal_of(job, action) for job in jobs])
+        await self.registry.checked([job for job in jobs if job.definition is None])
+        answers = await gatherResults([Deferred.fromCoroutine(_refusal(j, action)) for j in jobs])
         refusals = {job: why for job, why in zip(jobs, answers, strict=True) if why}
         if len(refusals) == len(jobs):
             raise CrawldError("\n".join(refusals.values()))
@@ -94,119 +112,126 @@ class Commands:
             job.command(action)
         await DeferredList([Deferred.fromCoroutine(self._settle(job)) for job in able])
         if action == "start" and len(jobs) == 1 and jobs[0].runner.error:
-            raise CrawldError(_outcome(jobs[0]))
-        return [refusals.get(job) or _outcome(job) for job in jobs]
+            raise CrawldError(self._outcome(jobs[0]))
+        return [refusals.get(job) or self._outcome(job) for job in jobs]
 
     async def accepted(self, pattern: str) -> list[str]:
         """`crawld accept` has changed the job's latest run in its store."""
         job = self.one(pattern)
         log.info("%s: accept (%s)", job.name, self._source)
         await job.take_up_accepted_run()
-        return [_outcome(job)]
+        return [self._outcome(job)]
 
-    def tune(self, pattern: str, **limits: Any) -> list[str]:
+    async def tune(self, pattern: str, **limits: Any) -> list[str]:
         values = _checked_limits(limits)
-        crawlers = self._crawlers(pattern)
-        for job, crawler in crawlers.items():
-            crawler.engine.tune(**values)
-            self._log(job, "tune", **values)
         changes = ", ".join(f"{name} = {value:g}" for name, value in values.items())
-        return [
-            f"{job.name}: {changes}, until this run ends"
-            + "".join(f"; but {unmet}" for unmet in crawler.engine.unmet_limits(values))
-            for job, crawler in crawlers.items()
-        ]
+        return await self._change(pattern, "tune", f"{changes}, until this run ends", **values)
 
-    def add(self, pattern: str, url: object, kind: str | None = None) -> list[str]:
+    async def add(self, pattern: str, url: object, kind: str | None = None) -> list[str]:
         if not isinstance(url, str) or not url.lower().startswith(("http://", "https://")):
             raise CrawldError(f"expected an http or https URL, not {url!r}")
-        crawlers = self._crawlers(pattern)
-        for job, crawler in crawlers.items():
-            crawler.engine.crawl(_request(crawler, url, kind))
-            self._log(job, "add", url=url)
-        return [f"{job.name}: offered {url}" for job in crawlers]
+        details = {"url": url} if kind is None else {"url": url, "kind": str(kind)}
+        return await self._change(pattern, "add", f"offered {url}", **details)
 
-    def block(self, pattern: str, regex: object) -> list[str]:
+    async def block(self, pattern: str, regex: object) -> list[str]:
         if not isinstance(regex, str) or not regex:
             raise CrawldError(f"expected a regular expression in quotes, not {regex!r}")
         try:
             re.compile(regex)
         except (re.error, OverflowError, RecursionError) as error:
             raise CrawldError(f"{regex!r} is not a regular expression: {error}") from None
-        crawlers = self._crawlers(pattern)
-        for job, crawler in crawlers.items():
-            crawler.engine.block(regex)
-            self._log(job, "block", regex=regex)
-        return [f"{job.name}: blocked {regex}, until this run ends" for job in crawlers]
+        done = f"blocked {regex}, until this run ends"
+        return await self._change(pattern, "block", done, regex=regex)
 
     async def reload(self) -> list[str]:
         self._require_service()
         self._log_everywhere("reload")
-        await self._daemon.reload()
-        jobs = self._daemon.registry.listed()
+        await self.controls.reload()
+        jobs = self.registry.listed()
         problems = [job.file_error for job in jobs if job.file_error]
         summary = f"read {len(jobs)} job file{'s' * (len(jobs) != 1)}"
         return [f"{summary}, {len(problems)} invalid" if problems else summary, *problems]
 
     def shutdown(self) -> list[str]:
         self._log_everywhere("shutdown")
-        self._daemon.stop_soon()
+        self.controls.stop_soon()
         return ["shutting down"]
 
-    def _refusal_of(self, job: ManagedJob, action: job_states.Event) -> Deferred[str | None]:
-        async def check() -> str | None:
-            try:
-                await job.refresh()
-            except CrawldError as error:
-                return f"{job.name}: {error}"
-            return _refusal(job, action)
+    async def _change(self, pattern: str, command: str, done: str, **details: Any) -> list[str]:
+        """Has each matching open run carry out a command, which may answer with reservations."""
+        jobs = [job for job in self.matching(pattern) if job.has_open_run and await job.open_run()]
+        if not jobs:
+            raise CrawldError(f"{pattern} has no open run")
+        lines = []
+        for job, answer in (await self._call_each(jobs, command, **details)).items():
+            self._log(job, command, **details)
+            buts = ["it has not answered yet"] if answer is _NO_ANSWER else answer or []
+            lines.append("; but ".join([f"{job.name}: {done}", *buts]))
+        return lines
 
-        return Deferred.fromCoroutine(check())
+    async def _call_each(
+        self, jobs: list[ManagedJob], command: str, **arguments: Any
+    ) -> dict[ManagedJob, Any]:
+        calls = [Deferred.fromCoroutine(self._call(job, command, **arguments)) for job in jobs]
+        answers = await DeferredList(calls, consumeErrors=True)
+        for has_worked, answer in answers:
+            if not has_worked:
+                answer.raiseException()
+        return {job: answer for job, (_, answer) in zip(jobs, answers, strict=True)}
+
+    async def _call(self, job: ManagedJob, command: str, **arguments: Any) -> Any:
+        if (run := job.runner.handle) is None:
+            raise CrawldError(f"{job.name} has no open run")
+        try:
+            answer = Deferred.fromCoroutine(run.call(command, **arguments))
+            return await answer.addTimeout(ANSWER_SECONDS, self._context.reactor)
+        except TimeoutError:
+            return _NO_ANSWER
 
     async def _settle(self, job: ManagedJob) -> None:
         await job.save()
-        try:
-            await job.runner.settled().addTimeout(SETTLE_SECONDS, self._daemon.reactor)
-        except TimeoutError:
+        if not await job.settle():
             log.warning("%s is slow to open or close its run", job.name)
+        elif job.runner.phase == "open":
+            with suppress(CrawldError):  # it has closed meanwhile
+                await self._call(job, "nothing")
+
+    def _outcome(self, job: ManagedJob) -> str:
+        (status,) = self.registry.describe([job])
+        why = status["error"] or status["reason"]
+        return f"{job.name}: {status['state']}" + (f" ({why})" if why else "")
 
     def _require_service(self) -> None:
-        if not self._daemon.serving:
-            doing = "shutting down" if self._daemon.stopping else "still starting"
+        if not self._context.serving:
+            doing = "shutting down" if self._context.stopping else "still starting"
             raise CrawldError(f"the daemon is {doing}")
-
-    def _crawlers(self, pattern: str) -> dict[ManagedJob, Crawler]:
-        jobs = self.matching(pattern)
-        crawlers = {job: job.crawler for job in jobs if job.crawler and job.runner.is_open}
-        if not crawlers:
-            raise CrawldError(f"{pattern} has no open run")
-        return crawlers
 
     def _log(self, job: ManagedJob, action: str, **details: Any) -> None:
         log.info("%s: %s (%s)", job.name, action, self._source)
-        job.runner.log_action(action, self._source, details)
+        if job.runner.is_active or job.has_work or action == "start":
+            job.runner.log_action(action, self._source, details)
 
     def _log_everywhere(self, action: str) -> None:
         log.info("%s (%s)", action, self._source)
-        for job in self._daemon.registry.listed():
-            if job.runner.is_open:
+        for job in self.registry.listed():
+            if job.runner.phase == "open":
                 job.runner.log_action(action, self._source, {})
 
 
-def _refusal(job: ManagedJob, action: job_states.Event) -> str | None:
+async def _refusal(job: ManagedJob, action: Event) -> str | None:
+    try:
+        await job.storage.refresh()
+    except CrawldError as error:
+        return f"{job.name}: {error}"
     if job.unreadable:
         return f"{job.name}: {job.unreadable}"
     if job.definition is None and action in ("start", "cancel"):
+        if job.file_error is None:
+            return f"{job.name}: its Python is still being loaded"
         return f"{job.name} is invalid: {job.file_error}"
     if action == "start" and not job.runnable:
         return f"{job.name} is disabled: its file says enabled = false"
     return None
-
-
-def _outcome(job: ManagedJob) -> str:
-    status = job.status()
-    why = status["error"] or status["reason"]
-    return f"{job.name}: {status['state']}" + (f" ({why})" if why else "")
 
 
 def _checked_limits(limits: dict[str, Any]) -> dict[str, Any]:
@@ -216,13 +241,3 @@ def _checked_limits(limits: dict[str, Any]) -> dict[str, Any]:
     table = {"start": "http://localhost/", "http": limits}
     http = job_from_dict(table, "tune", Path()).http
     return {name: getattr(http, name) for name in limits}
-
-
-def _request(crawler: Crawler, url: str, kind: str | None) -> Request:
-    kinds = list(crawler.settings.pages)
-    if kind is not None and kind not in kinds:
-        raise CrawldError(f"{crawler.settings.name} has no page kind {kind!r}")
-    try:
-        return Request(url, kind=kind or next(iter(kinds), None))
-    except ValueError as error:
-        raise CrawldError(str(error)) from None

@@ -1,25 +1,29 @@
 """The control socket: one line of JSON in, one out."""
 
-from __future__ import annotations
-
 import json
 import logging
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from twisted.internet.defer import Deferred, DeferredList
 from twisted.internet.error import CannotListenError
 from twisted.internet.protocol import Factory
-from twisted.protocols.basic import LineOnlyReceiver
+from twisted.protocols.basic import LineReceiver
 
-from crawld.daemon.client import PATIENCE, PROTOCOL_VERSION, SOCKET_NAME, socket_address
+from crawld.daemon.client import (
+    ANSWER_SECONDS,
+    HOSTS_REQUEST,
+    PROTOCOL_VERSION,
+    SOCKET_NAME,
+    socket_address,
+)
 from crawld.daemon.commands import ACTIONS, Commands
+from crawld.daemon.context import Context
 from crawld.exceptions import ConfigError, CrawldError, describe
+from crawld.hosts.broker import HostBroker
 from crawld.masking import mask_known
+from crawld.util.channel import Channel, Receiver
 from crawld.util.user_code import settle
-
-if TYPE_CHECKING:
-    from crawld.daemon.supervisor import Daemon
 
 log = logging.getLogger("crawld.control")
 
@@ -27,19 +31,22 @@ MAX_CONNECTIONS = 128
 
 
 class ControlSocket:
-    def __init__(self, daemon: Daemon) -> None:
-        self.reactor = daemon.reactor
+    """Answers `crawld status` and the other commands, and lets `crawld run` reach the broker."""
+
+    def __init__(self, context: Context, commands: Commands, broker: HostBroker) -> None:
+        self.reactor = context.reactor
+        self.broker = broker
         self.connections: set[_Connection] = set()
-        self._daemon = daemon
-        self._commands = Commands(daemon, source="command")
+        self._state_dir = context.state_dir
+        self._commands = commands
         self._address = ExitStack()
         self._port: Any = None
 
     def listen(self) -> None:
         """Only for the holder of the state directory's lock: it replaces any socket it finds."""
-        path = self._daemon.state_dir / SOCKET_NAME
+        path = self._state_dir / SOCKET_NAME
         path.unlink(missing_ok=True)
-        address = self._address.enter_context(socket_address(self._daemon.state_dir))
+        address = self._address.enter_context(socket_address(self._state_dir))
         factory = Factory.forProtocol(lambda: _Connection(self))
         try:
             self._port = self.reactor.listenUNIX(address, factory, MAX_CONNECTIONS, mode=0o600)
@@ -90,7 +97,7 @@ class ControlSocket:
             return await self._commands.reload()
         if command == "shutdown":
             self._commands.shutdown()
-            await self._daemon.released()
+            await self._commands.controls.released()
             return ["the daemon has stopped"]
         if command in ACTIONS:
             return await self._commands.act(command, job)
@@ -101,7 +108,9 @@ class ControlSocket:
             connection.transport.abortConnection()
 
 
-class _Connection(LineOnlyReceiver):
+class _Connection(LineReceiver):
+    """One client: a question and its answer, or from then on a channel to the broker."""
+
     delimiter = b"\n"
     transport: Any
 
@@ -109,24 +118,40 @@ class _Connection(LineOnlyReceiver):
         self.gone: Deferred[None] = Deferred()
         self._control = control
         self._asked = False
+        self._channel: Channel | None = None
 
     def connectionMade(self) -> None:
         self._control.connections.add(self)
         crowded = len(self._control.connections) > MAX_CONNECTIONS
-        patience = 0 if crowded else PATIENCE
-        self._timer = self._control.reactor.callLater(patience, self.transport.abortConnection)
+        seconds = 0 if crowded else ANSWER_SECONDS
+        self._timer = self._control.reactor.callLater(seconds, self.transport.abortConnection)
 
     def lineReceived(self, line: bytes) -> None:
-        if not self._asked:
+        if line == HOSTS_REQUEST and not self._asked:
+            self._timer.cancel()
+            self._control.broker.accept(self._become_channel)
+        elif not self._asked:
             self._asked = True
             self.transport.pauseProducing()  # so that a client which has half closed is answered
             Deferred.fromCoroutine(self._control.answer(line)).addCallback(self._reply)
 
+    def rawDataReceived(self, data: bytes) -> None:
+        assert self._channel is not None
+        self._channel.dataReceived(data)  # type: ignore[no-untyped-call]
+
     def connectionLost(self, reason: Any = None) -> None:
+        if self._channel:
+            self._channel.connectionLost()
         if self._timer.active():
             self._timer.cancel()
         self._control.connections.discard(self)
         self.gone.callback(None)
+
+    def _become_channel(self, client: Receiver) -> Channel:
+        self._channel = Channel(client)
+        self._channel.transport = self.transport
+        self.setRawMode()  # type: ignore[no-untyped-call]
+        return self._channel
 
     def _reply(self, reply: dict[str, Any]) -> None:
         self.transport.write(json.dumps(mask_known(reply)).encode() + b"\n")

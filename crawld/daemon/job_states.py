@@ -1,4 +1,7 @@
-"""A job's state machine. `invalid` and `disabled` describe its file, and are shown over these."""
+"""A job's state machine, and what each state asks of its run. There is no I/O here.
+
+`invalid` and `disabled` describe the job's file, and are shown over these states.
+"""
 
 from typing import Literal, TypeAlias
 
@@ -35,6 +38,46 @@ _NEXT: dict[State, dict[Event, State]] = {
     "failed": {**_AT_REST, "start": "waiting", "due": "waiting", "accept": "idle"},
 }
 
+# Where the job's run is.
+Phase: TypeAlias = Literal[
+    "closed",
+    "opening",
+    "open",
+    "closing",
+    "delayed",  # closed until a timer ends: after a crash, a full disk, or during a long rest
+    "broken",  # closed, since it could not be opened
+]
+# What the job wants of its run.
+Wish: TypeAlias = Literal[
+    "crawl",
+    "hold",  # start no transfers; if the run is closed, it may stay so
+    "inspect",  # hold, but be open, for someone at the console
+    "end",  # stop or cancel it, which only an open run can record
+    "leave",  # be closed, and continue later
+]
+Step: TypeAlias = Literal["open", "steer", "close"]
+
+_WHILE_OPEN: dict[Wish, Step] = {
+    "crawl": "steer",
+    "hold": "steer",
+    "inspect": "steer",
+    "end": "close",
+    "leave": "close",
+}
+_STEPS: dict[Phase, dict[Wish, Step]] = {
+    "closed": {"crawl": "open", "inspect": "open", "end": "open"},
+    "opening": _WHILE_OPEN,
+    "open": _WHILE_OPEN,
+    "closing": {},
+    "delayed": {},
+    "broken": {"crawl": "open"},
+}
+
 
 def after(state: State, event: Event) -> State:
     return _NEXT[state].get(event, state)
+
+
+def step(phase: Phase, wish: Wish) -> Step | None:
+    """What to do to the run now, if anything."""
+    return _STEPS[phase].get(wish)

@@ -1,91 +1,95 @@
-"""The daemon's jobs, and their turns under `max_running`."""
-
-from __future__ import annotations
+"""The daemon's jobs: made from their files, and given their turns under `max_running`."""
 
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
-from twisted.internet.defer import Deferred, TimeoutError, gatherResults
+from twisted.internet.defer import CancelledError, Deferred, gatherResults
 
 from crawld.config import DaemonSettings, Job, load_job
+from crawld.config.cross_checks import python_in
+from crawld.daemon.context import Context, log
 from crawld.daemon.job import ManagedJob
-from crawld.daemon.memo import SavedJobState, read_memo
-from crawld.exceptions import ConfigError, StoreError, describe
+from crawld.daemon.job_status import status_of
+from crawld.daemon.run_handle import Launcher
+from crawld.daemon.saved_state import JobStorage, LocalStorage, SavedJobState, read_saved_state
+from crawld.daemon.table import JobStatus
+from crawld.exceptions import ConfigError, CrawldError, StoreError, describe
 from crawld.fleet.settings import address_for
 from crawld.store import job_file
 from crawld.store.history import last_run
+from crawld.util.waiting import Condition
+from crawld.worker.protocol import Assignment
 
-if TYPE_CHECKING:
-    from crawld.daemon.supervisor import Daemon
-    from crawld.fleet.link import Link
-    from crawld.fleet.postgres.address import Address
+# How long the start, a reload or a command waits for jobs' Python to be checked.
+CHECK_SECONDS = 10
+_MOST_MODULES = 5000
 
-RETIRE_SECONDS = 8
+
+class _Reading(NamedTuple):
+    """What was found in a job's file."""
+
+    definition: Job | ConfigError
+    address: Any = None  # of its fleet's database
+    code: tuple[object, ...] = ()  # differs once the Python that it may import has been edited
 
 
 class JobRegistry:
     """Makes a job of each file, and decides which of them run."""
 
-    def __init__(self, daemon: Daemon) -> None:
+    def __init__(self, context: Context, launcher: Launcher) -> None:
         self.jobs: dict[str, ManagedJob] = {}  # with those whose file is gone, until they close
-        self._daemon = daemon
+        self.memory_shortage: str | None = None  # while there is one, no further run is admitted
+        self._context = context
+        self._launcher = launcher
         self._admitting = False
-        self._links: dict[Address, Link] = {}
-        self._load_errors: dict[str, str] = {}  # of the job files that could not be loaded
-        self._python: list[object] | None = None  # the modules beside them, as last seen
+        self._links: dict[Any, Any] = {}  # a `fleet.link.Link` for each database
+        self._latest: dict[str, _Reading] = {}
+        self._in_force: dict[str, _Reading] = {}
+        self._checks: dict[str, Deferred[None]] = {}
+        self._checked = Condition()
 
     def listed(self) -> list[ManagedJob]:
         return [job for _, job in sorted(self.jobs.items()) if not job.removed]
 
+    def describe(self, jobs: list[ManagedJob]) -> list[JobStatus]:
+        limit = self._context.settings.max_running
+        shortage = self.memory_shortage if self._running() < limit else None
+        return [status_of(job, shortage or f"max_running is {limit}") for job in jobs]
+
     async def read(self, path: Path, lost: ManagedJob | None = None) -> None:
         """`lost` is the job that the file had before its state was deleted."""
-        daemon = self._daemon
-        if self._python is None:
-            self._python = await daemon.reader.call(_python_in, daemon.config_dir)
-        definition, address = await daemon.reader.call(
-            _load, path, daemon.settings, daemon.state_dir
-        )
-        self._load_errors.pop(path.stem, None)
-        if isinstance(definition, ConfigError):
-            self._load_errors[path.stem] = str(definition)
+        reading = self._latest[path.stem] = await self._read_file(path)
         job = None if lost else self.jobs.get(path.stem)
-        if job and isinstance(definition, Job) and job.address != address:
+        if job and isinstance(reading.definition, Job) and job.storage.address != reading.address:
             await self._retire(job)
             job = None
         if job is None or job.unreadable:
-            job = job or self._new_job(path.stem, address)
+            job = job or self._new_job(path.stem, reading.address)
             await job.recall()
             self.jobs[job.name] = job
-        if lost and job.address is None and job.run is None:
-            _define_anew(job, definition, lost)
-        else:
-            job.define(definition)
+        job.removed = False
+        self._cancel_check(job.name)
+        # Not awaited: a module that hangs as it is imported must not hold up the other files.
+        check = self._checks[job.name] = Deferred.fromCoroutine(self._define(job, reading, lost))
+        check.addBoth(self._end_check, job.name)
+
+    async def checked(self, jobs: list[ManagedJob] | None = None) -> None:
+        """Waits, but not for long, until these jobs or all have taken up their files."""
+        names = {job.name for job in (self.jobs.values() if jobs is None else jobs)}
+        reactor = self._context.reactor
+        await self._checked.until(lambda: names.isdisjoint(self._checks), reactor, CHECK_SECONDS)
 
     async def look_again(self, is_settled: Callable[[Path], bool]) -> None:
         """Reads a job again once what kept it from working has changed, such as a missing file."""
-        daemon = self._daemon
-        stuck = [job for job in self.jobs.values() if job.file_error or job.unreadable]
-        if not stuck:
-            return
-        known, self._python = self._python, await daemon.reader.call(_python_in, daemon.config_dir)
-        for job in stuck:
-            if not daemon.serving or not is_settled(path := self._path_of(job)):
-                continue
-            if await self._is_mended(job, python_changed=self._python != known):
+        for job in [job for job in self.jobs.values() if job.file_error or job.unreadable]:
+            path = self._path_of(job)
+            may_look = self._context.serving and is_settled(path) and job.name not in self._checks
+            if may_look and await self._may_be_mended(job):
                 await self.read(path)
-
-    async def _is_mended(self, job: ManagedJob, *, python_changed: bool) -> bool:
-        """Or is broken in another way now."""
-        daemon = self._daemon
-        if job.unreadable:
-            return await daemon.reader.call(_is_readable, job.directory)
-        path = self._path_of(job)
-        found, _ = await daemon.reader.call(_load, path, daemon.settings, daemon.state_dir)
-        error = str(found) if isinstance(found, ConfigError) else None
-        return error != self._load_errors.get(job.name) or (python_changed and not error)
 
     async def drop(self, jobs: list[ManagedJob], cause: str) -> None:
         """Closes jobs whose state is gone. They write nothing more, for new ones will follow."""
@@ -96,109 +100,173 @@ class JobRegistry:
     async def start_again(self, lost: ManagedJob) -> None:
         await self.read(self._path_of(lost), lost)
 
-    def _path_of(self, job: ManagedJob) -> Path:
-        return self._daemon.config_dir / f"{job.name}.toml"
-
-    def _new_job(self, name: str, address: Address | None) -> ManagedJob:
-        if address is None:
-            return ManagedJob(name, self._daemon)
-        from crawld.fleet.job import FleetJob
-        from crawld.fleet.link import Link
-
-        if address not in self._links:
-            self._links[address] = Link(self._daemon.runtime, self._daemon.broker, address)
-            self._daemon.released().addCallback(lambda _: self._unlink(address))
-        return FleetJob(name, self._daemon, self._links[address])
-
-    async def _retire(self, job: ManagedJob) -> None:
-        """For a job whose state is now somewhere else. Its lock keeps a slow close apart."""
-        job.removed = True
-        job.fire("evict")
-        if not job.trouble:  # it would keep every other job file from being read
-            with suppress(TimeoutError):
-                await job.runner.settled().addTimeout(RETIRE_SECONDS, self._daemon.reactor)
-        self.forget_removed(job)
-        if job.address and all(j is job or j.address != job.address for j in self.jobs.values()):
-            self._unlink(job.address)
-
-    def _unlink(self, address: Address) -> None:
-        if link := self._links.pop(address, None):
-            link.close()
-
     def remove(self, path: Path) -> None:
-        self._load_errors.pop(path.stem, None)
+        self._latest.pop(path.stem, None)
+        self._cancel_check(path.stem)
         if job := self.jobs.get(path.stem):
+            log.info("%s: its file is gone; its data is kept", job.name)
             job.remove()
-            self.forget_removed(job)
 
-    def forget_removed(self, job: ManagedJob) -> None:
-        if job.removed and job.crawler is None and self.jobs.get(job.name) is job:
-            job.runner.abandon()
-            del self.jobs[job.name]
+    async def close(self) -> None:
+        for name in list(self._checks):
+            self._cancel_check(name)
+        await gatherResults([self._unlink(address) for address in list(self._links)])
+
+    # The line
 
     def admit(self) -> None:
         """Fills the free places in turn: runs that have begun go first, endless ones last."""
-        if self._admitting or not self._daemon.serving:
+        if self._admitting or not self._context.serving:
             return
         self._admitting = True
         try:
-            while job := self._next_in_line():
-                job.fire("admit")
+            while self._has_room() and (line := self._line()):
+                first = min(line, key=lambda job: (job.is_endless, not job.unfinished, job.since))
+                first.fire("admit")
         finally:
             self._admitting = False
 
-    def _next_in_line(self) -> ManagedJob | None:
-        limit = self._daemon.settings.max_running
-        if sum(job.state == "running" for job in self.jobs.values()) >= limit:
-            return None
-        line = (
-            job
-            for job in self.jobs.values()
-            if job.state == "waiting" and job.runnable and not job.runner.backing_off
-        )
-        return min(
-            line, key=lambda job: (job.is_endless, not job.unfinished, job.since), default=None
-        )
+    def is_anyone_waiting(self) -> bool:
+        return bool(self._line())
 
+    def forget_removed(self) -> None:
+        for job in [job for job in self.jobs.values() if job.removed and not job.runner.is_active]:
+            job.runner.abandon()
+            del self.jobs[job.name]
+            self._in_force.pop(job.name, None)
 
-def _define_anew(job: ManagedJob, definition: Job | ConfigError, lost: ManagedJob) -> None:
-    """As for a new job, except that a pause or stop holds, and a run that broke off is made up."""
-    job.memo = SavedJobState()  # what is on disk was written for runs that are gone
-    if lost.memo.held:
-        job.command("pause" if lost.memo.held == "paused" else "stop", lost.memo.reason)
-    job.define(definition)
-    broke_off = lost.unfinished or lost.owes_run or lost.runner.error
-    if broke_off and job.runnable and job.state == "idle":
-        job.command("start")
+    def _line(self) -> list[ManagedJob]:
+        waiting = (job for job in self.jobs.values() if job.state == "waiting")
+        return [job for job in waiting if job.runnable and job.runner.phase != "delayed"]
+
+    def _running(self) -> int:
+        return sum(job.state == "running" for job in self.jobs.values())
+
+    def _has_room(self) -> bool:
+        # One run may always go, or a level that is set too low would stop the daemon for good.
+        return self._running() < (1 if self.memory_shortage else self._context.settings.max_running)
+
+    # Files
+
+    async def _define(self, job: ManagedJob, reading: _Reading, lost: ManagedJob | None) -> None:
+        definition = reading.definition
+        is_edited = job.definition is None or reading != self._in_force.get(job.name)
+        if lost and not job.storage.address and job.run is None:
+            job.saved = SavedJobState()  # what is on disk was written for runs that are gone
+            if lost.saved.held:
+                job.command("pause" if lost.saved.held == "paused" else "stop", lost.saved.reason)
+        try:
+            if isinstance(definition, ConfigError):
+                raise definition
+            if is_edited or job.file_error:
+                job.storage.defined(definition, await self._check(job, definition))
+        except CancelledError:
+            return
+        except CrawldError as error:
+            job.reject(error)
+            return
+        self._in_force[job.name] = reading
+        job.define(definition, is_edited=is_edited)
+        broke_off = lost and (lost.has_work or lost.runner.error)
+        if broke_off and job.runnable and job.state == "idle" and job.run is None:
+            job.command("start")
+
+    async def _check(self, job: ManagedJob, definition: Job) -> str:
+        """Loads the job's Python, in a worker. Returns a hash of its spider's source."""
+        # Before an edit closes a run that works, its successor must prove that it can be built.
+        must_build = job.runner.is_active or definition.scrapy
+        if not (definition.enabled and (must_build or python_in(definition))):
+            return ""
+        node = job.storage.new_node()
+        assignment = Assignment("build" if must_build else "check", definition, job.directory, node)
+        spider_hash: str = await self._launcher.perform(assignment)
+        return spider_hash
+
+    def _cancel_check(self, name: str) -> None:
+        if check := self._checks.get(name):
+            check.cancel()
+
+    def _end_check(self, result: Any, name: str) -> Any:
+        del self._checks[name]
+        self._checked.notify()
+        return result
+
+    async def _may_be_mended(self, job: ManagedJob) -> bool:
+        """Or broken in another way now."""
+        if job.unreadable:
+            return await self._context.reader.call(_is_readable, job.directory)
+        now, before = await self._read_file(self._path_of(job)), self._latest.get(job.name)
+        if before and isinstance(now.definition, ConfigError):
+            return str(now.definition) != str(before.definition)
+        return now != before
+
+    async def _read_file(self, path: Path) -> _Reading:
+        context = self._context
+        return await context.reader.call(_read, path, context.settings, context.state_dir)
+
+    def _path_of(self, job: ManagedJob) -> Path:
+        return self._context.config_dir / f"{job.name}.toml"
+
+    def _new_job(self, name: str, address: Any) -> ManagedJob:
+        context = self._context
+
+        def make_storage(job: ManagedJob) -> JobStorage:
+            if address is None:
+                return LocalStorage(job.directory, context)
+            from crawld.fleet.job import FleetStorage  # which needs psycopg
+            from crawld.fleet.link import Link
+
+            if address not in self._links:
+                self._links[address] = Link(self._launcher.broker, address)
+            return FleetStorage(job, context, self._links[address])
+
+        return ManagedJob(name, context, self._launcher, self, make_storage)
+
+    async def _retire(self, job: ManagedJob) -> None:
+        """For a job whose state is now somewhere else. Its lock keeps a slow close apart."""
+        self._cancel_check(job.name)
+        job.remove()
+        if not job.trouble:  # it would keep every other job file from being read
+            await job.settle()
+        others = (other for other in self.jobs.values() if other is not job)
+        address = job.storage.address
+        if address in self._links and all(other.storage.address != address for other in others):
+            self._unlink(address)
+
+    def _unlink(self, address: Any) -> Deferred[None]:
+        return Deferred.fromCoroutine(self._links.pop(address).close())
 
 
 def _is_readable(job_directory: Path) -> bool:
     try:
-        read_memo(job_directory, SavedJobState)
+        read_saved_state(job_directory)
         last_run(job_directory)
     except StoreError:
         return False
     return True
 
 
-def _python_in(config_dir: Path) -> list[object]:
-    """Differs once a module beside the job files has been added, edited or removed."""
-    stamps: list[object] = []
-    with suppress(OSError):
-        for path in sorted([*config_dir.glob("*.py"), *config_dir.glob("*/*.py")]):
-            stamps.append((path, os.lstat(path).st_ctime_ns))
-    return stamps
-
-
-def _load(
-    path: Path, settings: DaemonSettings, state_dir: Path
-) -> tuple[Job | ConfigError, Address | None]:
+def _read(path: Path, settings: DaemonSettings, state_dir: Path) -> _Reading:
     try:
         job = load_job(path, settings.defaults)
         if job.enabled:
             job_file.claim(state_dir / "jobs" / job.name, path)
-        return job, address_for(job, settings)
+        return _Reading(job, address_for(job, settings), _code_stamps(job))
     except ConfigError as error:
-        return error, None
-    except (Exception, SystemExit) as error:  # a module that the file names may raise anything
-        return ConfigError(f"{path}: {describe(error)}"), None
+        return _Reading(error)
+    except Exception as error:
+        return _Reading(ConfigError(f"{path}: {describe(error)}"))
+
+
+def _code_stamps(job: Job) -> tuple[object, ...]:
+    """Of the modules beside the job's file, and those of its Scrapy project."""
+    if not (job.scrapy or python_in(job)):
+        return ()
+    patterns = ("*.py", "*/*.py", "*/*/*.py")
+    folders = [*job._folders, *([job.scrapy.project] if job.scrapy else [])]
+    found = chain(*(folder.glob(pattern) for pattern in patterns for folder in folders))
+    stamps = []
+    with suppress(OSError):
+        for path in sorted(islice(found, _MOST_MODULES)):
+            stamps.append((path, os.lstat(path).st_ctime_ns))
+    return tuple(stamps)

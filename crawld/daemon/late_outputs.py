@@ -1,62 +1,52 @@
 """Feeding a job's outputs while it is at rest: those that are behind, and those that are new."""
 
-from __future__ import annotations
-
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from twisted.internet.defer import CancelledError, Deferred
 
-from crawld.outputs.scheduler import BEHIND
+from crawld.exceptions import CrawldError
+from crawld.problems import CATCHING_UP
+from crawld.store.records import Run
 from crawld.util.clock import Reactor, sleep
-
-if TYPE_CHECKING:
-    from crawld.config.results import Output
-    from crawld.daemon.job import ManagedJob
 
 RETRY_SECONDS = 60
 FIRST_RETRY_SECONDS = 2
 
 
 class LateOutputs:
-    """Takes over from the `outputs` extension whenever the job has no crawler."""
+    """Takes over from the `outputs` extension whenever the job has no open run."""
 
-    def __init__(self, job: ManagedJob, reactor: Reactor) -> None:
-        self._job = job
+    def __init__(self, reactor: Reactor, deliver: Callable[[], Awaitable[dict[str, str]]]) -> None:
         self._reactor = reactor
+        self._deliver = deliver
         self._found: dict[str, str] | None = None  # by the latest try since the run closed
         self._trying: Deferred[None] | None = None
-        self._fed: list[Output] = []  # as they were defined at the last run or try
+        self._fed: Sequence[object] = []  # the outputs as they were defined at the last run or try
 
-    @property
-    def problems(self) -> dict[str, str]:
-        job = self._job
-        if job.crawler:
-            return dict(getattr(job.crawler.extensions.get("outputs"), "problems", {}))
-        if self._found is None and job.run:
-            return dict(job.run.stats.get("outputs/problems", {}))
+    def problems(self, run: Run | None) -> dict[str, str]:
+        if self._found is None and run:
+            return dict(run.stats.get("outputs/problems", {}))
         return self._found or {}
 
-    def follow(self, *, serving: bool) -> None:
-        job = self._job
-        if job.crawler:
+    def fed(self, outputs: Sequence[object]) -> None:
+        """A run has opened, and feeds these itself."""
+        self._fed = outputs
+
+    def hold(self, *, is_fed: bool) -> None:
+        """Stops trying. With `is_fed`, because a run is opening."""
+        if is_fed:
             self._found = None
-            if job.runner.is_open:
-                self._fed = job.crawler.settings.outputs
-        # Not `runnable`: a job whose state is unreadable on a full disk needs this most of all.
-        definition = job.definition
-        if not serving or job.crawler or job.removed or not (definition and definition.enabled):
-            if self._give_up():
-                self._fed = []  # so that it is taken up again, should no run open
-            return
-        # A fleet's unfinished run is fed by its leader, which may be another node.
-        has_items = (job.run or job.unreadable) and not (job.address and job.unfinished)
-        is_edited = bool(has_items) and definition.outputs != self._fed
+        if self._give_up():
+            self._fed = []  # so that it is taken up again, should no run open
+
+    def follow(self, outputs: Sequence[object] | None, run: Run | None) -> None:
+        """For a job at rest. `outputs` is None if it has no items for them."""
         is_trying = self._trying is not None and not self._trying.called
-        if is_edited or (self.problems and not is_trying):
+        if (outputs is not None and outputs != self._fed) or (self.problems(run) and not is_trying):
             self._give_up()
-            self._fed = definition.outputs
-            self._trying = Deferred.fromCoroutine(self._keep_trying())
+            self._fed = self._fed if outputs is None else outputs
+            self._trying = Deferred.fromCoroutine(self._keep_trying(run))
 
     def _give_up(self) -> bool:
         """Whether a try was under way."""
@@ -66,14 +56,18 @@ class LateOutputs:
         trying.cancel()
         return True
 
-    async def _keep_trying(self) -> None:
-        job, wait = self._job, 0
+    async def _keep_trying(self, run: Run | None) -> None:
+        wait = 0
         with suppress(CancelledError):
-            while job.definition:
-                self._found = await job.deliver_late(job.definition)
+            while True:
+                try:
+                    self._found = await self._deliver()
+                except CrawldError as error:
+                    self._found = self.problems(run) or {"of any kind": str(error)}
                 if not self._found:
                     return
-                is_moving = BEHIND in self._found.values()  # a long backlog is fed in stretches
-                wait = FIRST_RETRY_SECONDS if is_moving or not wait else 2 * wait
-                wait = min(wait, RETRY_SECONDS)
+                is_moving = CATCHING_UP in self._found.values()  # a backlog is fed in stretches
+                wait = min(
+                    FIRST_RETRY_SECONDS if is_moving or not wait else 2 * wait, RETRY_SECONDS
+                )
                 await sleep(self._reactor, wait)

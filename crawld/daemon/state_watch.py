@@ -1,47 +1,39 @@
 """Holds the state directory, and starts again when it, or a part of it, is deleted."""
 
-from __future__ import annotations
-
-import logging
 import os
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-from crawld import signals as crawl_signals
 from crawld.daemon import lock, signals
 from crawld.daemon.client import SOCKET_NAME
+from crawld.daemon.context import Context, log
+from crawld.daemon.control import ControlSocket
+from crawld.daemon.job import ManagedJob
+from crawld.daemon.jobs import JobRegistry
 from crawld.exceptions import CrawldError
 from crawld.store import layout
-
-if TYPE_CHECKING:
-    from crawld.crawler import Crawler
-    from crawld.daemon.control import ControlSocket
-    from crawld.daemon.job import ManagedJob
-    from crawld.daemon.supervisor import Daemon
-
-log = logging.getLogger("crawld.daemon")
 
 
 class StateWatch:
     """Looks at the directory, the control socket, and each job's database."""
 
-    def __init__(self, daemon: Daemon, control: ControlSocket) -> None:
-        self._daemon = daemon
+    def __init__(self, context: Context, registry: JobRegistry, control: ControlSocket) -> None:
+        self._context = context
+        self._registry = registry
         self._control = control
-        self._socket = daemon.state_dir / SOCKET_NAME
+        self._socket = context.state_dir / SOCKET_NAME
         self._claim = ExitStack()
         self._own: dict[Path, os.stat_result] = {}  # the directory and the socket
         # The file of each job that is known to have been there.
         self._witnesses: WeakKeyDictionary[ManagedJob, str] = WeakKeyDictionary()
         self._loss: str | None = None  # from when it is noticed until it is mended
-        daemon.signals.connect(self._follow, signals.crawler_created)
+        context.signals.connect(self._note_run, signals.run_opened)
 
     def claim(self) -> None:
         """It blocks. Raises CrawldError if the directory cannot be had."""
         self.release()
-        directory = self._daemon.state_dir
+        directory = self._context.state_dir
         self._own[directory] = self._claim.enter_context(lock.claim(directory))
 
     def release(self) -> None:
@@ -83,29 +75,29 @@ class StateWatch:
         return bool(paths)
 
     async def _start_again(self, paths: list[Path], jobs: list[ManagedJob]) -> None:
-        daemon = self._daemon
-        if daemon.state_dir in paths:
-            jobs = daemon.registry.listed()
-        await daemon.registry.drop(jobs, _describe(paths, jobs))
-        if paths and daemon.serving:
+        context = self._context
+        if context.state_dir in paths:
+            jobs = self._registry.listed()
+        await self._registry.drop(jobs, _describe(paths, jobs))
+        if paths and context.serving:
             await self.stop_listening()
-            if daemon.state_dir in paths:
-                await daemon.reader.call(self.claim)
-            await daemon.reader.call(lock.write_pid, daemon.state_dir)
+            if context.state_dir in paths:
+                await context.reader.call(self.claim)
+            await context.reader.call(lock.write_pid, context.state_dir)
             self.listen()
         for job in jobs:
-            if daemon.serving:
-                await daemon.registry.start_again(job)
+            if context.serving:
+                await self._registry.start_again(job)
 
     async def _look(self) -> tuple[list[Path], list[ManagedJob]]:
         """The daemon's own files that are gone, and the jobs whose state is."""
-        jobs = self._daemon.registry.listed()
+        jobs = self._registry.listed()
         for job in jobs:
             if job.run and job not in self._witnesses:
                 self._note_run(job)
         # A job that has not run yet has only its directory, which may not have been made.
         files = [self._witnesses.get(job) or str(job.directory) for job in jobs]
-        paths, present = await self._daemon.reader.call(_look, dict(self._own), files)
+        paths, present = await self._context.reader.call(_look, dict(self._own), files)
         lost = []
         for job, file, is_there in zip(jobs, files, present, strict=True):
             if is_there:
@@ -114,11 +106,8 @@ class StateWatch:
                 lost.append(job)
         return paths, lost
 
-    def _follow(self, job: ManagedJob, crawler: Crawler) -> None:
-        crawler.signals.connect(lambda: self._note_run(job), crawl_signals.engine_started)
-
     def _note_run(self, job: ManagedJob) -> None:
-        if job.address is None:  # a fleet's database is elsewhere
+        if job.storage.address is None:  # a fleet's database is elsewhere
             self._witnesses[job] = f"{job.directory}/{layout.DATABASE}"
 
 

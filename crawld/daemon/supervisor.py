@@ -1,7 +1,10 @@
-"""The daemon. It installs no signal handler and configures no logging: that is its host's job."""
+"""The daemon: starts its parts, reads its config directory, and stops them again.
 
-import logging
+It installs no signal handler and configures no logging: that is for whoever hosts it.
+"""
+
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from twisted.internet.defer import Deferred, DeferredList, DeferredLock, TimeoutError
@@ -10,59 +13,52 @@ from crawld.config import DaemonSettings, load_settings
 from crawld.config.paths import SETTINGS_FILE
 from crawld.daemon import signals
 from crawld.daemon.alerts.watch import Alerts
+from crawld.daemon.commands import Commands
 from crawld.daemon.console.server import Console
+from crawld.daemon.console.shell import Shell
+from crawld.daemon.context import Context, log
 from crawld.daemon.control import ControlSocket
 from crawld.daemon.job import ManagedJob
 from crawld.daemon.job_files import Changes, look
 from crawld.daemon.jobs import JobRegistry
 from crawld.daemon.memory import MemoryGuard
+from crawld.daemon.run_handle import Launcher
 from crawld.daemon.state_watch import StateWatch
+from crawld.daemon.web.monitor import Monitor
 from crawld.daemon.web.server import WebServer
-from crawld.engine.runtime import Runtime
 from crawld.exceptions import ConfigError, CrawldError
-from crawld.hosts.broker import HostBroker
 from crawld.signals import SignalManager
 from crawld.util.clock import Alarm, Reactor, wall_time
 from crawld.util.threads import BlockingThread
 from crawld.util.waiting import Latch
 
-log = logging.getLogger("crawld.daemon")
-
 LOOK_SECONDS = 0.8
 SETTLE_SECONDS = 0.5
 LOOK_AGAIN_SECONDS = 2.0
-DRAIN_SECONDS = 8.5
+DRAIN_SECONDS = 8.0
 
 
 class Daemon:
-    """Runs the jobs of a config directory. `supervised` says that something will start the
-    process again if it exits, which decides what the memory limit does."""
-
-    reader: (
-        BlockingThread  # reads; `writer` is apart so that its fsyncs never hold up a new job file
-    )
-    writer: BlockingThread
-    settings: DaemonSettings
+    """Runs the jobs of a config directory. Their code runs wherever `launcher` puts it."""
 
     def __init__(
-        self, reactor: Reactor, config_dir: Path, state_dir: Path, *, supervised: bool = False
+        self, reactor: Reactor, config_dir: Path, state_dir: Path, launcher: Launcher
     ) -> None:
         self.reactor = reactor
-        self.config_dir = config_dir.absolute()
-        self.state_dir = state_dir.absolute()
-        self.supervised = supervised
-        self.serving = self.stopping = False
-        self.config_error: str | None = None  # why the settings in force are not those on disk
-        self.failure: CrawldError | None = None  # why it has stopped without being asked to
         self.signals = SignalManager(log, self)
-        self.runtime = Runtime(reactor)
-        self.registry = JobRegistry(self)
-        self.console = Console(self)
-        self.memory = MemoryGuard(self)
-        self.alerts = Alerts(self)
-        self.web = WebServer(self)
-        self._control = ControlSocket(self)
-        self.state_watch = StateWatch(self, self._control)
+        self.failure: CrawldError | None = None  # why it has stopped without being asked to
+        context = Context(reactor, config_dir.absolute(), state_dir.absolute(), self.signals)
+        registry = JobRegistry(context, launcher)
+        self.context, self.registry, self._launcher = context, registry, launcher
+        self.console = Console(context, partial(Shell, self.commands("console"), self))
+        self.memory = MemoryGuard(context, registry, launcher)
+        self.alerts = Alerts(context, registry, self.memory)
+        self._control = ControlSocket(context, self.commands("command"), launcher.broker)
+        self._state_watch = StateWatch(context, registry, self._control)
+        authenticate, state_loss = self.console.authenticate, self._state_watch.loss
+        self.web = WebServer(
+            Monitor(context, registry, self.memory, self.alerts, authenticate, state_loss)
+        )
         self._changes = Changes()
         self._looked_again = 0.0
         self._reading = DeferredLock()
@@ -70,6 +66,14 @@ class Daemon:
         self._resources = ExitStack()
         self._released = Latch()
         self._stopped = Latch()
+
+    @property
+    def console_address(self) -> tuple[str, int] | None:
+        return self.console.address
+
+    def commands(self, source: str) -> Commands:
+        """`source` is how the log says where they came from."""
+        return Commands(self.context, self.registry, self, source)
 
     async def start(self) -> None:
         """Returns once the jobs are loaded. Raises CrawldError, and then holds nothing."""
@@ -83,16 +87,17 @@ class Daemon:
     async def reload(self) -> None:
         """Reads everything again. If crawld.toml is bad, raises after reading the jobs."""
         async with self._reading:
-            if not self.serving:
+            if not self.context.serving:
                 return
             self.signals.send(signals.daemon_reloading)
             try:
-                listing = await self.reader.call(look, self.config_dir)
+                listing = await self.context.reader.call(look, self.context.config_dir)
                 await self._read(self._changes.accept(listing) | {self._settings_file})
+                await self.registry.checked()
             finally:
-                self.signals.send(signals.daemon_reloaded, error=self.config_error)
-        if self.config_error:
-            raise ConfigError(self.config_error)
+                self.signals.send(signals.daemon_reloaded, error=self.context.config_error)
+        if self.context.config_error:
+            raise ConfigError(self.context.config_error)
 
     async def stop(self) -> None:
         """Commits every open run, to be continued by the next start. Takes under 10 s."""
@@ -100,8 +105,12 @@ class Daemon:
         await self.stopped()
 
     def stop_soon(self) -> None:
-        if not self.stopping:
-            was_serving, self.serving, self.stopping = self.serving, False, True
+        if not self.context.stopping:
+            was_serving, self.context.serving, self.context.stopping = (
+                self.context.serving,
+                False,
+                True,
+            )
             Deferred.fromCoroutine(self._stop(was_serving))
 
     def released(self) -> Deferred[None]:
@@ -114,41 +123,43 @@ class Daemon:
 
     @property
     def _settings_file(self) -> Path:
-        return self.config_dir / SETTINGS_FILE
+        return self.context.config_dir / SETTINGS_FILE
 
     async def _start(self) -> None:
-        self.broker = HostBroker(self.reactor, self.runtime.politeness, may_lease=False)
-        self._resources.callback(self.broker.close)
-        self.reader = BlockingThread(self.reactor, "crawld-reads")
-        self.writer = BlockingThread(self.reactor, "crawld-writes")
-        self._resources.callback(self.reader.stop)
-        self._resources.callback(self.writer.stop)
-        if not await self.reader.call(self.config_dir.is_dir):
+        self.context.reader = BlockingThread(self.reactor, "crawld-reads")
+        self.context.writer = BlockingThread(self.reactor, "crawld-writes")
+        self._resources.callback(self.context.reader.stop)
+        self._resources.callback(self.context.writer.stop)
+        if not await self.context.reader.call(self.context.config_dir.is_dir):
             raise ConfigError(
-                f"{self.config_dir}: there is no such directory; name one with --config"
+                f"{self.context.config_dir}: there is no such directory; name one with --config"
             )
-        paths = self._changes.accept(await self.reader.call(look, self.config_dir))
-        self.settings = await self.reader.call(load_settings, self.config_dir)
-        self.memory.check(self.settings)
-        self._resources.callback(self.state_watch.release)
-        await self.reader.call(self.state_watch.claim)
-        await self._configure(self.settings)
+        paths = self._changes.accept(await self.context.reader.call(look, self.context.config_dir))
+        self.context.settings = await self.context.reader.call(
+            load_settings, self.context.config_dir
+        )
+        self.memory.check(self.context.settings)
+        self._resources.callback(self._state_watch.release)
+        await self.context.reader.call(self._state_watch.claim)
+        await self._configure(self.context.settings)
+        self._launcher.start()
         await self._read_jobs(paths)
-        await self.memory.start()
-        if self.stopping:
+        await self.registry.checked()
+        if self.context.stopping:
             return
-        self.state_watch.listen()
-        self.serving = True
+        self._state_watch.listen()
+        self.context.serving = True
         log.info(
             "ready: %d jobs from %s, state in %s",
             len(self.registry.jobs),
-            self.config_dir,
-            self.state_dir,
+            self.context.config_dir,
+            self.context.state_dir,
         )
         self.alerts.follow()
         self.registry.admit()
         for job in self.registry.listed():
-            job.runner.follow()
+            job.follow_up()
+        self.memory.watch(soon=True)
         self._heartbeat.set(LOOK_SECONDS)
         self.signals.send(signals.daemon_started)
 
@@ -162,18 +173,17 @@ class Daemon:
         self._heartbeat.set(LOOK_SECONDS)
         now = wall_time(self.reactor)
         for job in list(self.registry.jobs.values()):
-            job.look_at_clock(now)
-            job.look_at_disk()
+            job.look(now)
         if not self._reading.locked:
             Deferred.fromCoroutine(self._look_for_changes())
 
     async def _look_for_changes(self) -> None:
         async with self._reading:
             await self._mend_state()
-            if not self.serving:
+            if not self.context.serving:
                 return
             try:
-                listing = await self.reader.call(look, self.config_dir)
+                listing = await self.context.reader.call(look, self.context.config_dir)
             except ConfigError as error:
                 self._keep_settings(error)  # and the jobs: an unreadable directory is not empty
                 self._changes.doubt(self._settings_file)
@@ -182,13 +192,13 @@ class Daemon:
             if self.reactor.seconds() >= self._looked_again + LOOK_AGAIN_SECONDS:
                 self._looked_again = self.reactor.seconds()
                 await self.registry.look_again(self._changes.is_settled)
-            if self._changes.unsettled and self.serving:
+            if self._changes.unsettled and self.context.serving:
                 self._heartbeat.cancel()
                 self._heartbeat.set(SETTLE_SECONDS)
 
     async def _mend_state(self) -> None:
         try:
-            if await self.state_watch.mend():
+            if await self._state_watch.mend():
                 await self._read_settings()  # which writes a new console.password
         except CrawldError as error:
             self.failure = CrawldError(f"the daemon's state is gone, and it cannot go on: {error}")
@@ -196,34 +206,37 @@ class Daemon:
             self.stop_soon()
 
     async def _read(self, paths: set[Path]) -> None:
-        if self._settings_file in paths and self.serving and await self._read_settings():
+        if self._settings_file in paths and self.context.serving and await self._read_settings():
             paths = paths | self._changes.settled_paths()  # the defaults may have changed
         await self._read_jobs(paths)
 
     async def _read_settings(self) -> bool:
         try:
-            settings = await self.reader.call(load_settings, self.config_dir)
+            settings = await self.context.reader.call(load_settings, self.context.config_dir)
             self.memory.check(settings)
             await self._configure(settings)
         except CrawldError as error:
             self._keep_settings(error)
             return False
-        if settings.state_dir != self.settings.state_dir:
+        if settings.state_dir != self.context.settings.state_dir:
             log.warning("a new state_dir takes effect when the daemon is next started")
-        self.settings, self.config_error = settings, None
+        self.context.settings, self.context.config_error = settings, None
         self.memory.watch()
         self.alerts.follow()
         self.registry.admit()
         return True
 
     def _keep_settings(self, error: CrawldError) -> None:
-        said, self.config_error = self.config_error, f"{error}\nThe old settings stay in force."
-        if said != self.config_error:
-            log.error("%s", self.config_error)
+        said, self.context.config_error = (
+            self.context.config_error,
+            f"{error}\nThe old settings stay in force.",
+        )
+        if said != self.context.config_error:
+            log.error("%s", self.context.config_error)
 
     async def _read_jobs(self, paths: set[Path]) -> None:
         for path in sorted(paths - {self._settings_file}):
-            if self.stopping:
+            if self.context.stopping:
                 break
             if path in self._changes.accepted:
                 await self.registry.read(path)
@@ -238,10 +251,11 @@ class Daemon:
             self._heartbeat.cancel()
             self.memory.stop()
             await self._drain()
-            self.memory.stop()
+            await self._launcher.close()
+            await self.registry.close()
             await self.console.close()
             await self.web.close()
-            await self.state_watch.stop_listening()
+            await self._state_watch.stop_listening()
             if was_serving:
                 log.info("stopped")
         finally:
@@ -254,8 +268,6 @@ class Daemon:
         jobs = list(self.registry.jobs.values())
         work = [Deferred.fromCoroutine(_close(job)) for job in jobs]
         work.append(self._reading.run(lambda: None))
-        if self.memory.wants_restart:
-            work.append(Deferred.fromCoroutine(self.memory.save()))
         drained: Deferred[object] = Deferred()
         # Alerts come last, since a run may fail as it closes.
         closed = DeferredList(work)
@@ -265,12 +277,12 @@ class Daemon:
             await drained.addTimeout(DRAIN_SECONDS, self.reactor)
         self.alerts.close()
         for job in jobs:
-            if job.crawler:
+            if job.runner.is_active:
                 log.warning("%s did not close in time; it continues from its last commit", job.name)
 
 
 async def _close(job: ManagedJob) -> None:
-    job.runner.follow()
+    job.follow_up()
     await job.save()
     await job.runner.settled()
     await job.save()

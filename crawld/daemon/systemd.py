@@ -9,7 +9,8 @@ import sdnotify
 from twisted.internet.task import LoopingCall
 
 from crawld.daemon import signals
-from crawld.daemon.supervisor import Daemon
+from crawld.daemon.context import Context
+from crawld.daemon.jobs import JobRegistry
 
 STATUS_SECONDS = 2
 _EXTENSION_USEC = 30_000_000
@@ -54,21 +55,21 @@ def watchdog_seconds() -> float | None:
 
 
 class SystemdReporter:
-    """It runs on the reactor's timers, so a reactor that is stuck starves the watchdog."""
+    """Reports from the reactor's timers, so a supervisor that is stuck starves the watchdog."""
 
-    def __init__(self, daemon: Daemon) -> None:
-        self._daemon = daemon
+    def __init__(self, context: Context, registry: JobRegistry) -> None:
+        self._registry = registry
         self._notifier = Notifier()
         self._watchdog = watchdog_seconds()
         self._ready = self._stopping = False
         self._unsent: dict[str, object] = {}
         self._last_status = ""
-        daemon.signals.connect(self._became_ready, signals.daemon_started)
-        daemon.signals.connect(self._reloading, signals.daemon_reloading)
-        daemon.signals.connect(self._became_ready, signals.daemon_reloaded)
-        daemon.signals.connect(self._began_stopping, signals.daemon_stopping)
+        context.signals.connect(self._became_ready, signals.daemon_started)
+        context.signals.connect(self._reloading, signals.daemon_reloading)
+        context.signals.connect(self._became_ready, signals.daemon_reloaded)
+        context.signals.connect(self._began_stopping, signals.daemon_stopping)
         self._loop = LoopingCall(self._report)
-        self._loop.clock = daemon.reactor
+        self._loop.clock = context.reactor
         self._loop.start(min(STATUS_SECONDS, (self._watchdog or float("inf")) / 2))
 
     def _became_ready(self) -> None:
@@ -100,10 +101,9 @@ class SystemdReporter:
     def _status(self) -> str:
         if self._stopping or not self._ready:
             return "stopping" if self._stopping else "loading jobs"
-        jobs = self._daemon.registry.listed()
+        jobs = self._registry.listed()
         states = Counter(job.shown_state for job in jobs)
         parts = [", ".join(f"{count} {state}" for state, count in states.most_common())]
-        for job in [job for job in jobs if job.crawler][:3]:
-            status = job.status()
-            parts.append(f"{job.name}: {status['pages']:,} pages, {status['queued']:,} queued")
+        for job in self._registry.describe([job for job in jobs if job.runner.is_active][:3]):
+            parts.append(f"{job['name']}: {job['pages']:,} pages, {job['queued']:,} queued")
         return "; ".join(parts) or "no jobs"

@@ -1,17 +1,55 @@
 """Jobs as people read them. `crawld status` imports this, so it needs only the standard library."""
 
 from datetime import datetime
-from typing import Any, TypeAlias
+from typing import Any, NotRequired, TypedDict
 
 from crawld.util.text import columns_of, printable
 
-Status: TypeAlias = dict[str, Any]
+
+class JobStatus(TypedDict):
+    """One job in `crawld status --json`. docs/console.md says what each key means."""
+
+    name: str
+    state: str
+    health: str
+    problems: list[dict[str, str]]
+    invalid: bool
+    run: int | None
+    pages: int
+    items: int
+    failed: int
+    queued: int
+    started: str | None
+    ended: str | None
+    outcome: str | None
+    next_run: str | None
+    reason: str | None
+    error: str | None
+    slowed_by: list[str]
+    outputs: dict[str, str]
+    pid: int | None
+    memory: int
+    cpu_seconds: float
+    restarts: int
+    directory: str
+    nodes: NotRequired[list[dict[str, Any]]]
+
+
+class DaemonStatus(TypedDict):
+    """All of `crawld status --json`."""
+
+    jobs: list[JobStatus]
+    time: str
+    config: str
+    console: dict[str, Any] | None
+    error: str | None
+
 
 _HEADINGS = ("JOB", "STATE", "RUN", "PAGES", "ITEMS", "QUEUED", "LAST RUN", "NEXT RUN", "HEALTH")
 _NUMBERS = range(2, 6)
 
 
-def job_table(status: Status) -> str:
+def job_table(status: DaemonStatus) -> str:
     """One row for each job, and under it whatever needs saying."""
     rows = [_HEADINGS, *(_row(job, status["time"]) for job in status["jobs"])]
     widths = [max(map(columns_of, column)) for column in zip(*rows, strict=True)]
@@ -23,17 +61,18 @@ def job_table(status: Status) -> str:
     return "\n".join(lines)
 
 
-def _row(job: Status, now: str) -> tuple[str, ...]:
+def _row(job: JobStatus, now: str) -> tuple[str, ...]:
     state = job["state"]
     if job["invalid"] and state != "invalid":
         state += ", invalid"
-    counts = (f"{job[key]:,}" if job["run"] else "-" for key in ("run", "pages", "items", "queued"))
+    figures = (job["run"], job["pages"], job["items"], job["queued"])
+    counts = (f"{figure:,}" if job["run"] else "-" for figure in figures)
     last = f"{job['outcome']} {_relative(job['ended'], now)}" if job["ended"] else "-"
     upcoming = _relative(job["next_run"], now) if job["next_run"] else "-"
     return (printable(job["name"]), state, *counts, last, upcoming, job["health"])
 
 
-def _notes(job: Status) -> list[str]:
+def _notes(job: JobStatus) -> list[str]:
     notes = [*(job["reason"] or "").splitlines(), *(job["error"] or "").splitlines()]
     notes += [
         f"{problem['code']}: {problem['message']}"
@@ -45,7 +84,7 @@ def _notes(job: Status) -> list[str]:
     return notes + [_node_line(node) for node in job.get("nodes", ())]
 
 
-def _node_line(node: Status) -> str:
+def _node_line(node: dict[str, Any]) -> str:
     line = f"node {node['name']}{' (this one)' * node['self']}: {node['state']}"
     if node["hosts"]:
         line += f", {node['hosts']:,} host{'s' * (node['hosts'] != 1)}"

@@ -1,13 +1,27 @@
-"""When a scheduled job is due. Times are by the calendar, and are compared afresh at each look,
-so a clock that jumps or a machine that sleeps cannot strand a timer."""
+"""When a job is due: by its schedule, or for another try of its failed pages.
+
+Times are by the calendar, and are compared afresh at each look, so a clock that jumps or a machine
+that sleeps cannot strand a timer.
+"""
 
 from collections.abc import Callable
+from functools import partial
+
+from crawld.config import Job
+from crawld.daemon.saved_state import SavedJobState
+from crawld.store.passes import retries_in_a_row
+from crawld.store.records import Run
 
 # A tick that is noticed within this time counts as punctual, so that intervals do not drift.
 _PUNCTUAL = 5
+# After a run with no schedule, and after each of its retries. The last comes once its failed pages
+# are owed a try again.
+PAUSES = (30.0, 600.0, 3 * 3600.0, 25 * 3600.0)
 
 
 class Timetable:
+    """The last tick of a schedule, and the next."""
+
     def __init__(self, next_after: Callable[[float], float], last_tick: float) -> None:
         self.next_after = next_after
         self._count_from(last_tick)
@@ -28,3 +42,54 @@ class Timetable:
     def _count_from(self, tick: float) -> None:
         self.last_tick = tick
         self.next_tick = self.next_after(tick)
+
+
+class Planner:
+    """Works out what a job's definition calls for: a timetable, or one run for each edit."""
+
+    def __init__(self) -> None:
+        self.timetable: Timetable | None = None
+        self._is_edited_in_run = False
+
+    def adopt(
+        self, job: Job, saved: SavedJobState, run: Run | None, now: float, *, is_open: bool
+    ) -> bool:
+        """Notes the definition in `saved`. True if a run is owed for it."""
+        schedule, self.timetable = job.schedule, None
+        if not (job.enabled and schedule):
+            saved.schedule = ""
+        if not job.enabled:
+            return False
+        known_hash = saved.crawl_hash or (run.crawl_hash if run else "")
+        saved.crawl_hash = "" if schedule else job.crawl_hash
+        if schedule is None:
+            is_edited = known_hash != job.crawl_hash
+            self._is_edited_in_run |= is_edited and is_open
+            return is_edited and not is_open
+        described = f"{schedule} {job.timezone or ''}".strip()
+        if is_new := saved.schedule != described:
+            saved.schedule, saved.last_tick = described, now
+        next_after = partial(schedule.next_after, timezone=job.timezone)
+        self.timetable = Timetable(next_after, saved.last_tick)
+        return is_new and bool(schedule.interval) and run is None
+
+    def missed_edit(self, job: Job | None, ended: Run) -> bool:
+        """Whether an edit came too late for the run that has just ended, and so needs another."""
+        is_edited, self._is_edited_in_run = self._is_edited_in_run, False
+        if not is_edited or job is None or job.schedule or ended.status == "cancelled":
+            return False
+        return ended.crawl_hash != job.crawl_hash
+
+
+def retry_time(run: Run | None) -> float | None:
+    """By the calendar; None if another run would be of no use, or there have been enough."""
+    if run is None or run.ended is None or run.status == "cancelled":
+        return None
+    stats, retries = run.stats, retries_in_a_row(run)
+    # What a limit or the spider has left in the queue is for the operator to go on with.
+    if retries >= len(PAUSES) or (run.queued and not stats.get("scheduler/put_off")):
+        return None
+    is_in_doubt = stats.get("pages/doubtful") and stats.get("health") != "ok"
+    if stats.get("pages/owed") or run.queued or is_in_doubt:
+        return run.ended + PAUSES[retries]
+    return None

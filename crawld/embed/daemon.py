@@ -9,8 +9,8 @@ from twisted.internet.defer import Deferred
 from crawld.config import paths
 from crawld.crawler import Crawler
 from crawld.daemon import supervisor
-from crawld.daemon.commands import ACTIONS, Commands
-from crawld.daemon.signals import crawler_created
+from crawld.daemon.commands import ACTIONS
+from crawld.embed.launcher import LocalLauncher
 from crawld.embed.loops import Pending, shared_runtime
 from crawld.embed.service import Embedded
 from crawld.exceptions import CrawldError
@@ -32,10 +32,9 @@ class Daemon(Embedded[None]):
         super().__init__()
         config_dir, runtime = paths.config_dir(config), shared_runtime(reactor)
         state_dir = paths.state_dir(state, config_dir)
-        self._daemon = supervisor.Daemon(runtime.reactor, config_dir, state_dir)
-        self._daemon.runtime = runtime
-        self._daemon.signals.connect(self._adopt, crawler_created)
-        self._commands = Commands(self._daemon, "host program")
+        self._launcher = LocalLauncher(runtime, self._adopt)
+        self._daemon = supervisor.Daemon(runtime.reactor, config_dir, state_dir, self._launcher)
+        self._commands = self._daemon.commands("host program")
         self._handlers: list[tuple[Handler, Hashable]] = []
         self._tried = Latch()
         self._ended.wait().addCallback(lambda _: self._tried.open())
@@ -43,9 +42,8 @@ class Daemon(Embedded[None]):
     def connect(self, handler: Handler, signal: Hashable) -> None:
         """To the signal of every job. A handler that takes `sender` gets the job's crawler."""
         self._handlers.append((handler, signal))
-        for job in self._daemon.registry.listed():
-            if job.crawler:
-                job.crawler.signals.connect(handler, signal)
+        for crawler in self._launcher.crawlers:
+            crawler.signals.connect(handler, signal)
 
     async def start(self) -> None:
         """Returns once the jobs are loaded."""
@@ -55,7 +53,7 @@ class Daemon(Embedded[None]):
 
     def status(self, job: str | None = None) -> dict[str, Any]:
         """What `crawld status --json` prints."""
-        return self._commands.status(job)
+        return dict(self._commands.status(job))
 
     async def command(self, action: str, job: str | None = None) -> list[str]:
         """Does what `crawld ACTION [JOB]` does, and returns the lines that it would print."""

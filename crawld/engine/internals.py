@@ -115,6 +115,15 @@ class Internals:
         """Those that the run has requests for, and whose rest lasts beyond this time."""
         return [host for host in self._scheduler.busy_hosts() if host.rest_until > past]
 
+    @property
+    def rests_for(self) -> float:
+        """For how many seconds the run is sure to do nothing, since all its hosts are resting."""
+        now = self._crawler.reactor.seconds()
+        if self.in_flight or not self._feeder.done or self._crawler.settings.fleet:
+            return 0
+        end = min((host.rest_until for host in self._scheduler.busy_hosts()), default=now)
+        return float(max(0, min(end, self._committer.next_due or end) - now))
+
     def slowed_by(self) -> list[str]:
         """The jobs and other causes of stricter limits, on the hosts that this job is crawling."""
         return slowed_by(self._scheduler.busy_hosts(), self._limits)

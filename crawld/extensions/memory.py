@@ -1,4 +1,4 @@
-"""Memory figures in a run's stats. They are the whole process's, which all jobs share."""
+"""Memory figures in a run's stats. They are those of the process that the run is in."""
 
 from __future__ import annotations
 

@@ -105,6 +105,10 @@ class HostLeases:
         self.on_closed()
 
     @property
+    def is_connected(self) -> bool:
+        return self._broker is not None
+
+    @property
     def is_current(self) -> bool:
         return bool(self.reactor.seconds() < self._valid_until)
 

@@ -10,6 +10,7 @@ from twisted.internet.defer import Deferred
 
 from crawld.outputs.feed import Busy, explain
 from crawld.outputs.sinks.base import OutputError
+from crawld.problems import CATCHING_UP
 from crawld.util.clock import Alarm, Reactor
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ FIRST_RETRY_SECONDS = 0.5
 LONGEST_RETRY_SECONDS = 60.0
 # How long a run that is ending waits for an output that is in trouble.
 TROUBLE_SECONDS = 2.0
-BEHIND = "some items are still to be delivered"
+BEHIND = CATCHING_UP
 
 
 class OutputScheduler:

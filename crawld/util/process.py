@@ -30,12 +30,6 @@ def end_start_up() -> None:
     gc.enable()
 
 
-def release_memory() -> None:
-    """Frees closed runs now. They are reference cycles, which the collector seldom visits."""
-    gc.collect()
-    _glibc("malloc_trim", 0)
-
-
 def _glibc(function: str, *arguments: int) -> None:
     with suppress(AttributeError):  # another C library
         getattr(ctypes.CDLL(None), function)(*arguments)

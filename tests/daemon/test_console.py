@@ -8,6 +8,8 @@ import pytest
 from crawld.daemon.console.editor import MAX_LINE
 from crawld.daemon.console.server import MAX_CONNECTIONS
 from crawld.daemon.supervisor import Daemon
+from crawld.embed.launcher import LocalLauncher
+from crawld.engine.runtime import Runtime
 from tests.support.daemon import PlainSocket, RunningDaemon, Telnet
 from tests.support.project import Project
 from tests.support.reactor import react
@@ -83,7 +85,7 @@ def test_the_console_reaches_into_a_running_crawl(project, launch, chain):
         assert run("use('a')") == "using a"
         assert run("answer, settings.name, crawler.spider is spider") == "(42, 'a', True)"
         assert "memusage/startup" in run("p(stats.get_stats())")
-        assert re.search(r"Crawler +2", run("prefs()"))
+        assert re.search(r"Crawler +1", run("prefs()"))
 
         run("engine.pause()")
         assert daemon.jobs()["a"]["state"] == "paused"
@@ -176,10 +178,10 @@ def test_a_login_that_takes_too_long_is_ended(project, monkeypatch):
     project.write("crawld.toml", "[console]\nport = 0")
 
     async def main(reactor):
-        daemon = Daemon(reactor, project.etc, project.state)
+        daemon = Daemon(reactor, project.etc, project.state, LocalLauncher(Runtime(reactor)))
         await daemon.start()
         with PlainSocket(daemon.console.address[1]) as console:
-            said = await daemon.reader.call(console.read_until, None)
+            said = await daemon.context.reader.call(console.read_until, None)
         await daemon.stop()
         return said
 

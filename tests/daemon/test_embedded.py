@@ -10,8 +10,10 @@ import pytest
 
 from crawld.crawler import Crawler
 from crawld.daemon import signals, supervisor
-from crawld.daemon.commands import Commands
+from crawld.daemon.job_status import outputs_of
 from crawld.daemon.supervisor import Daemon
+from crawld.embed.launcher import LocalLauncher
+from crawld.engine.runtime import Runtime
 from crawld.util.clock import sleep
 from tests.support.reactor import react
 from tests.support.site import page
@@ -27,7 +29,9 @@ class Host:
         self.finished = []
 
     async def start(self):
-        self.daemon = Daemon(self.reactor, self.project.etc, self.project.state)
+        self.daemon = Daemon(
+            self.reactor, self.project.etc, self.project.state, LocalLauncher(Runtime(self.reactor))
+        )
         self.daemon.signals.connect(self._finished, signals.run_finished)
         await self.daemon.start()
         self.jobs = self.daemon.registry.jobs
@@ -110,7 +114,7 @@ def test_a_paused_job_sits_out_its_ticks(project, serve, hosted):
     project.job(f'start = "{serve({"/": page("home")}).url}/"\nschedule = "@hourly"')
 
     async def scenario(host):
-        commands = Commands(host.daemon, "test")
+        commands = host.daemon.commands("test")
         await commands.act("pause", "job")
         await host.turn(HOUR)
         assert await commands.act("resume", "job") == ["job: idle"]
@@ -154,9 +158,9 @@ def test_an_output_that_was_down_catches_up_at_rest(project, serve, hosted, monk
 
     async def scenario(host):
         await host.at_rest()
-        assert host.jobs["job"].status()["outputs"]
+        assert outputs_of(host.jobs["job"])
         obstacle.unlink()
-        await host.until(lambda: not host.jobs["job"].status()["outputs"])
+        await host.until(lambda: not outputs_of(host.jobs["job"]))
         assert "home" in (obstacle / "all.jsonl").read_text()
 
     hosted(scenario)

@@ -6,6 +6,9 @@ import subprocess
 
 import pytest
 
+from tests.support.daemon import Chain
+from tests.support.system import wait_until
+
 HOG = """
 from crawld import signals
 
@@ -17,10 +20,10 @@ class Hog:
         return cls()
 
     def process_item(self, item):
-        Hog.hoard = b"x" * 160 * 2**20 if not hasattr(Hog, "hoard") else Hog.hoard
+        Hog.hoard = b"x" * 260 * 2**20 if not hasattr(Hog, "hoard") else Hog.hoard
         return item
 """
-MEMORY = "[memory]\nwarn = '150MB'\nlimit = '160MB'\ninterval = '200ms'"
+MEMORY = "[memory]\nwarn = '290MB'\nlimit = '300MB'\ninterval = '200ms'"
 
 
 @pytest.fixture
@@ -29,21 +32,30 @@ def hog(project, chain):
     project.job(chain.job('pipelines = "hog:Hog"'))
 
 
-def test_with_no_supervisor_the_memory_limit_pauses_jobs(launch, hog):
+def test_the_largest_worker_is_restarted_and_at_the_third_time_paused(project, launch, hog, serve):
+    other = Chain(serve, "127.0.0.2")
+    project.job(other.job(), "small")
     daemon = launch(MEMORY)
-    assert "past memory.limit" in daemon.wait_for(state="paused")["reason"]
-    assert daemon.stop() == 0
-    assert daemon.output.count("past memory.warn") == daemon.output.count("job: heard") == 1
-
-
-def test_after_three_memory_exits_jobs_come_back_paused(project, launch, hog):
-    project.env["NOTIFY_SOCKET"] = str(project.root / "supervisor")
-    project.write("crawld.toml", f"{MEMORY}\n[console]\nenabled = false")
-    assert [project.crawld("daemon").returncode for _ in range(3)] == [75] * 3
-    daemon = launch()
-    assert "memory limit 3 times" in daemon.wait_for(state="paused")["reason"]
+    job = daemon.wait_for(state="paused", pid=None)
+    assert (job["reason"], job["restarts"]) == (
+        "it was restarted 3 times in 10 minutes for memory.limit",
+        3,
+    )
+    assert "past memory.limit" in job["problems"][0]["message"]
+    assert daemon.wait_for("small", state="running")["restarts"] == 0
     titles = daemon.titles()
     assert len(set(titles)) == len(titles) >= 3
+    assert daemon.stop() == 0
+    assert "job: heard" in daemon.output
+
+
+def test_past_the_warning_level_no_further_run_is_admitted(project, launch, hog, chain):
+    daemon = launch("[memory]\nwarn = '250MB'\ninterval = '100ms'")
+    wait_until(lambda: "past memory.warn" in daemon.output)
+    project.job(chain.job(), "late")
+    assert "past memory.warn" in daemon.wait_for("late", state="waiting")["reason"]
+    daemon.ask("stop", "job")
+    daemon.wait_for("late", state="running")
 
 
 @pytest.fixture
@@ -92,8 +104,9 @@ def test_a_job_outlasts_files_that_cannot_grow(project, launch, chain):
     project.job(chain.job())
     daemon = launch(stdout=subprocess.DEVNULL)
     daemon.wait_for(pages=lambda pages: pages)
-    usual = resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE)
-    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (1, usual[1]))
+    worker = daemon.jobs()["job"]["pid"]
+    usual = resource.prlimit(worker, resource.RLIMIT_FSIZE)
+    resource.prlimit(worker, resource.RLIMIT_FSIZE, (1, usual[1]))
     daemon.wait_for(state="paused", reason=bool)
-    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, usual)
+    resource.prlimit(worker, resource.RLIMIT_FSIZE, usual)
     goes_on_to_the_end(daemon, chain)

@@ -108,12 +108,12 @@ def test_a_memo_from_a_newer_crawld_is_refused_untouched(project, launch, chain)
     project.job(chain.job())
     memo = project.directory() / "daemon.json"
     memo.parent.mkdir(parents=True)
-    memo.write_text('{"version": 2}')
+    memo.write_text('{"version": 3}')
     daemon = launch()
     assert "newer crawld" in daemon.wait_for(state="failed")["error"]
     with pytest.raises(CrawldError, match="newer crawld"):
         daemon.ask("pause", "job")
-    assert (memo.read_text(), chain.site.hits) == ('{"version": 2}', [])
+    assert (memo.read_text(), chain.site.hits) == ('{"version": 3}', [])
     memo.unlink()
     daemon.ask("reload")
     daemon.wait_for(state="running")

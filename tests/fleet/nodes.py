@@ -1,7 +1,6 @@
 """Real daemons that share a database, and sites for them to crawl."""
 
 import json
-import signal
 import textwrap
 import threading
 from contextlib import contextmanager
@@ -53,11 +52,14 @@ def hosts_of(status):
 
 @contextmanager
 def frozen(daemon):
-    daemon.process.send_signal(signal.SIGSTOP)
+    processes = daemon.processes()
+    for process in processes:
+        process.suspend()
     try:
         yield
     finally:
-        daemon.process.send_signal(signal.SIGCONT)
+        for process in processes:
+            process.resume()
 
 
 @contextmanager

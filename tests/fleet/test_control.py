@@ -6,7 +6,7 @@ import time
 import pytest
 
 from crawld.exceptions import CrawldError
-from crawld.fleet.amendments import amended
+from crawld.fleet.job import _merged as amended
 from crawld.fleet.postgres.address import Address
 from crawld.fleet.postgres.maintenance import PostgresMaintenance
 from crawld.fleet.postgres.orders import Attendee, OrderBook, SharedJobState

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from crawld.daemon import retries
+from crawld.daemon import timetable
 from crawld.store.records import Run
 from tests.monitoring.helpers import WEB, Hook, details, metrics, run_again
 from tests.recovery.shop import KINDS, MAINTENANCE, Shop, job
@@ -196,7 +196,7 @@ def test_the_daemon_tries_the_failed_pages_of_a_job_with_no_schedule_again(proje
 def test_its_pauses_grow_and_end():
     def pause(retry, **stats):
         run = Run(9, 0, "finished", 100, retry=retry, stats={"pages/owed": 1} | stats)
-        return (time := retries.retry_time(run)) and time - 100
+        return (time := timetable.retry_time(run)) and time - 100
 
     assert [pause(retry) for retry in range(5)] == [30, 600, 3 * 3600, 25 * 3600, None]
     assert pause(0, **{"pages/owed": 0, "pages/listed": 4}) is None  # dead links

@@ -8,6 +8,8 @@ import socket
 import subprocess
 import time
 
+import psutil
+
 from crawld.daemon.client import NoDaemon, ask
 from tests.support.project import read_lines
 from tests.support.site import page
@@ -44,6 +46,11 @@ class RunningDaemon:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    def processes(self):
+        """The supervisor, and all that it has started."""
+        supervisor = psutil.Process(self.process.pid)
+        return [supervisor, *supervisor.children(recursive=True)]
 
     def restart(self):
         assert self.stop() == 0

@@ -3,18 +3,14 @@
 Where neither can be said, as of a job in the middle of a run, there is no finding.
 """
 
-from __future__ import annotations
-
-import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from crawld.extensions.memory import resident_bytes
+from crawld.daemon.context import Context
+from crawld.daemon.job import ManagedJob
+from crawld.daemon.job_status import obstacle_of, outputs_of, problems_of
+from crawld.daemon.memory import megabytes
 from crawld.problems import Problem
-
-if TYPE_CHECKING:
-    from crawld.daemon.job import ManagedJob
-    from crawld.daemon.supervisor import Daemon
 
 # For each kind of trouble: its level, and the titles of its beginning and its end.
 KINDS = {
@@ -39,37 +35,37 @@ OUTPUT_SECONDS = 300
 WARNING_SECONDS = 600
 _CALM_INTERVALS = 6
 _CALM_SHARE = 0.9
-_FOR_MEMORY = re.compile(r"memory[ .]limit")
 
 
 class Finding(NamedTuple):
+    """That one kind of trouble is there, or is not."""
+
     key: str  # "KIND", or "KIND/JOB"
     is_trouble: bool
     text: str
-    patience: float = 0  # how long it must hold before it is told
+    must_last: float = 0  # seconds, before it is told
 
 
-def findings(daemon: Daemon) -> Iterator[Finding]:
-    jobs = daemon.registry.listed()
+def findings(context: Context, jobs: list[ManagedJob], memory: int) -> Iterator[Finding]:
     for job in jobs:
         yield from of_job(job)
-    yield _steady("settings", daemon.config_error, "The settings on disk have been taken up.")
-    yield from _held_up("disk", [job for job in jobs if job.address is None])
-    yield from _held_up("fleet", [job for job in jobs if job.address is not None])
-    yield from _memory(daemon, jobs)
+    yield _steady("settings", context.config_error, "The settings on disk have been taken up.")
+    yield from _held_up("disk", [job for job in jobs if job.storage.address is None])
+    yield from _held_up("fleet", [job for job in jobs if job.storage.address is not None])
+    yield from _memory(context, jobs, memory)
 
 
 def of_job(job: ManagedJob) -> Iterator[Finding]:
     yield _steady(f"file/{job.name}", job.file_error, "The file has been taken up.")
-    obstacle = job.unreadable or (job.runner.error if job.state == "failed" else None)
+    obstacle = obstacle_of(job)
     if obstacle and not job.file_error:
         yield Finding(f"start/{job.name}", True, obstacle)
-    elif not obstacle and (job.runner.is_open or job.state in ("idle", "failed")):
+    elif not obstacle and (job.runner.status or job.state in ("idle", "failed")):
         yield Finding(f"start/{job.name}", False, "What kept it from running is gone.")
-    late = [f"{label}: {problem}" for label, problem in job.late_outputs.problems.items()]
+    late = [f"{label}: {problem}" for label, problem in outputs_of(job).items()]
     text = "\n".join(["They are kept until it can.", *late]) if late else "No output is failing."
     yield Finding(f"output/{job.name}", bool(late), text, OUTPUT_SECONDS)
-    problems = [problem for problem in job.problems() if problem.code != "output_behind"]
+    problems = [problem for problem in problems_of(job) if problem.code != "output_behind"]
     if (run := job.run) and run.ended and run.status in ("finished", "failed"):
         pages, items = (run.stats.get(key, 0) for key in ("page_count", "item_scraped_count"))
         text = f"Run {run.number} {run.status}" + (f": {run.error}" if run.error else ".")
@@ -98,25 +94,23 @@ def _held_up(key: str, jobs: list[ManagedJob]) -> Iterator[Finding]:
     lines = [f"{job.name}: {job.trouble}" for job in jobs if job.trouble]
     if lines:
         yield _steady(key, "\n".join(["They go on by themselves when they can.", *lines]), "")
-    elif all(job.shown_state != "waiting" or job.runner.is_open or not job.address for job in jobs):
+    elif all(
+        job.shown_state != "waiting" or job.runner.status or not job.storage.address for job in jobs
+    ):
         yield _steady(key, None, "No job is held up any more.")
 
 
-def _memory(daemon: Daemon, jobs: list[ManagedJob]) -> Iterator[Finding]:
+def _memory(context: Context, jobs: list[ManagedJob], usage: int) -> Iterator[Finding]:
     """That it has passed a level is not found here: the daemon announces it."""
-    paused = [job for job in jobs if job.state == "paused" and _FOR_MEMORY.search(job.memo.reason)]
+    paused = [job for job in jobs if job.saved.held_for_memory]
     if paused:
         names = ", ".join(job.name for job in paused)
-        text = f"Paused until `crawld resume`, since {paused[0].memo.reason}: {names}"
+        text = f"Paused until `crawld resume`, since {paused[0].saved.reason}: {names}"
         yield Finding("memory-pause", True, text)
     else:
         yield _steady("memory-pause", None, "They have been resumed, stopped or removed.")
-    usage, memory = resident_bytes(), daemon.settings.memory
+    memory = context.settings.memory
     for key, level in (("memory-warn", memory.warn), ("memory-limit", memory.limit)):
         if not level or usage < level * _CALM_SHARE:
             text = f"Memory is at {megabytes(usage)}."
             yield Finding(key, False, text, _CALM_INTERVALS * memory.interval)
-
-
-def megabytes(size: int) -> str:
-    return f"{size / 2**20:.0f}MB"

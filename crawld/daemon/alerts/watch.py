@@ -1,28 +1,25 @@
-"""Holds what is so against what has been told, and posts an alert for each difference."""
-
-from __future__ import annotations
+"""Compares current problems with those already reported, and posts an alert for each change."""
 
 import logging
 import re
 import socket
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from twisted.internet.defer import Deferred, DeferredLock
 
+from crawld.config import DaemonSettings
 from crawld.config.secret import mask_text
 from crawld.daemon import signals
 from crawld.daemon.alerts.book import Alert, Book, read_book, write_book
-from crawld.daemon.alerts.findings import KINDS, Finding, findings, megabytes, of_job
+from crawld.daemon.alerts.findings import KINDS, Finding, findings, of_job
 from crawld.daemon.alerts.outbox import Outbox
+from crawld.daemon.context import Context
+from crawld.daemon.job import ManagedJob
+from crawld.daemon.jobs import JobRegistry
+from crawld.daemon.memory import MemoryGuard, megabytes
 from crawld.signals import memusage_warning_reached
 from crawld.util.clock import Alarm, iso_time, sleep, wall_time
 from crawld.util.text import printable
-
-if TYPE_CHECKING:
-    from crawld.config import DaemonSettings
-    from crawld.daemon.job import ManagedJob
-    from crawld.daemon.supervisor import Daemon
 
 log = logging.getLogger("crawld.alerts")
 
@@ -36,20 +33,24 @@ _MENTION = re.compile(r"(?<=<)(?=[!@])|(?<=@)(?=everyone|here|channel)")
 
 
 class Alerts:
-    def __init__(self, daemon: Daemon) -> None:
-        self._daemon = daemon
+    """Tells people once when a trouble begins, and once when it ends."""
+
+    def __init__(self, context: Context, registry: JobRegistry, memory: MemoryGuard) -> None:
+        self._context = context
+        self._registry = registry
+        self._memory = memory
         self._book = Book()
         self._outbox: Outbox | None = None  # once there has been a URL
         self._is_on = self._is_unsaved = False
         self._doubts: dict[str, float] = {}  # since when a finding has differed from what was told
         self._stored = self._book.as_bytes()
         self._saving = DeferredLock()
-        self._alarm = Alarm(daemon.reactor, self._look)
-        daemon.signals.connect(self._run_finished, signals.run_finished)
+        self._alarm = Alarm(context.reactor, self._look)
+        context.signals.connect(self._run_finished, signals.run_finished)
         for change in (signals.job_state_changed, signals.disk_trouble):
-            daemon.signals.connect(self._look_soon, change)
-        daemon.signals.connect(self._memory_warning, memusage_warning_reached)
-        daemon.signals.connect(self._memory_limit, signals.memory_limit_reached)
+            context.signals.connect(self._look_soon, change)
+        context.signals.connect(self._memory_warning, memusage_warning_reached)
+        context.signals.connect(self._memory_limit, signals.memory_limit_reached)
 
     @property
     def overdue(self) -> int:
@@ -59,14 +60,14 @@ class Alerts:
     async def prepare(self, settings: DaemonSettings) -> None:
         """Before the settings are taken up. Raises CrawldError."""
         if settings.alerts.urls and self._outbox is None:
-            self._book = await self._daemon.reader.call(read_book, self._daemon.state_dir)
+            self._book = await self._context.reader.call(read_book, self._context.state_dir)
             self._stored = self._book.as_bytes()
-            self._outbox = Outbox(self._daemon.reactor, self._book.unsent, self._save_soon)
+            self._outbox = Outbox(self._context.reactor, self._book.unsent, self._save_soon)
 
     def follow(self) -> None:
         """Takes up the settings in force."""
-        if self._outbox and self._daemon.serving:
-            urls = self._daemon.settings.alerts.urls
+        if self._outbox and self._context.serving:
+            urls = self._context.settings.alerts.urls
             self._is_on = bool(urls)
             self._outbox.address(urls)
             self._alarm.set()
@@ -74,7 +75,7 @@ class Alerts:
     async def flush(self) -> None:
         """Before a stop. What is not sent in a moment is sent by the next start."""
         if self._is_on and self._outbox:
-            await sleep(self._daemon.reactor, 0)  # the reason for a stop is announced after it
+            await sleep(self._context.reactor, 0)  # the reason for a stop is announced after it
             await self._outbox.flush(GRACE_SECONDS)
             await self._save()
 
@@ -90,21 +91,21 @@ class Alerts:
 
     def _look(self) -> None:
         doubts, self._doubts = self._doubts, {}
-        if not (self._is_on and self._daemon.serving):
+        if not (self._is_on and self._context.serving):
             return
         self._alarm.set(LOOK_SECONDS)
-        now, told = self._daemon.reactor.seconds(), set(self._book.troubles)
-        for finding in findings(self._daemon):
+        now, told = self._context.reactor.seconds(), set(self._book.troubles)
+        for finding in findings(self._context, self._registry.listed(), self._memory.usage):
             if finding.is_trouble != (finding.key in told):
                 since = doubts.get(finding.key, now)
-                if now - since >= finding.patience:
+                if now - since >= finding.must_last:
                     self._tell(finding)
                 else:
                     self._doubts[finding.key] = since
         if self._doubts:
             self._look_soon()
         for key in told:
-            if (name := key.partition("/")[2]) and name not in self._daemon.registry.jobs:
+            if (name := key.partition("/")[2]) and name not in self._registry.jobs:
                 self._book.troubles.remove(key)
                 self._is_unsaved = True
         if self._is_unsaved:
@@ -113,24 +114,22 @@ class Alerts:
     def _run_finished(self, job: ManagedJob) -> None:
         # Not left to the next look, by which time another run may have begun.
         for finding in of_job(job):
-            if not finding.patience:
+            if not finding.must_last:
                 self._tell(finding)
 
     def _memory_warning(self, usage: int, level: int) -> None:
         text = f"Memory is at {megabytes(usage)}, past memory.warn ({megabytes(level)})."
         self._tell(Finding("memory-warn", True, text))
 
-    def _memory_limit(self, usage: int, limit: int) -> None:
-        if self._daemon.supervised:  # else jobs are paused, which the next look finds
-            text = f"Memory is at {megabytes(usage)}, past memory.limit ({megabytes(limit)})."
-            self._tell(Finding("memory-limit", True, f"{text} The daemon restarts."))
+    def _memory_limit(self, job: ManagedJob, reason: str) -> None:
+        self._tell(Finding("memory-limit", True, f"{job.name} is restarted, since {reason}."))
 
     def _tell(self, finding: Finding) -> None:
         troubles = self._book.troubles
         if not (self._is_on and self._outbox) or finding.is_trouble == (finding.key in troubles):
             return
         (troubles.append if finding.is_trouble else troubles.remove)(finding.key)
-        alert = _worded(finding, wall_time(self._daemon.reactor))
+        alert = _worded(finding, wall_time(self._context.reactor))
         log.info("alert: %s", alert.title)
         self._outbox.post(alert)
 
@@ -144,7 +143,7 @@ class Alerts:
             self._is_unsaved = True
             with suppress(OSError):
                 while (content := self._book.as_bytes()) != self._stored:
-                    await self._daemon.writer.call(write_book, self._daemon.state_dir, content)
+                    await self._context.writer.call(write_book, self._context.state_dir, content)
                     self._stored = content
                 self._is_unsaved = False
 

@@ -1,26 +1,24 @@
 """The console's listening port, and who may log in."""
 
-from __future__ import annotations
-
 import hmac
 import ipaddress
 import logging
 import os
 import secrets
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from twisted.internet.error import CannotListenError
 from twisted.internet.protocol import Factory
 
+from crawld.config import DaemonSettings
+from crawld.daemon.console.session import Session
+from crawld.daemon.console.shell import Shell
+from crawld.daemon.context import Context
 from crawld.exceptions import CrawldError
 from crawld.util.clock import sleep
 from crawld.util.user_code import settle
-
-if TYPE_CHECKING:
-    from crawld.config import DaemonSettings
-    from crawld.daemon.console.session import Session
-    from crawld.daemon.supervisor import Daemon
 
 log = logging.getLogger("crawld.console")
 
@@ -30,9 +28,14 @@ SECONDS_BETWEEN_GUESSES = 0.5
 
 
 class Console:
-    def __init__(self, daemon: Daemon) -> None:
-        self.daemon = daemon
-        self.reactor = daemon.reactor
+    """Listens for telnet connections, and checks their user and password."""
+
+    def __init__(
+        self, context: Context, make_shell: Callable[[Callable[[str], object]], Shell]
+    ) -> None:
+        self.reactor = context.reactor
+        self.make_shell = make_shell
+        self._context = context
         self._port: Any = None
         self._bound_for: tuple[str, int] | None = None
         self._user = self._password = b""
@@ -53,8 +56,8 @@ class Console:
             await self.close()
             return
         if wanted.password is None:
-            path = self.daemon.state_dir / PASSWORD_FILE
-            password = await self.daemon.reader.call(_stored_password, path)
+            path = self._context.state_dir / PASSWORD_FILE
+            password = await self._context.reader.call(_stored_password, path)
         else:
             password = wanted.password.reveal()
         if not wanted.enabled:
@@ -104,9 +107,6 @@ class Console:
             ) from None
 
     def _listen(self, host: str, port: int) -> None:
-        # Not at the top: importing the manhole installs the default reactor.
-        from crawld.daemon.console.session import Session
-
         factory = Factory.forProtocol(lambda: Session(self))
         self._port = self.reactor.listenTCP(port, factory, interface=host)
         self._bound_for = (host, port)

@@ -1,10 +1,10 @@
 """One connection to the console: the login, then the prompt."""
 
-from __future__ import annotations
-
 import codecs
 import logging
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any, Protocol
 
 from twisted.conch import telnet
 from twisted.internet.defer import CancelledError, Deferred, TimeoutError
@@ -12,13 +12,10 @@ from twisted.internet.interfaces import IHalfCloseableProtocol
 from zope.interface import implementer  # type: ignore[import-untyped]
 
 from crawld.daemon.console.editor import INTERRUPT, MAX_LINE, Interrupted, LineEditor, LineTooLong
-from crawld.daemon.console.interpreter import Interpreter
-from crawld.daemon.console.names import Names
+from crawld.daemon.console.shell import Shell
 from crawld.masking import mask_known
+from crawld.util.clock import Reactor
 from crawld.util.text import printable
-
-if TYPE_CHECKING:
-    from crawld.daemon.console.server import Console
 
 log = logging.getLogger("crawld.console")
 
@@ -28,8 +25,23 @@ MAX_LOGIN_BYTES = 65_536
 MAX_TYPE_AHEAD = 1_048_576
 
 
+class Console(Protocol):
+    """What a session needs of the server that accepted it."""
+
+    reactor: Reactor
+    make_shell: Callable[[Callable[[str], object]], Shell]
+
+    def admit(self, session: "Session") -> bool: ...
+
+    def release(self, session: "Session") -> bool: ...
+
+    async def authenticate(self, user: str, password: str) -> bool: ...
+
+
 @implementer(IHalfCloseableProtocol)
 class Session(telnet.Telnet):
+    """Speaks telnet, and gives each line that is typed to a Shell."""
+
     transport: Any
 
     def __init__(self, console: Console) -> None:
@@ -115,7 +127,8 @@ class Session(telnet.Telnet):
             logging_in = Deferred.fromCoroutine(self._log_in())
             if await logging_in.addTimeout(LOGIN_SECONDS, self._console.reactor):
                 self._allowance = float("inf")
-                await self._prompt()
+                with closing(self._console.make_shell(self._show)) as shell:
+                    await self._prompt(shell)
         except TimeoutError:
             self.close("Login timed out.")
         except LineTooLong:
@@ -138,22 +151,19 @@ class Session(telnet.Telnet):
             self._say("Authentication failed\n")
         return False
 
-    async def _prompt(self) -> None:
-        names = Names(self._console.daemon)
-        interpreter = Interpreter(self._show, names.namespace)
+    async def _prompt(self, shell: Shell) -> None:
         self._say("This is crawld. `jobs()` lists the jobs, `help` what you can do.\n")
         unfinished = False
         while True:
             try:
                 line = await self._read_line("... " if unfinished else ">>> ")
                 self._editor.remember(line)
-                names.refresh()
-                self._statement = Deferred.fromCoroutine(interpreter.enter(line))
+                self._statement = Deferred.fromCoroutine(shell.enter(line))
                 unfinished = await self._statement
             except (Interrupted, CancelledError):
                 if self._closed:
                     return
-                interpreter.resetBuffer()  # type: ignore[no-untyped-call]
+                shell.reset()
                 self._say("\nKeyboardInterrupt\n")
                 unfinished = False
             finally:

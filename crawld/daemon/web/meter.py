@@ -1,22 +1,19 @@
 """The figures of /metrics. A run's stats begin at 0; a Prometheus counter must only rise."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 from crawld.daemon import signals
+from crawld.daemon.job import ManagedJob
 from crawld.daemon.job_states import State
+from crawld.daemon.table import JobStatus
+from crawld.daemon.web.monitor import Monitor
 from crawld.daemon.web.views import STATUS_PREFIX, figures_of, under
 from crawld.problems import Health
 from crawld.util.clock import wall_time
-
-if TYPE_CHECKING:
-    from crawld.daemon.job import ManagedJob
-    from crawld.daemon.supervisor import Daemon
 
 _STATES = (*get_args(State), "invalid", "disabled")
 _OUTCOMES = ("finished", "failed", "cancelled")
@@ -32,6 +29,8 @@ _SIGNALS = (signals.job_state_changed, signals.run_finished)
 
 
 class Sample(NamedTuple):
+    """One line of /metrics."""
+
     metric: str
     labels: dict[str, str]
     value: float
@@ -39,6 +38,8 @@ class Sample(NamedTuple):
 
 @dataclass
 class _Account:
+    """What has been counted of one job."""
+
     run: int | None = None
     counted: dict[str, float] = field(default_factory=dict)  # of that run's stats
     is_closed: bool = False
@@ -48,30 +49,34 @@ class _Account:
 
 
 class Meter:
-    def __init__(self, daemon: Daemon) -> None:
-        self._daemon = daemon
-        self._since = wall_time(daemon.reactor)
+    """Adds up each job's counts across its runs."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+        self._since = wall_time(monitor.context.reactor)
         self._accounts: dict[str, _Account] = {}
         for signal in _SIGNALS:
-            daemon.signals.connect(self._count, signal)
-        for job in daemon.registry.listed():
+            monitor.context.signals.connect(self._count, signal)
+        for job in monitor.registry.listed():
             self._count(job)
 
     def close(self) -> None:
         for signal in _SIGNALS:
-            self._daemon.signals.disconnect(self._count, signal)
+            self._monitor.context.signals.disconnect(self._count, signal)
 
     def read(self) -> list[Sample]:
-        daemon = self._daemon
+        monitor, jobs = self._monitor, self._monitor.registry.listed()
+        described = zip(jobs, monitor.registry.describe(jobs), strict=True)
         return [
-            Sample("settings_invalid", {}, daemon.config_error is not None),
-            Sample("alerts_unsent", {}, daemon.alerts.overdue),
-            *(sample for job in daemon.registry.listed() for sample in self._samples(job)),
+            Sample("settings_invalid", {}, monitor.context.config_error is not None),
+            Sample("alerts_unsent", {}, monitor.alerts.overdue),
+            Sample("memory_bytes", {}, monitor.memory.usage),
+            *(sample for job, status in described for sample in self._samples(job, status)),
         ]
 
     def _count(self, job: ManagedJob) -> _Account:
         if job.name not in self._accounts:
-            jobs = self._daemon.registry.jobs
+            jobs = self._monitor.registry.jobs
             self._accounts = {name: one for name, one in self._accounts.items() if name in jobs}
         account = self._accounts.setdefault(job.name, _Account())
         if (run := job.run) is None:
@@ -95,8 +100,8 @@ class Meter:
             account.is_closed, account.last = True, (run.ended, run.status)
         return account
 
-    def _samples(self, job: ManagedJob) -> Iterator[Sample]:
-        account, status = self._count(job), job.status()
+    def _samples(self, job: ManagedJob, status: JobStatus) -> Iterator[Sample]:
+        account = self._count(job)
         # Not `job`, which is the label that Prometheus gives to what it scrapes.
         name = {"name": job.name.encode(errors="replace").decode()}
         for state in _STATES:
@@ -106,6 +111,9 @@ class Meter:
         for code in sorted({problem["code"] for problem in status["problems"]}):
             yield Sample("job_problem", name | {"code": code}, 1)
         yield Sample("job_invalid", name, status["invalid"])
+        yield Sample("job_memory_bytes", name, status["memory"])
+        yield Sample("job_cpu_seconds_total", name, status["cpu_seconds"])
+        yield Sample("job_restarts_total", name, status["restarts"])
         yield Sample("queued_requests", name, status["queued"])
         yield Sample("failing_outputs", name, len(status["outputs"]))
         for key, metric in _COUNTERS.items():

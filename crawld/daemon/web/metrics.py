@@ -14,6 +14,9 @@ HELP = {
     "job_health": "1 for the job's health: ok, warning or failing.",
     "job_problem": "1 for each problem that the job has, by its code.",
     "job_invalid": "1 if the job's file is invalid, even while its last good one runs.",
+    "job_memory_bytes": "Resident size of the job's worker; 0 if it has none.",
+    "job_cpu_seconds_total": "CPU time of the job's runs.",
+    "job_restarts_total": "Times that the job's worker died or was ended, and was started again.",
     "queued_requests": "Requests in the job's queue.",
     "failing_outputs": "Outputs of the job that cannot be written.",
     "pages_total": "Pages that got a final response.",
@@ -28,11 +31,14 @@ HELP = {
     "last_run_failed": "1 if that run failed.",
     "next_run_timestamp_seconds": "The next tick of the job's schedule, or its next retry.",
     "settings_invalid": "1 if the settings in force are not those in crawld.toml.",
+    "memory_bytes": "Memory of all the daemon's processes, as [memory] counts it.",
     "alerts_unsent": "Alerts that wait for a receiver that has failed.",
 }
 
 
 class _Samples(Collector):
+    """Hands ready samples to prometheus-client."""
+
     def __init__(self, samples: list[Sample]) -> None:
         self._samples = samples
 

@@ -1,22 +1,18 @@
 """Reads jobs' records off the reactor, once for however many pages are open."""
 
-from __future__ import annotations
-
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from twisted.internet.defer import Deferred, TimeoutError
 
+from crawld.daemon.job import ManagedJob
 from crawld.daemon.web.records import read_records
 from crawld.exceptions import describe
 from crawld.util.clock import Reactor
 from crawld.util.threads import BlockingThread
 from crawld.util.waiting import Latch
 
-if TYPE_CHECKING:
-    from crawld.daemon.job import ManagedJob
-
-PATIENCE = 5
+ANSWER_SECONDS = 5
 FRESH_SECONDS = 1
 
 
@@ -44,7 +40,7 @@ class Readers:
             reading = self._readings[job.name] = _Reading()
             Deferred.fromCoroutine(self._read(job, reading))
         with suppress(TimeoutError):
-            await reading.done.wait().addTimeout(PATIENCE, self._reactor)
+            await reading.done.wait().addTimeout(ANSWER_SECONDS, self._reactor)
         return reading.records
 
     def close(self) -> None:
@@ -54,9 +50,9 @@ class Readers:
             reading.done.open()
 
     async def _read(self, job: ManagedJob, reading: _Reading) -> None:
-        worker = self._fleet if job.address else self._local
+        thread = self._fleet if job.storage.address else self._local
         try:
-            reading.records = await worker.call(read_records, job.directory, job.address)
+            reading.records = await thread.call(read_records, job.directory, job.storage.address)
         except Exception as error:
             reading.records = {"problem": describe(error)}
         reading.time = self._reactor.seconds()

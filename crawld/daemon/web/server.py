@@ -15,15 +15,17 @@ from crawld.util.user_code import settle
 
 if TYPE_CHECKING:
     from crawld.config.settings import Web
-    from crawld.daemon.supervisor import Daemon
+    from crawld.daemon.web.monitor import Monitor
     from crawld.daemon.web.site import Site
 
 log = logging.getLogger("crawld.web")
 
 
 class WebServer:
-    def __init__(self, daemon: Daemon) -> None:
-        self._daemon = daemon
+    """Opens, moves and closes the port, as the settings change."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
         self._port: Any = None
         self._site: Site | None = None
         self._bound_for: tuple[str, int] | None = None
@@ -71,9 +73,11 @@ class WebServer:
     def _listen(self, host: str, port: int) -> None:
         from crawld.daemon.web.site import Site
 
-        self._site = self._site or Site(self._daemon)
+        self._site = self._site or Site(self._monitor)
         try:
-            self._port = self._daemon.reactor.listenTCP(port, self._site.factory, interface=host)
+            self._port = self._monitor.context.reactor.listenTCP(
+                port, self._site.factory, interface=host
+            )
         except (CannotListenError, TypeError) as error:  # the latter for a name that is no name
             cause = getattr(error, "socketError", error)
             raise CrawldError(

@@ -1,24 +1,20 @@
 """What each address answers, and to whom."""
 
-from __future__ import annotations
-
 import ipaddress
 import json
 import re
 from base64 import b64decode
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import parse_qs
 
 from crawld.daemon.web.connections import MAX_CONNECTIONS, Answer, Connections, Question, plain
 from crawld.daemon.web.meter import Meter, Sample
+from crawld.daemon.web.monitor import Monitor
 from crawld.daemon.web.readers import Readers
 from crawld.daemon.web.views import job_view, overview
 from crawld.masking import mask_known
 from crawld.util.threads import BlockingThread
-
-if TYPE_CHECKING:
-    from crawld.daemon.supervisor import Daemon
 
 _SCRIPTS = ("main", "dom", "words", "jobs", "job", "chart")
 _ASSETS = {
@@ -37,35 +33,36 @@ _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::\d{1,5})?", re.ASCII
 class Site:
     """The status page, its JSON, /healthz and /metrics."""
 
-    def __init__(self, daemon: Daemon) -> None:
-        self.factory = Connections(daemon.reactor, self._answer)
+    def __init__(self, monitor: Monitor) -> None:
+        context = self._context = monitor.context
+        self.factory = Connections(context.reactor, self._answer)
         self.is_public = False
-        self._daemon = daemon
-        self._worker = BlockingThread(daemon.reactor, "crawld-web")
-        self._readers = Readers(daemon.reactor)
-        self._meter = Meter(daemon)
+        self._monitor = monitor
+        self._thread = BlockingThread(context.reactor, "crawld-web")
+        self._readers = Readers(context.reactor)
+        self._meter = Meter(monitor)
         self._signing_in = 0
 
     async def close(self) -> None:
         self._meter.close()
         self._readers.close()
-        self._worker.stop()
+        self._thread.stop()
         await self.factory.hang_up()
 
     async def _answer(self, question: Question) -> Answer:
-        daemon = self._daemon
+        context = self._context
         path, _, query = question.target.partition("?")
         if len(question.hosts) != 1 or not self._is_ours(question.hosts[0]):
             return plain(403, "This host name is not the daemon's; add it to [web] names.")
         if question.method not in ("GET", "HEAD"):
             return plain(405, "The status page is read-only.")
-        if not daemon.serving:
-            return plain(503, "stopping" if daemon.stopping else "starting")
+        if not context.serving:
+            return plain(503, "stopping" if context.stopping else "starting")
         if path == "/healthz":
-            loss = await daemon.state_watch.loss()
+            loss = await self._monitor.state_loss()
             return plain(503, loss) if loss else plain(200, "ok")
         if path == "/metrics":
-            return await self._worker.call(_metrics, self._meter.read())
+            return await self._thread.call(_metrics, self._meter.read())
         if path not in ("/api/jobs", "/api/job", *_ASSETS):
             return plain(404, "There is no such page.")
         if self._signing_in >= MAX_CONNECTIONS:
@@ -73,10 +70,10 @@ class Site:
         if not await self._is_signed_in(question.authorization):
             return plain(401, _HOW_TO_SIGN_IN)
         if path == "/api/jobs":
-            return _json(overview(daemon))
+            return _json(overview(self._monitor))
         if path == "/api/job":
             return await self._job(parse_qs(query).get("name", [""])[0])
-        return await self._worker.call(_asset, *_ASSETS[path])
+        return await self._thread.call(_asset, *_ASSETS[path])
 
     async def _is_signed_in(self, authorization: str) -> bool:
         """By Basic authentication: a cookie would also go to every other port of this machine."""
@@ -89,21 +86,21 @@ class Site:
             return False
         self._signing_in += 1  # each waits its turn after a wrong guess
         try:
-            return await self._daemon.console.authenticate(user, password)
+            return await self._monitor.authenticate(user, password)
         finally:
             self._signing_in -= 1
 
     async def _job(self, name: str) -> Answer:
-        job = self._daemon.registry.jobs.get(name)
+        job = self._monitor.registry.jobs.get(name)
         if job is None or job.removed:
             return plain(404, "There is no such job.")
-        return _json(job_view(job, await self._readers.records_of(job), self._daemon.reactor))
+        return _json(job_view(job, await self._readers.records_of(job), self._context.reactor))
 
     def _is_ours(self, header: str) -> bool:
         """Another site's page can point its own name at this port, but cannot hide that name."""
         if not (match := _HOST.fullmatch(header.lower())):
             return False
-        host, web = match[1] or match[2], self._daemon.settings.web
+        host, web = match[1] or match[2], self._context.settings.web
         if host in ("localhost", web.host.lower(), *map(str.lower, web.names)):
             return True
         try:

@@ -1,39 +1,36 @@
 """What the page is told of the daemon and of a job, from memory."""
 
-from __future__ import annotations
-
 import math
 import socket
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from crawld.config.secret import mask_data
-from crawld.extensions.memory import resident_bytes
+from crawld.daemon.job import ManagedJob
+from crawld.daemon.job_status import stats_of
+from crawld.daemon.web.monitor import Monitor
 from crawld.util.clock import Reactor, iso_time, wall_time
-
-if TYPE_CHECKING:
-    from crawld.daemon.job import ManagedJob
-    from crawld.daemon.supervisor import Daemon
 
 STATUS_PREFIX = "downloader/response_status_count/"
 _EXCEPTION_PREFIX = "downloader/exception_type_count/"
 
 
-def overview(daemon: Daemon) -> dict[str, Any]:
+def overview(monitor: Monitor) -> dict[str, Any]:
     """Masked, since an error may quote a URL."""
+    context, registry = monitor.context, monitor.registry
     return {
         "host": socket.gethostname(),
-        "time": iso_time(wall_time(daemon.reactor)),
-        "memory": resident_bytes(),
-        "error": mask_data(daemon.config_error),
-        "unsent_alerts": daemon.alerts.overdue,
-        "jobs": [mask_data(job.status()) for job in daemon.registry.listed()],
+        "time": iso_time(wall_time(context.reactor)),
+        "memory": monitor.memory.usage,
+        "error": mask_data(context.config_error),
+        "unsent_alerts": monitor.alerts.overdue,
+        "jobs": mask_data(registry.describe(registry.listed())),
     }
 
 
 def job_view(job: ManagedJob, records: dict[str, Any], reactor: Reactor) -> dict[str, Any]:
     stats = figures_of(job)
     samples = records.get("samples", [])
-    if job.runner.is_open and job.run and records.get("run") == job.run.number:
+    if job.runner.status and job.run and records.get("run") == job.run.number:
         samples = [*samples, sample(wall_time(reactor), stats)]
     return records | {
         "samples": samples,
@@ -47,9 +44,7 @@ def job_view(job: ManagedJob, records: dict[str, Any], reactor: Reactor) -> dict
 
 def figures_of(job: ManagedJob) -> dict[str, float]:
     """Of its open run, or else its latest."""
-    if job.crawler and job.runner.is_open:
-        return figures(job.crawler.stats.get_stats())
-    return figures(job.run.stats if job.run else {})
+    return figures(stats_of(job))
 
 
 def figures(stats: dict[str, Any]) -> dict[str, float]:

@@ -1,0 +1,145 @@
+"""A run in this process, behind the commands and the status that a supervisor knows it by."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+from crawld import signals
+from crawld.crawler import Crawler
+from crawld.exceptions import CrawldError, describe
+from crawld.http.request import Request
+from crawld.stats import as_data
+from crawld.store.records import Run
+from crawld.worker.protocol import ConsoleSession, RunListener, RunStatus
+from crawld.worker.repl import Repl, run_names
+
+log = logging.getLogger("crawld.daemon")
+
+
+class LocalRun:
+    """Drives one Crawler. It is the `RunHandle` of an embedded daemon, and the core of a worker."""
+
+    usage = silence = None  # it has no process of its own
+
+    def __init__(self, crawler: Crawler, listener: RunListener, paused_for: str | None) -> None:
+        self.crawler = crawler
+        self._engine, self._internals = crawler.engine, crawler.internals
+        self._listener = listener
+        self._is_open = False
+        self._is_paused = False  # as the supervisor has it
+        self._repls: dict[int, Repl] = {}
+        crawler.signals.connect(self._opened, signals.engine_started)
+        crawler.signals.connect(self._pause_changed, signals.engine_paused)
+        crawler.signals.connect(self._pause_changed, signals.engine_resumed)
+        self.pause(paused_for)
+
+    async def crawl(self) -> None:
+        try:
+            run = await self.crawler.crawl()
+        except CrawldError as error:
+            self._listener.run_broke(error)
+        except Exception as error:
+            log.exception("%s: its run broke off", self.crawler.settings.name)
+            self._listener.run_broke(CrawldError(describe(error)))
+        else:
+            self._listener.run_closed(_copy(run))
+
+    @property
+    def status(self) -> RunStatus | None:
+        if not self._is_open:
+            return None
+        crawler, engine = self.crawler, self._engine
+        health = crawler.extensions.get("health")
+        return RunStatus(
+            stats=as_data(crawler.stats.get_stats()),
+            is_crawling=engine.running,
+            queued=len(engine.scheduler),
+            trouble=self._internals.trouble,
+            slowed_by=self._internals.slowed_by(),
+            problems=health.live_problems() if health else [],
+            outputs=self._outputs_behind(),
+            is_endless=bool(health and health.is_endless),
+            rests_for=self._internals.rests_for,
+        )
+
+    def pause(self, reason: str | None) -> None:
+        """None lets it go on."""
+        self._is_paused = reason is not None
+        if reason is None:
+            self._engine.unpause()
+        else:
+            self._engine.pause(reason)
+
+    def stop(self, reason: str) -> None:
+        self._engine.stop(reason)
+
+    def send_signal(self, signal: str, arguments: dict[str, Any]) -> None:
+        if signal == signals.memusage_warning_reached:
+            self.crawler.stats.set_value("memusage/warning_reached", 1)
+        self.crawler.signals.send(signal, **arguments)
+
+    async def call(self, command: str, **arguments: Any) -> Any:
+        """Runs one of the `do_` methods below."""
+        return await getattr(self, f"do_{command}")(**arguments)
+
+    async def enter(self, session: ConsoleSession, line: str) -> bool:
+        """Runs a line of Python. True if the statement needs more lines."""
+        if session.number not in self._repls:
+            self._repls[session.number] = Repl(session.write)
+        names = {"daemon": session.daemon(), **session.verbs(), **run_names(self.crawler)}
+        self.crawler.signals.send(signals.update_telnet_vars, telnet_vars=names)
+        return await self._repls[session.number].enter(line, names)
+
+    def reset_console(self, number: int, *, forget: bool) -> None:
+        """Drops a statement that is half typed, or all that the session has defined."""
+        if forget:
+            self._repls.pop(number, None)
+        elif number in self._repls:
+            self._repls[number].reset()
+
+    async def do_nothing(self) -> None:
+        """Its answer shows that every earlier command has been carried out."""
+
+    async def do_describe(self) -> dict[str, Any]:
+        return as_data(dict(self._internals.describe()))
+
+    async def do_tune(self, **limits: Any) -> list[str]:
+        """Returns the places where a stricter limit overrules these."""
+        self._internals.tune(**limits)
+        return self._internals.unmet_limits(limits)
+
+    async def do_add(self, url: str, kind: str | None = None) -> None:
+        job = self.crawler.settings
+        if kind is not None and kind not in job.pages:
+            raise CrawldError(f"{job.name} has no page kind {kind!r}")
+        try:
+            request = Request(url, kind=kind or next(iter(job.pages), None))
+        except ValueError as error:
+            raise CrawldError(str(error)) from None
+        self._engine.crawl(request)
+
+    async def do_block(self, regex: str) -> None:
+        self._internals.block(regex)
+
+    def _outputs_behind(self) -> dict[str, str]:
+        fleet: Any = self.crawler.coordinator
+        if self.crawler.settings.fleet and not fleet.is_leader:  # the leader feeds the outputs
+            return dict(fleet.fleet_record.stats.get("outputs/problems", {}))
+        return dict(getattr(self.crawler.extensions.get("outputs"), "problems", {}))
+
+    def _opened(self) -> None:
+        self._is_open = True
+        self._listener.run_opened(_copy(self.crawler.run))
+
+    def _pause_changed(self) -> None:
+        """Passes on `engine.pause()` and `engine.unpause()`, from the console or a component."""
+        if self._engine.paused != self._is_paused:
+            self._is_paused = self._engine.paused
+            reason = str(self._internals.pause_reason or "")
+            self._listener.run_paused(reason if self._is_paused else None)
+
+
+def _copy(run: Run) -> Run:
+    """As plain data: a job's code may have put anything in its stats."""
+    reason = run.reason and f"{run.reason}"
+    return replace(run, reason=reason, stats=as_data(run.stats), notes=as_data(run.notes))
