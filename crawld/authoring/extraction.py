@@ -4,7 +4,7 @@ Nothing is proposed until it has given the known values here, so a crawl gives w
 """
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -69,12 +69,13 @@ class Extraction:
             return None
         return Reader(Fields("", fields, self.job.load, self._tally))
 
-    def rows(self, each: Rule | None, within: Row) -> list[Row]:
+    def rows(self, each: Rule | None, within: Row, headings: Collection[str] = ()) -> list[Row]:
+        """`headings` are the columns that the fields name, which a table may not mark as such."""
         if not each:
             return [within]
         try:
             rule = self.page_rule({"each": each}).each
-            return RowFinder(rule).rows(within) if rule else []
+            return RowFinder(rule, headings).rows(within) if rule else []
         except ValueError:
             return []
 
@@ -88,13 +89,18 @@ class Extraction:
 
     def outcome(self, kind: str, rule: PageRule, response: Response) -> Outcome:
         compiled = Kind(self.job, kind, rule, self._tally)
-        reading = Reading(response, response.cb_kwargs.get("carried", {}))
+        carried, hidden = (
+            response.cb_kwargs.get("carried", {}),
+            response.cb_kwargs.get("hidden", []),
+        )
+        reading = Reading(response, carried, hidden, self._arguments(response))
         try:
             for _ in compiled.read(reading):
                 pass
         except Exception as error:  # it would fail this page alone, as it does in a crawl
             return Outcome([], [], str(error) or type(error).__name__)
-        items = [_plain(item) for item in reading.items if not compiled.fields.missing(item)]
+        whole = (item for item in reading.items if not compiled.fields.missing(item))
+        items = [_plain(compiled.kept(item, reading)) for item in whole]
         links = []
         for lead in reading.leads:
             if not lead.rule.carry.missing(lead.carried):
@@ -102,7 +108,7 @@ class Extraction:
                 links += [f"{lead.rule.kind} {link}{carried}" for link in self._links_of(lead)]
         if reading.next_page:
             links.append(f"{kind} {self._shown(reading.next_page)}")
-        return Outcome(items, list(dict.fromkeys(links)))
+        return Outcome(items, list(dict.fromkeys(links)), reading.error)
 
     def _links_of(self, lead: Lead) -> list[str]:
         return [*lead.urls, *map(self._shown, lead.requests)]
@@ -133,4 +139,4 @@ def _plain(value: Any) -> Any:
         return {name: _plain(member) for name, member in value.items()}
     if isinstance(value, list):
         return list(map(_plain, value))
-    return value.url if isinstance(value, WantedFile) else value
+    return str(value) if isinstance(value, WantedFile) else value

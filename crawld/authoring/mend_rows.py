@@ -46,8 +46,17 @@ def read_values(slots: Sequence[Slot], rows: Sequence[Scope], given: Rule) -> li
     return found
 
 
+def headings(slots: Sequence[Slot]) -> list[str]:
+    rules = (rule for slot in slots for rule in (slot.then, slot.now) if rule)
+    columns = (evidence.first_alternative(rule).get("column") for rule in rules)
+    return [column for column in columns if isinstance(column, str)]
+
+
 def records_of(holder: Pair, each: Rule, slots: Sequence[Slot]) -> list[Record]:
-    rows, extraction = holder.old.rows(each)[:MOST_ROWS], holder.old.index.extraction
+    rows, extraction = (
+        holder.old.rows(each, headings(slots))[:MOST_ROWS],
+        holder.old.index.extraction,
+    )
     pairs = zip(rows, read_values(slots, rows, holder.values), strict=True)
     records = [Record(holder, row, values, {}, {}) for row, values in pairs]
     for slot in slots:
@@ -113,6 +122,7 @@ class RowRepair:
     """The rows of a list, on the pages whose old rows are known."""
 
     def __init__(self, holders: Sequence[Pair], each: Rule, slots: Sequence[Slot]) -> None:
+        self._headings = headings(slots)
         self._records = {holder: records_of(holder, each, slots) for holder in holders}
         self._all = [record for records in self._records.values() for record in records]
 
@@ -125,7 +135,7 @@ class RowRepair:
         found: dict[Record, Scope] = {}
         every: list[Scope] = []
         for holder, records in self._records.items():
-            rows = holder.new.rows(each)[: 2 * MOST_ROWS]
+            rows = holder.new.rows(each, self._headings)[: 2 * MOST_ROWS]
             found |= _align(rows, records)
             every += rows
         # New rows push old ones on to the next page.

@@ -9,7 +9,7 @@ from crawld.authoring.evidence import Finding, Pair, Slot, without
 from crawld.authoring.extraction import Extraction, Rule
 from crawld.authoring.mend_field import FieldRepair, as_compared
 from crawld.authoring.mend_links import LinkRepair
-from crawld.authoring.mend_rows import RowRepair, read_values
+from crawld.authoring.mend_rows import RowRepair, headings, read_values
 from crawld.authoring.search import PageIndex, Scope
 from crawld.authoring.toml_text import KeyPath
 from crawld.authoring.values import Known, is_empty
@@ -146,7 +146,11 @@ def _unfilled(
         filled = []
         for rule, each, side in ((slot.then, then, "old"), (slot.now, now, "new")):
             reader = holders[0].old.index.extraction.field(as_compared(rule))
-            rows = [(r, one) for one in holders for r in getattr(one, side).rows(each)[:20]]
+            rows = [
+                (r, one)
+                for one in holders
+                for r in getattr(one, side).rows(each, headings(slots))[:20]
+            ]
             values = [reader and reader.read(row.row, one.values) for row, one in rows]
             filled.append(sum(not is_empty(value) for value in values) / max(1, len(values)))
         if filled[0] > 0.5 and not filled[1]:

@@ -14,7 +14,7 @@ from crawld.engine.component import Crawler
 from crawld.exceptions import CrawldError, NotConfigured
 from crawld.extensions.base import Extension
 from crawld.http.response import Response
-from crawld.spider.arguments import PageArguments
+from crawld.spider.arguments import META_KEY, PageArguments
 from crawld.store.content import NO_VALUE
 
 PAGES_PER_KIND = 20
@@ -54,7 +54,7 @@ class Sampler(Extension):
         }
         # Rows slide from a list's page to the next, so its first pages are of most use together.
         self._lists = {kind for kind, one in job.pages.items() if one.each or not one.has_items}
-        self._arguments = PageArguments(crawler)
+        self._arguments = PageArguments(job, crawler)
         self._pages_seen = 0
         self._is_judged = False
 
@@ -75,7 +75,7 @@ class Sampler(Extension):
         filled = [name for name in names if any(item.get(name) not in NO_VALUE for item in items)]
         kept = deepcopy(items) if kind in self._calling else None  # pipelines may change them
         bare = response.replace(encoding=response.encoding)  # without its parsed document
-        if arguments := self._arguments.of(response):
+        if arguments := self._arguments.of(response.meta.get(META_KEY, {})):
             meta = response.meta | {samples.ARGUMENTS_AS_READ: arguments}
             bare.request = response.request.replace(meta=meta)
             bare.request.attempt.headers = response.request.attempt.headers

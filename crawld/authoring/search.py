@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
@@ -104,10 +104,10 @@ class Scope:
         self.index, self.row, self.has_columns = index, row, has_columns
         self._spots: dict[Known, list[Spot]] = {}
 
-    def rows(self, each: Rule | None) -> list[Scope]:
+    def rows(self, each: Rule | None, headings: Collection[str] = ()) -> list[Scope]:
         if not each:
             return [self]
-        found = self.index.extraction.rows(each, self.row)
+        found = self.index.extraction.rows(each, self.row, headings)
         return [Scope(self.index, row, has_columns="table" in each) for row in found]
 
     @cached_property
