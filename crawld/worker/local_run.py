@@ -2,14 +2,14 @@
 
 import logging
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from crawld import signals
 from crawld.crawler import Crawler
 from crawld.exceptions import CrawldError, describe
 from crawld.http.request import Request
 from crawld.stats import as_data
-from crawld.store.records import Run
+from crawld.store.records import Notes, Run
 from crawld.worker.protocol import ConsoleSession, RunListener, RunStatus
 from crawld.worker.repl import Repl, run_names
 
@@ -142,4 +142,5 @@ class LocalRun:
 def _copy(run: Run) -> Run:
     """As plain data: a job's code may have put anything in its stats."""
     reason = run.reason and f"{run.reason}"
-    return replace(run, reason=reason, stats=as_data(run.stats), notes=as_data(run.notes))
+    notes = cast(Notes, as_data(dict(run.notes)))
+    return replace(run, reason=reason, stats=as_data(run.stats), notes=notes)

@@ -45,9 +45,9 @@ function figures(job, details) {
     figure("Failed", count(details.failed), details.failed ? "bad" : "plain"),
     figure("Downloaded", size(details.bytes)),
     figure("Time", span(details.seconds)),
-    job.pid && figure("Memory", size(job.memory)),
-    job.cpu_seconds > 0 && figure("CPU", span(job.cpu_seconds)),
-    (job.pid || job.restarts > 0) && figure("Restarts", count(job.restarts), job.restarts ? "warn" : "plain"),
+    figure("Memory", job.pid ? size(job.memory) : "–"),
+    figure("CPU", span(job.cpu_seconds)),
+    figure("Restarts", count(job.restarts), job.restarts ? "warn" : "plain"),
   );
 }
 
