@@ -38,6 +38,9 @@ _DATE = re.compile(
     | \d\d?\.\d\d?\.(?:19|20)\d\d""".replace(_DAY, _DAY.replace(" ", r"\ ")),
     re.VERBOSE,
 )
+_DATE_LABEL = re.compile(
+    rf"(?:发布|發布|發佈|发表)(?:时间|時間|日期) ?[:：] ?({_DAY}(?: ?\d\d?:\d\d)?)"
+)
 _LINES_OF_BYLINE = 12
 _LONGEST_BYLINE = 120
 
@@ -138,7 +141,11 @@ def _authors(row: Row) -> Iterator[Any]:
     """Many Chinese sites declare their own name as the author, so a label goes before that."""
     lines = list(_byline(row))
     yield from (found[1] for line in lines if (found := _AUTHOR_LABEL.search(line.text)))
-    yield from _declared(row, "author", "author")
+    site = select(row, "css", '[property="og:site_name"]::attr(content)')
+    site += [name for title in _titles(row)[0] for name in _AFTER_TITLE.split(title)[1:]]
+    for name in map(_as_name, _declared(row, "author", "author")):
+        if name and not any(one.startswith(name) for one in site if not one.isascii()):
+            yield name
     for line in lines:
         yield from (one.text for one in select(line, "css", _BYLINES)[-1:])
         if _BY.match(line.text):
@@ -152,7 +159,7 @@ def _as_name(author: Any) -> str | None:
         return ", ".join(filter(None, map(_as_name, author)))
     if isinstance(author, dict):
         author = author.get("name")
-    if not isinstance(author, str) or re.match(r"https?:|www\.|\d+$", author):
+    if not isinstance(author, str) or re.search(r"https?:|www\.|\w@\w|^\d+$", author):
         return None
     name = re.split(rf"\s[|·•–—-]\s|,? on |{_DAY}", _BY.sub("", as_read(author)))[0]
     name = _DATE.split(name)[0].strip(" ,，|")
@@ -178,6 +185,9 @@ def _dates(row: Row) -> Iterator[str]:
     for element in select(row, "css", query)[:1]:
         attributes = element.document.attributes(element.node)
         yield attributes.get("datetime") or attributes.get("content") or element.text
+    labelled = _DATE_LABEL.findall(row.place[0].text(row.place[1]))
+    if len(set(labelled)) == 1:  # several are those of a list
+        yield labelled[0]
 
 
 def _is_date(text: str, locale: str | None) -> bool:

@@ -30,16 +30,23 @@ _CLUTTER_WORDS = re.compile(
 _COMMENT_WORDS = re.compile(r"\b(?:comments?|comment(?:list|s?area)|respond|disqus|pinglun)\b")
 _SECTION_WORDS = re.compile(r"sect|chapter|refentry|appendix")
 # Classes that say what a text is about or what lies beside it, and not what the element is.
-_DESCRIBING = re.compile(r"(?<!\S)(?:tag|category|has|with|no|format|post_tag)[-_]\S+")
+_DESCRIBING = re.compile(r"(?<!\S)(?:tag|category|has|with|no|format|post_tag|elementor)[-_]\S+")
+_LEAD = re.compile("(?i)intro|lead\\b|excerpt|summary|standfirst|deck|abstract|sub-?(?:title|head)")
 _MAIN = 'h1, main, [role="main"], [itemprop~="articleBody"]'
 _STEP = re.compile(
-    r"(?:[上下前后後]一?[篇页頁条條章]|prev(?:ious)?\b|next\b|read (?:more|also))", re.I
+    r"(?:[上下前后後]一?[篇页頁条條章]|\w{0,5}位置[:：]|"
+    r"prev(?:ious)?\b|next\b|read (?:more|also))",
+    re.I,
 )
 _WIDE = re.compile("[\u3040-\u9fff\uac00-\ud7af]")
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _CONTAINERS = frozenset({"div", "section", "ul", "ol", "dl", "table", "header", "form", "center"})
 
+_HOLDERS = frozenset({"article", "blockquote", "center", "div", "form", "main", "section", "td"})
+
+_PARTS = frozenset({*_HEADINGS, "p", "ul", "ol", "dl", "figure", "blockquote"})
 _BLOCK_COST = 15  # so that a label or a caption of a button counts against its surroundings
+_PARAGRAPH = 200
 _NEARLY_ALL = 0.75
 
 
@@ -72,10 +79,10 @@ def find_main(top: LexborNode) -> tuple[LexborNode, set[int]] | None:
     candidates = [boxes[0]]
     for box in candidates:
         candidates += [one for one in box.children if not (one.is_clutter or one.is_verbatim)]
-    blocks = [box for box in candidates if box.node.tag in BLOCKS or box is boxes[0]]
+    blocks = [box for box in candidates if box.node.tag in _HOLDERS or box is boxes[0]]
     # Of equals, the innermost.
     main = _narrowed(_widened(max(reversed(blocks), key=lambda box: box.score)))
-    if main.text - main.links <= 0:
+    if main.text <= main.links:
         return None
     skipped, inside = set(), [main]
     for box in inside:
@@ -105,6 +112,8 @@ def _is_verbatim(node: LexborNode) -> bool:
         first_row = node.css_first("tr")
         has_header = first_row is not None and sum(c.tag == "th" for c in first_row.iter()) > 1
         return has_header or any(child.tag == "thead" for child in node.iter())
+    if node.tag == "dl" and len(terms := node.css("dt")) > 5:  # a glossary, unless it is a menu
+        return not any(term.css_first("a[href]") is not None for term in terms)
     return node.tag == "pre"
 
 
@@ -113,7 +122,7 @@ def _add_up(boxes: list[_Box]) -> None:
         own = " ".join(box.node.text(deep=False).split())
         size = len(own) + (0 if own.isascii() else 1.5 * len(_WIDE.findall(own)))
         box.loose = box.text = size
-        box.loose_links = box.links = size * box.in_link
+        box.loose_links = box.links = size * (box.in_link and not own.startswith("http"))
         box.score, box.has_verbatim = 0, box.is_verbatim
         for child in box.children:
             if child.is_clutter:
@@ -150,12 +159,14 @@ def _is_clutter(box: _Box, page_prose: float) -> bool:
             bool(names) and box.text < 40 and bool(re.search("headerlink|editsect|sr-only", names))
         )
     # The id of a section or a heading is its subject, such as "comments" in a manual.
-    if node.tag in _CONTAINERS and not _SECTION_WORDS.search(names or node.tag or ""):
-        names += " " + (attributes.get("id") or "")
+    anchor = attributes.get("id") or ""
+    is_subject = anchor.isupper() or _SECTION_WORDS.search(names or node.tag or "")
+    if node.tag in _CONTAINERS and not is_subject:
+        names += f" {anchor}"
     words = re.sub(r"[\W_\d]+|(?<=[a-z])(?=[A-Z][a-z])", " ", names).lower()
     share = (box.text - box.links) / max(page_prose, 1)
     if _COMMENT_WORDS.search(words):
-        return share < 0.95 and node.css_first(_MAIN) is None
+        return share < 0.98 and node.css_first(_MAIN) is None
     is_marked = node.tag in _CLUTTER_TAGS or attributes.get("role") in _CLUTTER_ROLES
     if not (is_marked or _CLUTTER_WORDS.search(words)) or share > (0.8 if is_marked else 0.4):
         return False
@@ -169,9 +180,9 @@ def _widened(box: _Box) -> _Box:
     widest = box
     while (parent := box.parent) and parent.node.tag != "html":
         others = [one for one in parent.children if one is not box and not one.is_clutter]
-        if any(_is_part_of_text(one, box) for one in others):
+        if any(_is_part_of_text(one, box) or _is_lead(one) for one in others):
             widest = parent
-        elif sum(one.text for one in others) > 200:
+        elif sum(one.text for one in others) > _PARAGRAPH:
             break
         box = parent
     return widest
@@ -181,28 +192,44 @@ def _narrowed(box: _Box) -> _Box:
     """Goes down to a child that has nearly all the score, unless more of the text is beside it."""
     while children := [one for one in box.children if not one.is_clutter]:
         best = max(children, key=lambda one: one.score)
-        if best.score < _NEARLY_ALL * box.score or best.is_verbatim or best.node.tag == "p":
+        if best.score < _NEARLY_ALL * box.score or best.is_verbatim:
             break
-        if any(_is_part_of_text(one, best) for one in children if one is not best):
+        if any(_is_part_of_text(one, best) or _is_lead(one) for one in children if one is not best):
             break
-        if len(box.node.text(deep=False).strip()) > 40 or best.node.tag in _HEADINGS:
+        if len(box.node.text(deep=False).strip()) > 40 or best.node.tag in _PARTS:
             break
         box = best
     return box
 
 
 def _is_part_of_text(box: _Box, main: _Box) -> bool:
-    if box.score <= 0:
-        return False
     name = box.node.attributes.get("class")
     is_alike = box.node.tag == main.node.tag and name == main.node.attributes.get("class")
     is_section = box.node.tag == "section" or bool(name and _SECTION_WORDS.search(name))
-    return box.has_verbatim or box.node.tag == "p" or (is_alike and is_section)
+    is_more = is_section or (bool(name) and box.score > _PARAGRAPH and box.links < box.text / 5)
+    is_text = box.has_verbatim or box.node.tag == "p"
+    is_alike |= is_section and main.has_verbatim  # as the parts of a reference page are
+    return (is_text and box.score > 0) or (is_alike and is_more and box.text > 2 * box.links)
+
+
+def _is_lead(box: _Box) -> bool:
+    """Whether it is the summary above a text, or the header that holds that."""
+    if not 60 < box.text < 1000 or box.links > box.text / 5:
+        return False
+    return bool(_LEAD.search(box.node.attributes.get("class") or "")) or any(
+        map(_is_lead, box.children)
+    )
 
 
 def _is_list_of_links(box: _Box) -> bool:
     if box.has_verbatim or not box.links or box.node.tag not in BLOCKS:
         return False
-    if box.text < 200 and box.links > 0.4 * box.text and _STEP.match(box.node.text().strip()):
+    if box.text < 60 and re.search("打印.*关闭|字[号体].*大.*小", box.node.text(), re.DOTALL):
+        return True
+    if (
+        box.text < _PARAGRAPH
+        and box.links > 0.4 * box.text
+        and _STEP.match(box.node.text().strip())
+    ):
         return True
     return box.node.tag in _CONTAINERS and box.links > 0.6 * box.text
