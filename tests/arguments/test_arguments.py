@@ -220,8 +220,8 @@ def test_last_run_is_when_the_last_usual_run_that_finished_began(site):
         timezone = "Asia/Shanghai"
         args.x = ""
         """
-    days = []
-    for given, reply in (([], "<p>"), (["x=1"], "<p>"), ([], Reply("", 500)), ([], "<p>")):
+    days, fine = [], page("x")
+    for given, reply in (([], fine), (["x=1"], fine), ([], Reply("", 500)), ([], fine)):
         site.given, site.pages["*"] = given, reply
         site.crawl(job + "[http]\nretries = 0\ndelay = 0")
         days.append(sorted({path[1:3] for path in site.paths}))
