@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,10 +10,12 @@ from typing import TYPE_CHECKING
 import click
 
 from crawld.cli.options import config_option
+from crawld.cli.text import printable
 from crawld.config import paths
 from crawld.exceptions import ConfigError
 
 if TYPE_CHECKING:
+    from crawld.config import Job
     from crawld.config.settings import DaemonSettings
 
 
@@ -61,8 +64,10 @@ def check(targets: tuple[Path, ...], config: Path | None) -> None:
             report(ConfigError(f"{target}: holds no job files; `crawld new NAME URL` writes one"))
         for path in files:
             try:
-                _check_job(path, settings)
+                job = _check_job(path, settings)
                 click.echo(f"{path}: ok")
+                for note in _notes(job):
+                    click.echo(printable(f"{path}: note: {note}"))
             except ConfigError as error:
                 report(error)
     if errors:
@@ -73,7 +78,7 @@ def _has_settings(directory: Path) -> bool:
     return (directory / paths.SETTINGS_FILE).exists()
 
 
-def _check_job(path: Path, settings: DaemonSettings | None) -> None:
+def _check_job(path: Path, settings: DaemonSettings | None) -> Job:
     from twisted.internet.task import Clock
 
     from crawld import scrapy_bridge
@@ -102,3 +107,20 @@ def _check_job(path: Path, settings: DaemonSettings | None) -> None:
         )
     except ConfigError as error:
         raise ConfigError("\n".join(f"{path}: {one}" for one in str(error).splitlines())) from None
+    return job
+
+
+def _notes(job: Job) -> Iterator[str]:
+    """What is allowed, but may well be a mistake."""
+    from crawld.config.document import suggest
+    from crawld.config.placeholders import BRACES, Pattern
+    from crawld.config.sources import strings_in
+    from crawld.spider.url_list import table_advice
+
+    if isinstance(job.start_file, Path) and (advice := table_advice(job.start_file)):
+        yield advice
+    written = strings_in(job.model_dump(include={"start", "sitemaps"}))
+    for name in dict.fromkeys(name for text in written for name in BRACES.findall(text)):
+        is_filled = Pattern(f"{{{name}}}", job.args) or not name.isidentifier()
+        if not is_filled and (advice := suggest(name, job.args)).endswith("?"):
+            yield f"{{{name}}} is no argument, so it is sent as it is{advice}"

@@ -19,6 +19,8 @@ _MOST_OF_A_LEVEL = 20
 
 
 class Progress(logging.Handler):
+    """Prints warnings, and keeps a line of live figures below them."""
+
     _crawler: Crawler
     _alarm: Alarm
 

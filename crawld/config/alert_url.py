@@ -19,7 +19,7 @@ _thread = threading.local()
 
 
 def send(url: Secret, title: str, body: str, level: str) -> str | None:
-    """Why it could not be sent, in words that hold nothing of the URL; else None."""
+    """Sends an alert. Returns None, or why it failed, without any part of the URL."""
     # A redirected POST arrives as a GET without the alert, except after a 307 or 308.
     for follows_redirects in (False, True):
         with _overheard() as said:

@@ -39,6 +39,8 @@ def _tokens(text: str) -> Iterator[tuple[str, int]]:
 
 
 class _Reader:
+    """Finds the line of each key, which tomllib does not tell."""
+
     def __init__(self, text: str) -> None:
         self._tokens = deque(_tokens(text))
         self._lines: dict[KeyPath, int] = {}
@@ -109,12 +111,16 @@ _PLACE = re.compile(r" \(at (?:line (\d+), column (\d+)|end of document)\)$")
 
 
 class Problem(NamedTuple):
+    """A mistake, and the key at which it is."""
+
     path: KeyPath
     message: str
 
 
 @dataclass(frozen=True)
 class Document:
+    """A TOML file's data and text."""
+
     label: str  # how messages name it
     data: dict[str, Any]
     text: str = ""

@@ -123,6 +123,7 @@ class Job(SharedKeys, OwnKeys):
     _job_folders: tuple[Path, ...] = PrivateAttr(())  # where the jobs that it names may be
     _bases: tuple[Path, ...] = PrivateAttr(())
     _origins_behind: tuple[str, ...] = PrivateAttr(())  # the sources of the job in `start_from`
+    _columns_read: tuple[str, ...] = PrivateAttr(())  # those of `start_file` that pages name
     _overrides: dict[str, Any] = PrivateAttr({})
 
     @property

@@ -24,17 +24,17 @@ from crawld.config.secret import (
 from crawld.config.table import Table
 from crawld.masking import Credential, Reach, Secrets, host_in
 
-MAX_LISTED_VALUES = 20  # of one name and site; any more are found by their name
+MAX_LISTED_VALUES = 20  # for one parameter of one site; further values are masked by its name
 
 _URL_KEYS = ("url", "sitemaps", "template", "value", "replace")
 _PLAIN_TABLES = ("headers", "post_form", "post_json", "options", "settings", "args")
 _ACCOUNT = re.compile(r"user|mail|name|login|account|phone|mobile|remember|用户|账号|帐号", re.I)
 _SCHEME = re.compile(r"(?:bearer|basic|token|key|apikey|jwt) +(\S+)", re.IGNORECASE)
 _URL = re.compile(r"[a-z][a-z0-9+]*://[^/?#]*([^?#]*)", re.IGNORECASE)
-# What people choose as a password, and what a page may therefore hold by chance.
+# A password that a person might choose. Pages may hold such text by chance.
 _GUESSABLE = re.compile(r".{0,7}|[A-Za-z][a-z]{0,10}[-_ @]?\d{0,4}!?|[\d.:-]{1,11}", re.DOTALL)
 _WORD = re.compile(r".{0,5}|[A-Za-z][a-z]{0,9}", re.DOTALL)
-# What a machine makes: a long run of letters and digits, or a UUID.
+# A key that a program has generated: a long run of letters and digits, or a UUID.
 _RANDOM = re.compile(
     r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{12}|[A-Za-z0-9]{24}|[0-9a-fA-F]{8}(-\w{4}){3}"
 )
@@ -48,7 +48,7 @@ def secrets_of(job: Table, overrides: dict[str, Any], filled_urls: list[str]) ->
     urls = [text for text in texts if isinstance(text, str)]
     credentials = list(_in_urls(urls))
     public = mask_urls("\n".join(urls))
-    # A login form may call its password anything, so any field may be it, unless one plainly is.
+    # Unless one login field is plainly the password, any of them may be.
     seeks_password = not any(
         table == "fields" and isinstance(value, Secret) and _is_password(name, value)
         for name, table, value in found
@@ -62,13 +62,13 @@ def secrets_of(job: Table, overrides: dict[str, Any], filled_urls: list[str]) ->
 
 
 def secrets_in_urls(document: dict[str, Any]) -> Secrets:
-    """For a job file that is not loaded, since its other secrets may be out of reach."""
+    """The keys in a job file's URLs, for a command that cannot read the job's other secrets."""
     found = members([document.get(key) for key in ("start", "sitemaps", "pages")], "url")
     return Secrets(_in_urls(value for name, _, value in found if name in _URL_KEYS))
 
 
 def listed_credentials(urls: Iterable[str]) -> list[Credential]:
-    """The keys in a list of start URLs. A `key` that differs from line to line names its page."""
+    """The keys in a list of start URLs. A `key=` that differs on each line is a page's id."""
     values: dict[tuple[str, str], dict[str, None]] = {}
     for url in urls:
         for name, written in query_credentials(url):
@@ -76,14 +76,14 @@ def listed_credentials(urls: Iterable[str]) -> list[Credential]:
     credentials: list[Credential] = []
     for (host, name), found in values.items():
         if len(found) <= (MAX_LISTED_VALUES if is_unambiguous(unquote(name)) else 1):
-            # The queue tells a site's keys apart by digest. Any left out are found by name.
+            # The queue refers to a key by its digest, so only one key can have each digest.
             keys = (_in_query(host, name, written) for written in found)
             credentials += {one.digest: one for one in keys}.values()
     return credentials
 
 
 def note_keys(secrets: Secrets, url: str, *, is_listed: bool) -> None:
-    """For each start URL. `is_listed`: reading the list again would give this URL again."""
+    """Learns the keys in a start URL. `is_listed`: they can be read from its list again."""
     if "?" not in url:
         return
     for name, written in query_credentials(url):
@@ -160,7 +160,7 @@ def _in_text(
 
 
 def _reach(name: str, value: str, *, is_sure: bool) -> Reach | None:
-    """Not `is_sure`: it is sent as credentials are, but may well be a shop's id or a currency."""
+    """Where a value is masked. Unless `is_sure`, it may be only a shop's id or a currency."""
     if is_sure:
         if _WORD.fullmatch(value):
             return Reach.NAMED

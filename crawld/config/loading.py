@@ -86,6 +86,7 @@ def _build_job(file: JobFile, name: str, defaults: Defaults | Mapping[str, Any] 
         _refuse(_blame(problem, file, defaults.document) for problem in problems)
     job._name, job._folders, job._bases = name, folders, tuple(file.paths[1:])
     job._job_folders = (base_dir, defaults.base_dir)
+    job._columns_read = tuple(sources.columns_read)
     if job.start_from:
         job._origins_behind = tuple(origins_behind(job.start_from.job, job._job_folders))
     _ = job.secrets  # found now, so that they are masked in whatever is said of the job

@@ -1,4 +1,4 @@
-"""Words a file's mistakes: what pydantic finds, and settings typed under the wrong table."""
+"""Messages for a file's mistakes: what pydantic finds, and settings under the wrong table."""
 
 import re
 from collections.abc import Iterator
@@ -104,7 +104,7 @@ _HOMES: _Homes = [
     (Checks, "under [checks]"),
     (Log, "under [log]"),
 ]
-# No site calls its data so.
+# These are settings wherever they stand, since no site gives its data such names.
 _ONLY_OURS = ("revisit", "emit", "keep_runs", "start_file", "per_host", "drop_params", "wait_for")
 # These take a selector or a parameter's name, so their values look like those of fields.
 _TAKE_SELECTORS = ("each", "wait_for", "paginate", "submit", "expect")
@@ -119,7 +119,11 @@ _LINK = r"(?i)(^|[\s>])a\b(?!.*::text)|href|next|more|pag(e|in)"
 
 
 def with_misplaced_keys(problems: list[Problem], document: Document, base: Path) -> list[Problem]:
-    """Adds such keys to the problems, in place of whatever else was found wrong with them."""
+    """Adds each setting that was typed below a table of free names, such as `fields`.
+
+    TOML puts it into that table, where it would pass for a field, a header or a cookie. Its message
+    replaces any others about that key.
+    """
     job, found = Raw(document.data), []
     for table, noun, homes in _open_tables(job):
         for name, entry in table.entries().items():
@@ -139,7 +143,7 @@ def with_misplaced_keys(problems: list[Problem], document: Document, base: Path)
 
 
 def _open_tables(job: Raw) -> Iterator[tuple[Raw, str, _Homes]]:
-    """Each with what its entries are, and the tables whose keys may stray into it."""
+    """Each table of free names, a word for its entries, and where a stray key may belong."""
     requests = job["start"].members()
     for kind, page in job["pages"].entries().items():
         homes: _Homes = [(Page, f"under [pages.{kind}]"), *_HOMES]
@@ -182,7 +186,7 @@ def _is_setting(
 
 
 def _is_no_field(entry: Raw, model: type[Table], base: Path) -> bool:
-    """For what would be a valid field, as `revisit = "always"` is: it selects <always>."""
+    """Whether a valid field is likelier a setting: `revisit = "always"` would select <always>."""
     name, values = str(entry.path[-1]), listed(entry.value)
     if not all(isinstance(value, str) for value in values):
         return False
@@ -212,7 +216,7 @@ def _fits(model: type[Table], name: str, value: Any, base: Path) -> bool:
 
 
 def _begins_its_line(entry: Raw, document: Document) -> bool:
-    """A key in quotes, after a dot or within braces has not strayed there."""
+    """A key that is quoted, dotted or inside braces was put there on purpose."""
     line = document.place(entry.problem(""))[0]
     text = document.text.split("\n")[line - 1] if line else ""
     return re.match(rf"\s*{entry.path[-1]}\s*[=.]", text) is not None

@@ -12,7 +12,7 @@ MAX_NAME_BYTES = 200
 
 
 def absolute(path: str | Path, base: Path = Path()) -> Path:
-    """Symbolic links are kept: one that is switched to a new release must be followed anew."""
+    """Symbolic links are not resolved, since a deployment may point one at a new release."""
     return (base / os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path's raises on "~name")
 
 

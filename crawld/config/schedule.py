@@ -54,6 +54,8 @@ _NICKNAMES = {
 
 @dataclass(frozen=True)
 class Schedule:
+    """A cron expression or a fixed interval."""
+
     text: str
     interval: float | None = None  # seconds, for "every ..."
 

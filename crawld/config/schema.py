@@ -11,6 +11,8 @@ from crawld.config.table import JsonSchema, Table
 
 
 class _ForToml(GenerateJsonSchema):
+    """Leaves out of a schema what TOML cannot say."""
+
     def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchema:
         return self.generate_inner(schema["schema"])  # TOML has no null
 

@@ -21,18 +21,18 @@ _HARMLESS_HEADER = re.compile(
     r"|sec-(fetch|ch)-[\w-]+",
     re.IGNORECASE,
 )
-# These three are searched in a name's words, joined by "_".
+# The next three are matched against a name in snake_case. This one always marks a credential.
 _CERTAIN = re.compile(
     r"passw|passphrase|secret(?!ar)|credential|authorization|cookie|signature|密码|密碼|密钥|令牌"
     r"|(api|app|access|auth|private|subscription|license)_?(key|token)|(refresh|bearer)_?token"
     r"|(^|_)(pwd|pw|jwt|sig|hmac|bearer)($|_)"
 )
-# "cookie_consent" and "signature_method" are treated with care too, but may be about a secret.
+# Names that end so hold the secret itself, unlike "cookie_consent" and "signature_method".
 _UNAMBIGUOUS = re.compile(
     r"(passw(or)?d|passphrase|secret|credentials?|authorization|signature|密码|密碼|密钥|令牌"
     r"|key|token|pwd|pw|jwt|sig|hmac|bearer)_?(\d*|confirm\w*|hash|value)$"
 )
-# As often a search word, a coin's symbol or a switch, so the value decides.
+# Such a parameter is as often a search word or a switch, so its value decides.
 _POSSIBLE = re.compile(
     r"(token|session|sess_?id|session_?id)$|(^|_)(key|pass|pin|auth|sign|sid|ak|sk|appid|ticket)$"
 )
@@ -59,12 +59,12 @@ def is_certain(name: str) -> bool:
 
 
 def is_unambiguous(name: str) -> bool:
-    """Whether the name can mean nothing but a secret, so that scraped data may lose its value."""
+    """Whether the name can only mean a secret. Its value is then masked in scraped data too."""
     return is_certain(name) and _UNAMBIGUOUS.search(_words(name)) is not None
 
 
 def is_credential(name: str, value: str) -> bool:
-    """For a query parameter, form field or option. What a page or a range fills in is none."""
+    """Whether a parameter, form field or option is one. A value with a {placeholder} is not."""
     if not value or _FILLED_IN.search(value):
         return False
     words = _words(name)
@@ -84,7 +84,7 @@ def query_credentials(url: str) -> Iterator[tuple[str, str]]:
 
 
 def mask_urls(text: str) -> str:
-    """Masks by name, for text whose job is not loaded, or whose URLs are not a job's own."""
+    """Masks passwords and key-like parameters in any URL, with no knowledge of a job."""
 
     def userinfo(found: re.Match[str]) -> str:
         user, _, password = found[0].partition(":")
@@ -115,7 +115,7 @@ def mask_written(value: Any, table: str = "", name: str = "") -> Any:
 
 def is_written_secret(table: str, name: str, value: str) -> bool:
     """For a plain value in one of the tables whose names the user chooses."""
-    if name in ("env", "file"):  # where a secret is, which is no secret
+    if name in ("env", "file"):  # these only say where a secret is kept
         return False
     if table == "headers":
         return not (is_harmless_header(name) or _FILLED_IN.search(value))
@@ -206,7 +206,7 @@ def read_secret(value: Any, base_dir: Path) -> Secret:
 
 
 def read_placeholder(reference: dict[str, str], base_dir: Path) -> Placeholder:
-    """Its text follows from where the secret is, so a request outlives a change of the value."""
+    """It is named after where the secret is kept, so queued requests get a changed value."""
     digest = hashlib.sha256(ascii(reference).encode()).hexdigest()[:16]
     placeholder = Placeholder(f"crawld-secret-{digest}")
     placeholder.secret = Secret(read_secret(reference, base_dir).reveal(), dict(reference))

@@ -120,6 +120,12 @@ def names_in_pages(pages: Any, name: str = "") -> set[str]:
     return set() if name in ("re", "allow", "deny", "json") else set(BRACES.findall(pages))
 
 
+def arguments_among(used: Iterable[str], known: Collection[str]) -> list[str]:
+    """The `known` names behind what pages use: "day" for "day+1d:%Y"."""
+    patterns = (Pattern(f"{{{name}}}", known, ranges=False) for name in used)
+    return sorted({name for pattern in patterns for name in pattern.names})
+
+
 def strings_in(value: Any) -> Iterator[str]:
     if isinstance(value, dict | list):
         for member in value.values() if isinstance(value, dict) else value:
@@ -198,6 +204,7 @@ class SourceChecks:
         self._args = _valid_arguments(job)
         self._used = names_in_pages(job["pages"].value)
         self._from_rows: list[str] = []
+        self.columns_read: list[str] = []  # by pages
         self.problems = [*self._starts(), *self._table(), *self._start_from(), *self._circle()]
 
     @property
@@ -250,6 +257,8 @@ class SourceChecks:
             header = None
         # With no header to go by, as while the file is being rewritten, any name may be a column.
         self._from_rows += header.names if header else sorted(self._used)
+        if header:
+            self.columns_read = arguments_among(self._used, set(header.names) - set(self._args))
 
     def _start_from(self) -> Iterator[Problem]:
         source = self._job["start_from"]

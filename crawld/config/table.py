@@ -27,7 +27,7 @@ class Table(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
-    # Whether dumps leave out what the file leaves out: a rule uses few of its many keys.
+    # If true, `dump` omits the keys that the file does not set. A rule sets few of its many keys.
     terse: ClassVar[bool] = False
 
     def dump(self) -> dict[str, Any]:
@@ -110,6 +110,8 @@ class Shorthand:
 
 
 class _OneOrMany:
+    """Annotates a list that may be written as its only member."""
+
     def __get_pydantic_core_schema__(self, source: Any, build: GetCoreSchemaHandler) -> CoreSchema:
         return core_schema.no_info_before_validator_function(listed, build(source))
 

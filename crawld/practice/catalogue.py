@@ -13,6 +13,8 @@ _GENRES = ("mystery", "travel", "history", "poetry")
 
 @dataclass(frozen=True)
 class Book:
+    """A book of the shop."""
+
     number: int
     title: str
     pence: int
@@ -30,6 +32,8 @@ class Book:
 
 @dataclass(frozen=True)
 class Story:
+    """An article of the news section."""
+
     headline: str
     day: int  # of January 2026
     text: str

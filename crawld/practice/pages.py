@@ -16,6 +16,8 @@ _SESSION = secrets.token_hex(16)
 
 @dataclass(frozen=True)
 class Visit:
+    """What a page may know of its request."""
+
     origin: str
     method: str
     arguments: dict[str, str]  # of the query and the form
@@ -24,6 +26,8 @@ class Visit:
 
 @dataclass(frozen=True)
 class Reply:
+    """What a page answers."""
+
     body: bytes = b""
     content_type: str = "text/html"
     status: int = 200

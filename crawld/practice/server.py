@@ -13,6 +13,8 @@ _NUMBER = re.compile(r"[1-9][0-9]{0,5}")
 
 
 class _Pages(Resource):
+    """Gives every request to the page that `ROUTES` names."""
+
     isLeaf = True
 
     def render(self, request: Any) -> bytes:

@@ -20,7 +20,7 @@ from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.http.urls import encode_query, is_web, normalize, resolve
 from crawld.selector import DocumentError
-from crawld.spider.arguments import META_KEY, names_used, of_this_run
+from crawld.spider.arguments import META_KEY, of_this_run
 from crawld.spider.base import PageError
 from crawld.spider.requests import build_request, first_kind, kind_meta
 from crawld.util.clock import sleep
@@ -155,7 +155,7 @@ class Sources:
         crawler, job, file = self._crawler, self._job, self._start_file
         if file and (table := job.start_table):
             urls = RowUrls(table.template, crawler.arguments, crawler.times, self._encoding)
-            rows = read_rows(file, table, urls, job.args, names_used(job))
+            rows = read_rows(file, job, urls)
             yield from at_least_one(rows, str(file), "row of start_file gives")
         elif file:
             if not quietly and (advice := table_advice(file)):

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 # How long a file must have stood unchanged; longer if it is empty or ends in mid-line.
 SETTLE_SECONDS = 0.5
 UNFINISHED_SETTLE_SECONDS = 2.0
-# A file that has not come to rest by then is taken to be one that is added to all day.
-PATIENCE_SECONDS = 60.0
+# After this long, a file that still changes is taken to be one that is appended to all day.
+LONGEST_WAIT_SECONDS = 60.0
 RETRY_SECONDS = 2.0
 _PIECE_BYTES = 2**20
 
@@ -35,7 +35,7 @@ class _Look(NamedTuple):
 
 
 class StartFile:
-    """Is copied as the run opens, unless that was done before a pause or a crash."""
+    """The list, read from a copy that is made when its run first opens."""
 
     def __init__(self, crawler: Crawler, path: Path) -> None:
         self._crawler = crawler
@@ -80,7 +80,7 @@ class StartFile:
 
     async def _copy_when_settled(self, worker: BlockingThread, copy: Path) -> None:
         reactor = self._crawler.reactor
-        give_up = reactor.seconds() + PATIENCE_SECONDS
+        give_up = reactor.seconds() + LONGEST_WAIT_SECONDS
         while reactor.seconds() < give_up:
             look = await worker.call(_look_at, self._path)
             await sleep(reactor, look.wait)

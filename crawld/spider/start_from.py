@@ -25,7 +25,7 @@ from crawld.store.maintenance import Maintenance, maintenance_of
 
 
 class OtherJobsItems:
-    """Is copied as the run opens, so that the other job may go on changing them."""
+    """The other job's items, read from a copy that is made when this run first opens."""
 
     def __init__(self, crawler: Crawler, source: StartFrom) -> None:
         self._crawler = crawler

@@ -1,16 +1,18 @@
 """Start URLs from rows: those of a CSV file, and the items of another job."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from crawld.config import Job
 from crawld.config.arguments import combinations
 from crawld.config.document import listed
 from crawld.config.placeholders import Pattern, RunTimes
-from crawld.config.sources import StartTable, row_names
+from crawld.config.sources import row_names
 from crawld.config.start_table import NOT_UTF8, File, read_table
 from crawld.exceptions import CrawldError
 from crawld.http.urls import resolve
+from crawld.spider.arguments import names_used
 from crawld.spider.base import PageError
 from crawld.spider.url_list import as_url
 
@@ -53,17 +55,19 @@ class RowUrls:
                 yield RowUrl(as_url(url, self._encoding), row | named)
 
 
-def read_rows(
-    file: File, table: StartTable, urls: RowUrls, args: Collection[str], used: Collection[str]
-) -> Iterator[RowUrl | PageError]:
-    """A bad row gives a PageError that names its line. `used` are the names that pages read."""
-    needed = row_names(table.column, table.template, args)
+def read_rows(file: File, job: Job, urls: RowUrls) -> Iterator[RowUrl | PageError]:
+    """Those of the job's `start_file`. A bad row gives a PageError that names its line."""
+    table = job.start_table
+    assert table
+    needed, used = row_names(table.column, table.template, job.args), names_used(job)
     try:
-        header, lines = read_table(file, needed, [*args, *used])
+        header, lines = read_table(file, needed, [*job.args, *used, *job._columns_read])
     except ValueError as error:
         raise CrawldError(f"{file} {error}") from None
     if header is None:
         return
+    if lost := [name for name in job._columns_read if name not in header.names]:
+        raise CrawldError(f"{file} no longer has the column {lost[0]!r}, which the job reads")
     names = [header.names[one - 1] if isinstance(one, int) else one for one in needed]
     chosen = names[0] if table.column else None
     read = [name for name in header.names if name in names or name in used]
@@ -79,7 +83,9 @@ def read_rows(
 
 def _check_cells(row: dict[str, str], needed: list[str], read: list[str]) -> None:
     for name in read:
-        if "\ufffd" in row[name] or "\0" in row[name]:
+        if "\0" in row[name]:
+            raise ValueError(f"the row has a NUL byte in the column {name!r}")
+        if "\ufffd" in row[name]:
             raise ValueError(f"the row {NOT_UTF8}")
     for name in needed:
         if not row[name]:

@@ -197,7 +197,7 @@ def _shape(line: str, row: list[str], delimiter: str) -> _Shape:
 
 
 def _ends_in_file(url: str) -> bool:
-    """Or in its host. Either way it is complete, and what follows is something else."""
+    """Whether it ends in a file name or a host, so that what follows is not part of it."""
     return _FILE_ENDING.search(url) is not None
 
 
