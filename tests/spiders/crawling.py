@@ -11,12 +11,12 @@ from tests.support.reactor import react
 from tests.support.site import Reply
 
 
-def crawl(project, site, text):
+def crawl(project, site, text, name="job"):
     """SITE in the job's text stands for the site's URL."""
-    job = load_job(project.job(textwrap.dedent(text).replace("SITE", site.url)))
-    site.hits.clear()
-    run = react(lambda reactor: Crawler(job, Runtime(reactor), project.directory()).crawl())
-    latest = (project.directory() / "latest").resolve()
+    job = load_job(project.job(textwrap.dedent(text).replace("SITE", site.url), name))
+    getattr(site, "hits", []).clear()
+    run = react(lambda reactor: Crawler(job, Runtime(reactor), project.directory(name)).crawl())
+    latest = (project.directory(name) / "latest").resolve()
     return Finished(int(run.status == "failed"), run.error or "", latest)
 
 
