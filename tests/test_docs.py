@@ -15,7 +15,7 @@ from tests.support.daemon import RunningDaemon
 from tests.support.site import page
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(name, language):
@@ -33,7 +33,9 @@ def test_every_link_leads_somewhere(path):
 
 
 def test_the_readme_lists_every_page():
-    listed = set(re.findall(r"^\| \[.*\]\((docs/.*)\)", PAGES[0].read_text(), re.MULTILINE))
+    listed = set(
+        re.findall(r"\]\((docs/.*?\.md)\)", PAGES[0].read_text().partition("## Manual")[2])
+    )
     assert listed == {str(path.relative_to(ROOT)) for path in PAGES[1:]}
 
 

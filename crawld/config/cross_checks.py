@@ -159,9 +159,15 @@ def _references(job: Raw) -> Iterator[Raw]:
     for component in (one for name in COMPONENT_LISTS for one in job[name].members()):
         if component["enabled"].value is not False:
             yield component if component.text else component["use"]
-    for page in job["pages"].entries().values():
-        rules = [*page["fields"].entries().values()]
-        for follow in page["follow"].members():
-            rules += [follow, *follow["carry"].entries().values()]
-        for rule in rules:
-            yield from (rule["call"], rule["name"]["call"])
+    yield from _calls(job["pages"])
+
+
+def _calls(rules: Raw) -> Iterator[Raw]:
+    """The value of each `call`, however deep, unless that is the name of a field or parameter."""
+    members = rules.members() if isinstance(rules.value, list) else rules.entries().values()
+    for member in members:
+        if member.path[-1] == "call" and member.text:
+            if rules.path[-1] not in ("fields", "carry", "post_form", "headers", "value"):
+                yield member
+        elif member.path[-1] not in ("post_json", "default"):
+            yield from _calls(member)

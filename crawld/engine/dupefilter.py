@@ -100,6 +100,9 @@ class Dupefilter:
         )
         if self._crawler.is_declarative:
             carried = request.cb_kwargs.get("carried")
+            if kind.arguments:
+                own = request.meta.get("args", {})
+                carried = [carried, [own.get(name, usual) for name, usual in kind.arguments]]
             candidate.carried = zlib.crc32(orjson.dumps(carried)) if carried else 0
         if request.is_start and request.revisit is None:
             candidate.is_start = True

@@ -15,6 +15,10 @@ class Unfilled(Exception):
     """A template names a field that is null."""
 
 
+class Argument(str):
+    """Text from the job's arguments. Unlike scraped text, it may be the first part of a URL."""
+
+
 def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
@@ -36,7 +40,10 @@ def fill(
         if name is None:
             return match[0][0]
         text = as_text(_look_up(name, value, fields))
-        return quote(text, "?" in template[: match.start()]) if quote else text
+        # A date's format is the job's own text, so the slashes of {day:%Y/%m} stay.
+        if not quote or (isinstance(text, Argument) and (match.start() == 0 or "%" in name)):
+            return text
+        return quote(text, "?" in template[: match.start()])
 
     return _PLACEHOLDER.sub(insertion, template)
 
@@ -49,7 +56,7 @@ def fill_url(
     def quote(text: str, in_query: bool) -> str:
         if in_query:
             return escape(text, encoding)
-        return escape(text) if whole else text
+        return escape(text) if whole or isinstance(text, Argument) else text
 
     return fill(template, value, fields, quote)
 

@@ -10,10 +10,12 @@ from typing import Any, Self
 from crawld.config import Job
 from crawld.config.arguments import constants
 from crawld.config.document import listed
+from crawld.config.pages import Page
 from crawld.config.placeholders import Pattern, as_text
-from crawld.config.sources import names_in_pages
+from crawld.config.sources import arguments_among, names_in_pages, row_names
 from crawld.engine.component import Crawler
 from crawld.exceptions import ConfigError, NotConfigured
+from crawld.extract.templates import Argument
 from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.store.records import Run
@@ -86,18 +88,32 @@ class PageArguments:
     def __init__(self, job: Job, crawler: Crawler) -> None:
         self._crawler = crawler
         self._fixed = constants(job.args)
-        self._used = names_used(job)
+        self._known = {*job.args, *job._columns_read}
+        if source := job.start_from:
+            self._known.update(row_names(source.field, source.template, ()))
+        used = names_used(job)
+        self._plain = used if job.start_table else used & self._known
+        patterns = (
+            Pattern(f"{{{name}}}", self._known, ranges=False) for name in used - self._known
+        )
+        self._days = {pattern.text[1:-1]: pattern for pattern in patterns if pattern}
 
     def of(self, of_request: Mapping[str, Any]) -> dict[str, Any]:
         """By what stands in the braces, such as "day" or "day:%Y"; None if there is no value."""
-        crawler = self._crawler
-        known = {**crawler.arguments, **self._fixed, **of_request}
-        found: dict[str, Any] = {}
-        for name in self._used:
-            if name in known:
-                found[name] = known[name]
-            elif pattern := Pattern(f"{{{name}}}", known, ranges=False):
-                found[name] = None
-                with suppress(ValueError):  # a cell that should hold a date may not
-                    found[name] = next(pattern.values(known, crawler.times, 1))
-        return found
+        if not (self._plain or self._days):
+            return {}
+        known = {**self._crawler.arguments, **self._fixed, **of_request}
+        found = {name: known[name] for name in self._plain if name in known}
+        for name, pattern in self._days.items():
+            found[name] = None
+            with suppress(KeyError, ValueError):  # a cell that should hold a date may not
+                found[name] = next(pattern.values(known, self._crawler.times, 1))
+        return {name: Argument(v) if isinstance(v, str) else v for name, v in found.items()}
+
+    def in_items_of(self, rule: Page) -> tuple[tuple[str, Any], ...]:
+        """For `PageKind.arguments`."""
+        if not self._known:
+            return ()
+        shaping = rule.model_dump(include={"fields", "where"}, exclude_defaults=True, by_alias=True)
+        names = arguments_among(names_in_pages(shaping), self._known)
+        return tuple((name, self._fixed.get(name)) for name in names)

@@ -28,6 +28,8 @@ class PageKind:
     key: tuple[str, ...] = ()  # the fields that identify an item across runs; none: its URL
     # Fields whose changes do not count, each as the path of keys that leads to it.
     uncompared: tuple[tuple[str, ...], ...] = ()
+    # The arguments that its items depend on, each with its value for a request that brings none.
+    arguments: tuple[tuple[str, Any], ...] = ()
 
     def compared(self, item: dict[str, Any]) -> Any:
         """What is left of an item to tell whether it has changed."""

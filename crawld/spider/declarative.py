@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,6 +12,7 @@ from crawld.exceptions import DropItem
 from crawld.extract.dates import load_languages
 from crawld.extract.fields import Tally
 from crawld.http.response import Response
+from crawld.spider.arguments import META_KEY, PageArguments
 from crawld.spider.base import PageError, PageKind, Spider
 from crawld.spider.files import Files
 from crawld.spider.kinds import Kind, Reading, TitleAndStatus
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 
 class DeclarativeSpider(Spider):
     """Gives each response to its kind, and passes on the items and requests that it holds."""
+
+    page_kinds: dict[str, PageKind]
 
     @classmethod
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
@@ -39,6 +43,10 @@ class DeclarativeSpider(Spider):
         self.page_kinds = {name: kind.page_kind for name, kind in self._kinds.items()} | {
             SITEMAP_KIND: PageKind(revisit="always", leads=True, follow_hash=job.crawl_hash)
         }
+        self._arguments = PageArguments(job, crawler)
+        for name, rule in job.pages.items():
+            if used := self._arguments.in_items_of(rule):
+                self.page_kinds[name] = replace(self.page_kinds[name], arguments=used)
         self._files = Files(crawler)
         self._sources = Sources(crawler)
         self._sources.lend_to(self)
@@ -63,16 +71,11 @@ class DeclarativeSpider(Spider):
             response,
             cb_kwargs.get("carried", {}),
             cb_kwargs.get("hidden", []),
-            self._arguments_of(response),
+            self._arguments.of(response.meta.get(META_KEY, {})),
         )
         if kind.wants_files:
             return self._with_files(kind, reading)
         return chain(kind.read(reading), self._outputs(kind, reading))
-
-    def _arguments_of(self, response: Response) -> Mapping[str, Any]:
-        """The names that expressions and templates get from outside the page and its fields."""
-        arguments: Mapping[str, Any] = response.meta.get("args", {})
-        return arguments
 
     async def _with_files(self, kind: Kind, reading: Reading) -> AsyncIterator[Any]:
         for pause in kind.read(reading):

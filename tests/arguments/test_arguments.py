@@ -240,3 +240,52 @@ def test_a_run_that_is_continued_tomorrow_keeps_its_days(site):
     site.clock.advance(DAY)
     site.crawl(job)
     assert {path[:4] for path in site.paths} == {"/15/"} and "/15/900" in site.paths
+
+
+def test_arguments_reach_the_rules_of_every_page_and_stay_out_of_items(site):
+    site.write("a.csv", "id,Our Price,day\n1,5,2024-01-31\n2,50,\n")
+    site.pages |= {"/1": "<b>a/b</b>", "/2": "<b>c</b>", "*": "<h1>10</h1><i>tea</i>"}
+    run = site.crawl("""
+        start = []
+        start_file = { path = "a.csv", template = "{base}/{id}" }
+        args = { base = "http://site.test", city = "a b", brands = ["tea"], price = "hidden" }
+        [pages.list]
+        follow = { css = "b", template = "{base}/{today:%Y/%m}/{city}/{}", kind = "item" }
+        [pages.item]
+        where = "brand in brands"
+        [pages.item.fields]
+        brand = { css = "i", keep = false }
+        price = { css = "h1", type = "int" }
+        ours = { template = "{our_price}", type = "int" }
+        label = { expr = "city + '-' + id" }
+        cheaper = { expr = "ours < price" }
+        due = { template = "{day+1mo:%d.%m.}" }
+        """)
+    assert sorted(site.paths)[2:] == ["/2027/01/a%20b/a%2Fb", "/2027/01/a%20b/c"]
+    items = [{k: v for k, v in item.items() if k[0] != "_"} for item in site.lines(run)]
+    assert sorted(items, key=lambda item: item["ours"]) == [
+        {"price": 10, "ours": 5, "label": "a b-1", "cheaper": True, "due": "29.02."},
+        {"price": 10, "ours": 50, "label": "a b-2", "cheaper": False, "due": None},
+    ]
+
+
+def test_a_page_is_read_again_when_an_argument_of_its_fields_has_another_value(site):
+    job = """
+        args = { unit = "kg", other = 1 }
+        pages.list.follow = { kind = "item" }
+        pages.item.fields = { name = "h1", title = { template = "{unit}" } }
+        """
+    site.pages["/"] = page("", "/1")
+    titles = []
+    for site.given in ([], ["other=2"], ["unit=lb"], [], []):
+        titles += site.titles(site.crawl(job))
+    assert titles == ["kg", "lb", "kg"]
+
+
+def test_a_page_that_is_tried_again_later_has_the_arguments_of_its_own_run(site):
+    job = CITIES.replace('"h1"', '{ css = "h1", template = "{city}" }') + "[http]\nretries = 0"
+    site.pages |= {"/wuhan/": page("", "/w"), "/w": Reply("", 500), "/beijing/": page("", "/b")}
+    site.given = ["city=wuhan"]
+    site.crawl(job)
+    site.given, site.pages["/w"] = [], page("w")
+    assert site.titles(site.crawl(job)) == ["beijing", "wuhan"]
