@@ -105,4 +105,4 @@ class _Scheduler:
 
 
 def _manager(components: list[Any]) -> SimpleNamespace:
-    return SimpleNamespace(middlewares=tuple(components))
+    return SimpleNamespace(middlewares=components)

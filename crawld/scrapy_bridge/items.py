@@ -31,11 +31,8 @@ class Pipelines:
     def __init__(self, crawler: Crawler, project: Project) -> None:
         self._crawler = crawler
         self._project = project
-        self._on_item = self._hooks("process_item", "item")
-        self.may_wait = any(
-            inspect.iscoroutinefunction(getattr(one, "process_item", None))
-            for one in project.pipelines
-        )
+        self._on_item: list[Hook] = []
+        self.may_wait = False  # whether any has been seen to await something
 
     def _hooks(self, name: str, *arguments: str) -> list[Hook]:
         project = self._project
@@ -43,6 +40,9 @@ class Pipelines:
         return [hook for hook in found if hook]
 
     async def open(self) -> None:
+        self._on_item = self._hooks("process_item", "item")
+        methods = (getattr(one, "process_item", None) for one in self._project.pipelines)
+        self.may_wait = any(map(inspect.iscoroutinefunction, methods))
         await self._call_all(self._hooks("open_spider"))
 
     async def close(self) -> None:

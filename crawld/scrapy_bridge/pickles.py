@@ -36,20 +36,18 @@ class Pickles:
 
     def __init__(self, project: Project, secrets: Secrets) -> None:
         crawler = project.crawler
-        components = [
-            *crawler.extensions.middlewares,
-            *project.downloader_middlewares,
-            *project.spider_middlewares,
-            *project.pipelines,
-        ]
-        self._shared: dict[str, object] = {
-            f"{type(one).__module__}.{type(one).__qualname__}": one for one in components
-        }
-        self._shared |= {"spider": project.spider, "crawler": crawler}
+        self._secrets = secrets
+        self._shared: dict[str, object] = {"spider": project.spider, "crawler": crawler}
         for name in ("settings", "signals", "stats", "engine", "request_fingerprinter"):
             self._shared[name] = getattr(crawler, name)
+        self._names: dict[int, str] = {}
+        middlewares = [*project.downloader_middlewares, *project.spider_middlewares]
+        self.share([*crawler.extensions.middlewares, *middlewares])
+
+    def share(self, components: list[Any]) -> None:
+        for one in components:
+            self._shared[f"{type(one).__module__}.{type(one).__qualname__}"] = one
         self._names = {id(one): name for name, one in self._shared.items()}
-        self._secrets = secrets
 
     def is_shared(self, value: object) -> bool:
         return id(value) in self._names

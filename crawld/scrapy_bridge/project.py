@@ -1,5 +1,6 @@
 """Loads a project as `scrapy crawl` does: its settings, its spider and its components."""
 
+import logging
 import sys
 import traceback
 import warnings
@@ -24,6 +25,8 @@ from crawld.exceptions import ConfigError, describe
 from crawld.scrapy_bridge import private, settings
 from crawld.scrapy_bridge.stats import SharedStats
 from crawld.util.user_code import USER_ERRORS
+
+log = logging.getLogger("scrapy.middleware")
 
 
 class Project:
@@ -57,9 +60,14 @@ class Project:
         self.job = settings.job_with(crawler.settings, job)
         self.downloader_middlewares = self._build(settings.downloader_middlewares(crawler, job))
         self.spider_middlewares = self._build(settings.listed(crawler, "SPIDER_MIDDLEWARES"))
-        self.pipelines = self._build(settings.listed(crawler, "ITEM_PIPELINES"))
+        self._pipeline_classes = settings.listed(crawler, "ITEM_PIPELINES")
+        self.pipelines: list[Any] = []
         self.dupefilter = self._build([load_object(crawler.settings["DUPEFILTER_CLASS"])])[0]
         settings.refuse_unsent_signals(crawler)
+
+    def build_pipelines(self) -> None:
+        """Only once the run is open: many empty their file in __init__, which a check must not."""
+        self.pipelines += self._build(self._pipeline_classes)
 
     def _build(self, classes: list[Any]) -> list[Any]:
         built = []
@@ -71,7 +79,7 @@ class Project:
                     built.append(build_from_crawler(cls, self.crawler))
             except NotConfigured as reason:
                 if reason.args:
-                    self.notes.append(f"{cls.__name__} is left out: {reason.args[0]}")
+                    log.warning("%s is left out: %s", cls.__name__, reason.args[0])
         return built
 
 

@@ -63,7 +63,9 @@ class ScrapySpider(Spider):
         )
         self.downloads = Downloads(crawler, project, envelopes)
         self.pages = Pages(crawler, project, envelopes, pipelines, replay)
-        self.lifecycle = Lifecycle(crawler, project, self.pages, pipelines, replay, self._state)
+        self.lifecycle = Lifecycle(
+            crawler, project, self.pages, pipelines, replay, self._state, pickles
+        )
 
     async def start(self) -> AsyncIterator[Any]:
         async for output in self.pages.start():
@@ -96,6 +98,7 @@ class Lifecycle:
         pipelines: Pipelines,
         replay: Replay,
         state: SpiderState,
+        pickles: Pickles,
     ) -> None:
         self._crawler = crawler
         self._project = project
@@ -103,6 +106,7 @@ class Lifecycle:
         self._pipelines = pipelines
         self._replay = replay
         self._state = state
+        self._pickles = pickles
         self._directory_before = Path.cwd()
         self._is_open = False
         self._alarm = Alarm(crawler.reactor, self._look_at_queue)
@@ -125,6 +129,8 @@ class Lifecycle:
         project, state = self._project, self._state
         project.crawler.crawling = True
         await self._replay.open()
+        project.build_pipelines()
+        self._pickles.share(project.pipelines)
         state.restore()  # a pipeline may name its file after an attribute
         await settle(project.dupefilter.open())
         try:
