@@ -20,7 +20,7 @@ from crawld.http.request import OWN_FINGERPRINT, Request
 from crawld.http.response import Response
 from crawld.scrapy_bridge import private
 from crawld.scrapy_bridge.envelopes import NOT_ON_THE_WEB, Envelopes, Exchange, address_of
-from crawld.scrapy_bridge.hooks import Hook, hook_of, in_task
+from crawld.scrapy_bridge.hooks import Hook, hook_of, in_task, send
 from crawld.scrapy_bridge.project import Project
 from crawld.scrapy_bridge.settings import NO_SIZE_LIMIT
 from crawld.util.user_code import is_pending
@@ -265,8 +265,7 @@ class Downloads:
             request.attempt.bridged = None  # the page waits for its commit without its response
 
     def _send(self, signal: object, **arguments: Any) -> None:
-        project = self._project
-        project.crawler.signals.send_catch_log(signal, spider=project.spider, **arguments)
+        send(self._project.crawler, signal, **arguments)
 
 
 def as_scrapy_error(error: Exception) -> Exception:

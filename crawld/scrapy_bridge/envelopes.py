@@ -18,7 +18,6 @@ from scrapy import signals as scrapy_signals
 from scrapy.dupefilters import RFPDupeFilter
 from scrapy.exceptions import IgnoreRequest
 from scrapy.utils.request import RequestFingerprinter
-from twisted.python.failure import Failure
 
 from crawld import signals
 from crawld.engine.component import Crawler
@@ -26,6 +25,7 @@ from crawld.exceptions import CrawldError
 from crawld.http.request import OWN_FINGERPRINT, Request
 from crawld.http.urls import is_web, normalize
 from crawld.scrapy_bridge import private
+from crawld.scrapy_bridge.hooks import send
 from crawld.scrapy_bridge.pickles import Pickles, Unpicklable
 from crawld.scrapy_bridge.project import Project
 
@@ -80,11 +80,9 @@ class Envelopes:
     def schedule(self, request: scrapy.Request) -> Request | None:
         """None if a signal handler or the project's dupefilter refuses it."""
         project = self._project
-        send, spider = project.crawler.signals.send_catch_log, project.spider
-        answers = send(
-            scrapy_signals.request_scheduled, request=request, spider=spider, dont_log=IgnoreRequest
-        )
-        if any(isinstance(one, Failure) and one.check(IgnoreRequest) for _, one in answers):  # type: ignore[no-untyped-call]
+        if send(
+            project.crawler, scrapy_signals.request_scheduled, (IgnoreRequest,), request=request
+        ):
             return None
         if (
             self.has_own_filter
@@ -92,7 +90,7 @@ class Envelopes:
             and project.dupefilter.request_seen(request)
         ):
             self._crawler.stats.inc_value("dupefilter/filtered")
-            send(scrapy_signals.request_dropped, request=request, spider=spider)
+            send(project.crawler, scrapy_signals.request_dropped, request=request)
             return None
         return self.wrap(request)
 

@@ -5,17 +5,17 @@ import inspect
 import logging
 import types
 from collections.abc import Awaitable, Callable, Generator
+from functools import lru_cache
 from typing import Any
 
 from pydispatch.dispatcher import getAllReceivers, liveReceivers
-from pydispatch.robustapply import robustApply
 from scrapy import Spider
 from scrapy.crawler import Crawler
 from twisted.internet.defer import Deferred
 
 from crawld.engine.internals import Internals
 from crawld.exceptions import CrawldError
-from crawld.util.user_code import as_error, is_pending, is_survivable
+from crawld.util.user_code import accepted_names, as_error, is_pending, is_survivable
 
 Hook = Callable[..., Any]
 
@@ -56,6 +56,31 @@ def receivers(crawler: Crawler, signal: object) -> list[Hook]:
     return list(liveReceivers(getAllReceivers(crawler, signal)))
 
 
+def send(
+    crawler: Crawler, signal: object, expected: tuple[type[Exception], ...] = (), **arguments: Any
+) -> bool:
+    """Whether a handler raised an `expected` exception. Such signals take no coroutines."""
+    has_objected = False
+    for receiver in receivers(crawler, signal):
+        try:
+            _call(receiver, signal=signal, sender=crawler, spider=crawler.spider, **arguments)
+        except expected:
+            has_objected = True
+        except Exception:
+            log.exception("Error caught on signal handler: %r", receiver)
+    return has_objected
+
+
+def _call(receiver: Hook, **arguments: Any) -> Any:
+    """Scrapy would inspect the handler anew each time."""
+    if (names := _accepted_names(getattr(receiver, "__func__", receiver))) is None:
+        return receiver(**arguments)
+    return receiver(**{name: value for name, value in arguments.items() if name in names})
+
+
+_accepted_names = lru_cache(maxsize=256)(accepted_names)
+
+
 async def send_and_wait(
     crawler: Crawler,
     signal: object,
@@ -66,7 +91,7 @@ async def send_and_wait(
     raised = []
     for receiver in receivers(crawler, signal):
         try:
-            result = robustApply(receiver, signal=signal, sender=crawler, **arguments)
+            result = _call(receiver, signal=signal, sender=crawler, **arguments)
             if result is not None and is_pending(result):
                 await result
         except expected as error:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import scrapy
@@ -19,7 +20,7 @@ from crawld.http.response import Response
 from crawld.scrapy_bridge import private
 from crawld.scrapy_bridge.downloads import as_scrapy_error
 from crawld.scrapy_bridge.envelopes import Envelopes, Exchange
-from crawld.scrapy_bridge.hooks import in_task, receivers, start_task
+from crawld.scrapy_bridge.hooks import in_task, receivers, send, start_task
 from crawld.scrapy_bridge.items import Pipelines, plain
 from crawld.scrapy_bridge.project import Project
 from crawld.scrapy_bridge.replay import Replay
@@ -33,6 +34,7 @@ class _Output:
 
     response: scrapy.http.Response | None
     requests: list[scrapy.Request] = field(default_factory=list)
+    urls: set[str] = field(default_factory=set)  # of those that another with the URL would repeat
     ready: list[Any] = field(default_factory=list)  # in crawld's forms, and in the order given
     replay_lines: list[bytes] = field(default_factory=list)
     busy: set[asyncio.Task[None]] = field(default_factory=set)  # items still in a pipeline
@@ -172,7 +174,9 @@ class Pages:
         scrape = Scrape(
             self.chain.layers if with_middlewares else [],
             output.response,
-            self._is_new if with_middlewares and self._drops_repeats_early else None,
+            partial(self._is_new, output)
+            if with_middlewares and self._drops_repeats_early
+            else None,
             lambda given: self._take(given, output),
         )
         try:
@@ -189,23 +193,26 @@ class Pages:
                 self._close(error)
             elif error is not handled:
                 output.error = output.error or error
-                self._project.crawler.signals.send_catch_log(
+                send(
+                    self._project.crawler,
                     signals.spider_error,
                     failure=as_failure(error),
                     response=output.response,
-                    spider=self._project.spider,
                 )
 
-    def _is_new(self, given: Any) -> bool:
-        if not isinstance(given, scrapy.Request) or given.dont_filter:
+    def _is_new(self, output: _Output, given: Any) -> bool:
+        if not isinstance(given, scrapy.Request) or not _is_known_by_url(given):
             return True
-        if given.method != "GET" or given.body:
-            return True
-        return bool(self._crawler.internals.unseen((given.url.partition("#")[0],)))
+        if (url := given.url.partition("#")[0]) in output.urls:
+            self._crawler.stats.inc_value("dupefilter/filtered")
+            return False
+        return bool(self._crawler.internals.unseen((url,)))
 
     def _take(self, given: Any, output: _Output) -> Awaitable[None] | None:
         if isinstance(given, scrapy.Request):
             output.requests.append(given)
+            if _is_known_by_url(given):
+                output.urls.add(given.url.partition("#")[0])
             return None
         if given is None:
             return None
@@ -251,3 +258,8 @@ class Pages:
 
     def _close(self, close: errors.CloseSpider) -> None:
         self._crawler.internals.close_and_drop_queue(str(close.reason or "cancelled"))
+
+
+def _is_known_by_url(request: scrapy.Request) -> bool:
+    is_plain = request.method == "GET" and not (request.dont_filter or request.body)
+    return is_plain and not ("verbatim_url" in request.meta or "allow_offsite" in request.meta)

@@ -3,11 +3,15 @@
 from collections.abc import Callable
 from typing import Any, cast
 
+import scrapy.http.request
 from scrapy import Request, Spider
 from scrapy.crawler import Crawler
 from scrapy.http import Response, TextResponse
+from scrapy.linkextractors import lxmlhtml
 from scrapy.spiders import CrawlSpider
 from scrapy.statscollectors import StatsCollector
+
+from crawld.scrapy_bridge import links
 
 # Minor versions that the tests pass on. pyproject.toml names the same.
 OLDEST, NEWEST = (2, 16), (2, 19)
@@ -38,6 +42,16 @@ def forget_selector(response: Response) -> None:
     """A response and its selector refer to each other, which would keep the tree until a GC."""
     if isinstance(response, TextResponse):
         response._cached_selector = None
+
+
+def quicken_links() -> None:
+    """Link extraction is most of what a crawl costs, once the engine is crawld's."""
+    vars(scrapy.http.request)["safe_url_string"] = links.safe_url_string
+    vars(lxmlhtml).update(
+        safe_url_string=links.safe_url_string,
+        urljoin=links.urljoin,
+        url_has_any_extension=links.url_has_any_extension,
+    )
 
 
 def share_stats(collector: StatsCollector, values: dict[str, Any]) -> None:

@@ -37,6 +37,7 @@ class Project:
         self.arguments = arguments
         self.job_sets_user_agent = "user_agent" in job.http.model_fields_set
         _refuse_untested_version()
+        private.quicken_links()
         given = _project_settings(self.folder)
         settings.override(given, job, table)
         AddonManager.load_pre_crawler_settings(given)

@@ -15,6 +15,7 @@ from scrapy.extensions.throttle import AutoThrottle
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, Settings, default_settings
 from scrapy.utils.conf import build_component_list
 from scrapy.utils.misc import load_object
+from scrapy.utils.python import without_none_values
 
 from crawld.config import Job, Secret
 from crawld.config.scrapy import Scrapy
@@ -200,7 +201,7 @@ def refuse_unsupported(settings: Settings) -> None:
         )
     found += [
         f"EXTENSIONS: {cls.__name__} cannot be honoured: crawld does the throttling"
-        for cls in _classes(settings, "EXTENSIONS")
+        for cls in map(load_object, without_none_values(settings.getdict("EXTENSIONS")))
         if inspect.isclass(cls) and issubclass(cls, AutoThrottle) and cls is not AutoThrottle
     ]
     if found:

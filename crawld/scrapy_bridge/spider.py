@@ -19,7 +19,7 @@ from crawld.http.response import Response
 from crawld.scrapy_bridge.downloads import Downloads
 from crawld.scrapy_bridge.engine import Engine
 from crawld.scrapy_bridge.envelopes import Envelopes
-from crawld.scrapy_bridge.hooks import hook_of, in_task, receivers, send_and_wait
+from crawld.scrapy_bridge.hooks import hook_of, in_task, receivers, send, send_and_wait
 from crawld.scrapy_bridge.items import Pipelines
 from crawld.scrapy_bridge.log import forward_logs
 from crawld.scrapy_bridge.pages import Pages
@@ -158,7 +158,7 @@ class Lifecycle:
         """For a start() that waits until the queue is empty."""
         self._alarm.set(_EMPTY_QUEUE_SECONDS)
         if not len(self._crawler.engine.scheduler):
-            self._project.crawler.signals.send_catch_log(scrapy_signals.scheduler_empty)
+            send(self._project.crawler, scrapy_signals.scheduler_empty)
 
     async def _idle(self) -> None:
         work = self._send(scrapy_signals.spider_idle, spider=self._project.spider)
@@ -171,9 +171,7 @@ class Lifecycle:
         project = self._project
         with suppress(CrawldError):
             theirs = project.crawler.engine.envelopes.unwrap(request).request  # type: ignore[attr-defined]
-            project.crawler.signals.send_catch_log(
-                scrapy_signals.request_dropped, request=theirs, spider=project.spider
-            )
+            send(project.crawler, scrapy_signals.request_dropped, request=theirs)
 
     def close_spider(self) -> Deferred[None] | None:
         self._alarm.cancel()
