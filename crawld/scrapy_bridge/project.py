@@ -84,10 +84,11 @@ class Project:
         return built
 
 
-def spider_names(folder: Path) -> list[str]:
+def spider_classes(folder: Path) -> dict[str, type]:
     with loading(folder, str(folder)):
         _refuse_untested_version()
-        return sorted(get_spider_loader(_project_settings(folder)).list())
+        loader = get_spider_loader(_project_settings(folder))
+        return {name: loader.load(name) for name in sorted(loader.list())}
 
 
 @contextmanager

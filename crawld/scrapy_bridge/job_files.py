@@ -1,0 +1,38 @@
+"""The job files that `crawld new --scrapy` writes."""
+
+import inspect
+import re
+from pathlib import Path
+
+from crawld.config import paths
+from crawld.config.writing import to_toml
+from crawld.scrapy_bridge.project import spider_classes
+
+_SCHEDULE = """\
+# schedule = "@daily"               # or cron, or "every 6h"; without one, the job runs once
+
+"""
+_SETTINGS = "# settings = { DOWNLOAD_DELAY = 2 } # as Scrapy's -s\n"
+_ARGUMENTS = "[args]                              # as Scrapy's -a\n"
+
+
+def job_files(folder: Path) -> dict[str, str]:
+    """The text of a job for each of a project's spiders, by file name."""
+    files: dict[str, str] = {}
+    for name, cls in spider_classes(folder).items():
+        stem = re.sub(r"[^\w.-]+", "-", name).lstrip(".-")[:60] or "spider"
+        while f"{stem}.toml" in (*files, paths.SETTINGS_FILE):
+            stem += "_"
+        table = to_toml({"scrapy": {"project": str(folder), "spider": name}})
+        files[f"{stem}.toml"] = _SCHEDULE + table + _SETTINGS + _arguments(cls)
+    return files
+
+
+def _arguments(cls: type) -> str:
+    """Those that the spider's __init__ names, for the user to fill in."""
+    lines = [
+        f'# {one.name} = ""{"  # the spider needs this one" * (one.default is one.empty)}\n'
+        for one in inspect.signature(cls).parameters.values()
+        if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY) and one.name != "name"
+    ]
+    return f"\n{_ARGUMENTS}{''.join(lines)}" if lines else ""

@@ -1,0 +1,207 @@
+"""A [scrapy] job among crawld's commands and tables."""
+
+import json
+import subprocess
+import sys
+import tomllib
+from urllib import parse
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from twisted.internet.task import Clock
+
+from crawld.config import job_from_dict
+from crawld.crawler import Crawler
+from crawld.engine.runtime import Runtime
+from crawld.exceptions import ConfigError
+from crawld.scrapy_bridge import links
+from tests.scrapy_bridge import shop
+from tests.scrapy_bridge.conftest import SOURCE, in_order
+from tests.support.site import Reply
+
+TABLE = {"project": str(SOURCE), "spider": "rules"}
+
+
+def failures(project):
+    listed = json.loads(project.crawld("failed", "job", "--json").stdout)["failed"]
+    return {page["url"].split("/", 3)[3]: page["cause"] for page in listed}
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ({"scrapy": TABLE | {"project": str(SOURCE / "teashop")}}, f"did you mean {SOURCE}?"),
+        ({"scrapy": TABLE | {"project": "nowhere"}}, "there is no "),
+        ({"scrapy": {"project": str(SOURCE)}}, "scrapy.spider: is required"),
+        ({"scrapy": TABLE, "fleet": True}, "fleet: cannot be used with [scrapy]"),
+        ({"scrapy": TABLE, "start": "http://a/"}, "start: cannot be used with [scrapy]"),
+    ],
+)
+def test_a_wrong_table_is_named(data, message, tmp_path):
+    with pytest.raises(ConfigError) as refusal:
+        job_from_dict(data, "job", tmp_path)
+    assert message in str(refusal.value)
+
+
+def test_an_argument_may_have_a_name_that_crawlds_spiders_reserve(tmp_path):
+    job = job_from_dict({"scrapy": TABLE, "args": {"state": "TX"}}, "job", tmp_path)
+    assert job.args == {"state": "TX"}
+
+
+def test_a_password_among_the_settings_is_masked(tmp_path):
+    table = TABLE | {"settings": {"DB_PASSWORD": shop.PASSWORD}}
+    assert shop.PASSWORD not in job_from_dict({"scrapy": table}, "job", tmp_path).to_toml()
+
+
+def test_loading_a_job_imports_neither_scrapy_nor_the_project(teashop):
+    code = (
+        "import sys, pickle, crawld.crawler, crawld.daemon.supervisor, crawld.config\n"
+        f"pickle.dumps(crawld.config.load_job({str(teashop.job('rules'))!r}))\n"
+        "assert not {'scrapy', 'teashop', 'twisted.internet.reactor'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_it_cannot_be_embedded(tmp_path):
+    with pytest.raises(ConfigError, match=r"\[scrapy\] needs a process of its own"):
+        Crawler(job_from_dict({"scrapy": TABLE}, "job", tmp_path), Runtime(Clock()), tmp_path)
+
+
+def test_check_names_what_cannot_be_honoured_and_keeps_projects_apart(teashop):
+    teashop.job("rules", name="a")
+    teashop.job("rule", name="b")
+    handlers = 'DOWNLOAD_HANDLERS = { https = "browser.Handler" }'
+    teashop.job("rules", f'settings = {{ SCHEDULER = "redis.Scheduler", {handlers} }}', name="c")
+    teashop.job("rules", 'settings = { JOBDIR = "crawls" }', name="d")
+    # Another project, whose package has the same name.
+    other = teashop.job("rules", name="e")
+    other.write_text(other.read_text().replace("under-crawld", "under-scrapy"))
+    broken = teashop.scrapys_folder / "teashop/items.py"
+    broken.write_text("\nimport no_such_driver\n")
+    # A check must not build it.
+    teashop.edit("components.py", "self.names = set()", "Path('built').touch()")
+
+    done = teashop.project.crawld("check")
+    assert done.returncode == 2
+    assert [line.rpartition("/")[2] for line in done.stdout.splitlines()] == [
+        "a.toml: ok",
+        "d.toml: ok",
+    ]
+    for message in (
+        "b: scrapy: the project has no spider 'rule'; did you mean 'rules'?",
+        "c: scrapy: SCHEDULER = 'redis.Scheduler' cannot be honoured",
+        "c: scrapy: DOWNLOAD_HANDLERS: browser.Handler for https cannot be honoured",
+        "JOBDIR has no effect",
+        f"{broken}:2: ModuleNotFoundError: No module named 'no_such_driver'",
+    ):
+        assert message in done.stderr
+    assert not (teashop.folder / "built").exists()
+
+
+def test_an_untested_scrapy_is_refused(monkeypatch):
+    import scrapy
+
+    from crawld.scrapy_bridge import private, project
+
+    extras = tomllib.loads((SOURCE.parents[2] / "pyproject.toml").read_text())["project"]
+    wanted = f"scrapy>=2.{private.OLDEST[1]},<2.{private.NEWEST[1] + 1}"
+    assert wanted in extras["optional-dependencies"]["scrapy"]
+    monkeypatch.setattr(scrapy, "version_info", (3, 0, 0))
+    with pytest.raises(ConfigError, match="crawld is tested with 2.16 to 2.19"):
+        project.spider_classes(SOURCE)
+
+
+def test_new_writes_a_job_for_each_spider(teashop):
+    project = teashop.project
+    mine = project.write("csv.toml", "# mine")
+    done = project.crawld("new", "--scrapy", "under-crawld")
+    assert done.returncode == 0, done.stderr
+    assert mine.read_text() == "# mine" and "csv.toml" in done.stdout
+    assert len(list(project.etc.glob("*.toml"))) == 10
+    written = project.etc / "sitemap.toml"
+    project.write(
+        written.name, written.read_text().replace('# base = ""', f'base = "{teashop.site.url}"')
+    )
+    assert len(project.run(name="sitemap").items) == 3
+
+
+def test_try_shows_a_page_and_writes_nothing(teashop):
+    teashop.job("rules")
+    before = set(teashop.folder.iterdir())
+    shown = json.loads(teashop.project.crawld("try", "job", "--json").stdout)
+    assert sorted(one["kind"] for one in shown["requests"]) == ["listing", "tea", "tea"]
+    done = teashop.project.crawld("try", "job", f"{teashop.site.url}/tea/2", "--kind", "tea")
+    assert '"name": "茶 2"' in done.stdout, done.stderr
+    assert set(teashop.folder.iterdir()) == before
+
+
+def test_hooks_that_scrapy_has_dropped_are_still_called(teashop):
+    run = teashop.under_crawld("old")
+    assert in_order(run.items) == [
+        {"name": f"茶 {n}", "price": f"{n}.5", "mark": "old", "bot": "teashop"} for n in (1, 2)
+    ]
+
+
+def test_the_jobs_keys_win_over_the_projects_settings(teashop):
+    keys = """
+        http = { user_agent = "mine", robots = false, headers = { X-Key = "k", Accept = "a/b" } }
+        outputs = [{ format = "csv", path = "items.csv" }]
+        scope = { deny = "echo.b" }
+    """
+    run = teashop.under_crawld("languages", "settings = { DOWNLOAD_DELAY = 0.05 }", keys)
+    assert [hit.path for hit in teashop.site.hits] == ["/list/1", "/echo?a"], run.output
+    first, last = teashop.site.hits
+    sent = [last.headers[name] for name in ("User-Agent", "X-Key", "Accept", "Accept-Language")]
+    assert sent == ["mine", "k", "a/b", "zh"]
+    assert last.time - first.time > 0.04
+    assert "/echo?a" in next(teashop.project.root.rglob("items.csv")).read_text()
+
+
+def test_changes_and_a_failed_page(teashop):
+    pages = teashop.site.pages
+    pages["/tea/1"] = lambda hit: Reply(
+        shop.tea(1), 304 if hit.headers["If-None-Match"] else 200, {"ETag": '"1"'}
+    )
+    pages["/tea/3"] = Reply("", 403)
+    assert len(teashop.under_crawld("sitemap", top='emit = "changes"').items) == 2
+    assert failures(teashop.project) == {"tea/3": "HTTP 403"}
+
+    pages["/tea/2"], pages["/tea/3"] = shop.tea(2, price=9), shop.tea(3)
+    assert "Queued 1 failed page" in teashop.project.crawld("retry", "job").stdout
+    run = teashop.project.run()
+    changes = {item["name"]: item["_change"] for item in run.items}
+    assert changes == {"茶 2": "changed", "茶 3": "new"}
+    assert len(teashop.written("ledger.jsonl")) == 3  # the project's pipelines see every item
+
+
+def test_a_spider_that_closes_itself_begins_anew_each_run(teashop):
+    teashop.job("newest")
+    for _ in range(2):
+        run = teashop.project.run()
+        assert (run.values("list"), run.stats["finish_reason"]) == (["1", "2"], "enough")
+    assert "/list/3" not in teashop.site.paths
+
+
+def test_a_request_that_no_longer_loads_fails_its_page_alone(teashop):
+    teashop.job(
+        "member",
+        'replay = false\nsettings = { SHOP_PASSWORD = { env = "SHOP_PASSWORD" } }',
+        "http.concurrency = 1",
+    )
+    teashop.kill_at("/order/6")
+    for name in ("items.py", "spiders/stateful.py", "spiders/tour.py"):
+        teashop.edit(name, "TeaLoader", "Loader")
+    run = teashop.project.run()
+    assert len(run.items) == len(teashop.written("feed.jsonl")) == 5
+    assert teashop.written("ledger.jsonl") == []  # it was opened with "w", and nothing replayed
+    assert "no longer loads" in run.output and "TeaLoader" in failures(teashop.project)["order/6"]
+    run = teashop.project.run()
+    assert (run.code, len(run.items)) == (0, 6)
+
+
+@given(st.lists(st.sampled_from([*"/?#.;:%=&a1 ", "..", "http://a", "https://b:1/"])).map("".join))
+def test_the_quicker_urljoin_agrees(link):
+    for base in ("http://a/b/c?d#e", "https://b/"):
+        assert links.urljoin(base, link) == parse.urljoin(base, link)
+        assert links.urljoin(base, f"http://a/{link}") == parse.urljoin(base, f"http://a/{link}")
