@@ -57,8 +57,8 @@ def _read_examples(context: Any, option: Any, pairs: tuple[str, ...]) -> dict[st
 
 
 @click.command()
-@click.argument("name")
-@click.argument("url")
+@click.argument("name", required=False)
+@click.argument("url", required=False)
 @click.option(
     "-e",
     "--example",
@@ -69,9 +69,20 @@ def _read_examples(context: Any, option: Any, pairs: tuple[str, ...]) -> dict[st
     help="A value of one item, as the page shows it. Give one for each field.",
 )
 @click.option("--render", is_flag=True, help="With --example: load the page in a browser.")
+@click.option(
+    "--scrapy",
+    "project",
+    metavar="DIR",
+    help="In place of NAME and URL: write a job for each spider of this Scrapy project.",
+)
 @config_option
 def new(
-    name: str, url: str, examples: dict[str, list[str]], render: bool, config: Path | None
+    name: str | None,
+    url: str | None,
+    examples: dict[str, list[str]],
+    render: bool,
+    project: str | None,
+    config: Path | None,
 ) -> None:
     """Write a job file: from an example of one item, or else one to start from.
 
@@ -90,6 +101,13 @@ def new(
     if render and not examples:
         raise click.UsageError("--render needs --example")
     directory = paths.config_dir(config)
+    if project is not None:
+        if name or examples:
+            raise click.UsageError("--scrapy takes no NAME, URL or --example")
+        _from_scrapy(project, directory)
+        return
+    if name is None or url is None:
+        raise click.UsageError("give NAME and URL, or --scrapy DIR")
     is_path = name.endswith(".toml")
     is_first_job = not is_path and directory == paths.SYSTEM_DIR and not directory.exists()
     path = Path(name) if is_path else (Path("etc") if is_first_job else directory) / f"{name}.toml"
@@ -110,6 +128,26 @@ def new(
         _create(path.with_name(paths.SETTINGS_FILE), _SETTINGS)
     argument = quote(str(path))
     click.echo(f"{shown}Wrote {path}. Next:\n  crawld try {argument}\n  crawld run {argument}")
+
+
+def _from_scrapy(project: str, directory: Path) -> None:
+    from crawld import scrapy_bridge
+    from crawld.config import job_from_dict
+
+    # Made a job first, which finds a wrong folder or a missing extra.
+    job = job_from_dict({"scrapy": {"project": project, "spider": "any"}}, "new", Path.cwd())
+    files = scrapy_bridge.job_files(job)
+    if directory == paths.SYSTEM_DIR and not directory.exists():
+        directory = Path("etc")
+        _create(directory / paths.SETTINGS_FILE, _SETTINGS)
+    for name, text in files.items():
+        if os.path.lexists(path := directory / name):
+            click.echo(f"Left {path} as it is.")
+        else:
+            _create(path, _SCHEDULE + text)
+            click.echo(f"Wrote {path}.")
+    first = quote(str(directory / next(iter(files))))
+    click.echo(f"Next:\n  crawld check {quote(str(directory))}\n  crawld run {first}")
 
 
 def _from_examples(job: Job, examples: dict[str, list[str]], state_dir: Path) -> tuple[str, str]:

@@ -110,7 +110,7 @@ class Probe:
         if kind and kinds and kind not in kinds:
             message = f"the job has no kind {kind!r}; it has {', '.join(kinds)}"
             raise click.BadParameter(message, param_hint="--kind")
-        if kind and not kinds and not callable(getattr(spider, kind, None)):
+        if kind and not kinds and not callable(getattr(spider._own, kind, None)):
             raise click.BadParameter(f"the spider has no method {kind!r}", param_hint="--kind")
         self._url, self._kind, self._saved = url, kind, saved
 

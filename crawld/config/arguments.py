@@ -13,10 +13,11 @@ from crawld.config.values import SCALAR, TEXT, as_json
 
 MAX_VALUES = 100_000  # of one argument
 
+RESERVED = frozenset(("job", "run", *NAMED_DAYS))
 # A Python spider gets the arguments as attributes, which must not replace those that it has.
-RESERVED = frozenset(
+# To a Scrapy project's spider, that is an ordinary use of -a.
+SPIDER_ATTRIBUTES = frozenset(
     (
-        *("job", "run", *NAMED_DAYS),
         *("name", "start_urls", "allowed_domains", "handle_httpstatus_list", "page_kinds"),
         *("crawler", "state", "settings", "logger", "log", "from_crawler", "start_requests"),
         "parse",
@@ -27,9 +28,13 @@ _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0"
 SOME_RUN = RunTimes.of(1_800_000_000, None, "UTC")
 
 
+def reserved_message(name: str) -> str:
+    return f"this name is reserved; choose another, such as 'my_{name.strip('_')}'"
+
+
 def _name(name: str) -> str:
     if name in RESERVED or name.startswith("_"):
-        raise ValueError(f"this name is reserved; choose another, such as 'my_{name.strip('_')}'")
+        raise ValueError(reserved_message(name))
     if not name.isidentifier():
         raise ValueError("a name holds only letters, digits and _, and begins with a letter")
     return name

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Any
 
+from crawld.config.arguments import SPIDER_ATTRIBUTES, reserved_message
 from crawld.config.document import Problem, Raw, suggest
 from crawld.config.extends import COMPONENT_LISTS, JobFile
 from crawld.config.job import Job
@@ -35,6 +36,9 @@ def check_job(data: dict[str, Any], names: list[str]) -> Iterator[Problem]:
         return
     yield from job.at_most_one("pages", "spider")
     yield from check_scrapy(job)
+    for name, argument in job["args"].entries().items():
+        if name in SPIDER_ATTRIBUTES and not job["scrapy"]:
+            yield argument.problem(reserved_message(name))
     yield from _needs_extra(job["scrapy"], "scrapy", "scrapy")
     yield from check_pages(job, names)
     yield from _http(job)

@@ -48,6 +48,15 @@ def load(job: Job, arguments: Mapping[str, Any]) -> "Bridge":
     return Bridge(job, arguments)
 
 
+def job_files(job: Job) -> dict[str, str]:
+    """The text of a job for each spider of this job's project, by file name."""
+    assert job.scrapy is not None
+    prepare_process(job)
+    from crawld.scrapy_bridge.templates import job_files
+
+    return job_files(job.scrapy.project)
+
+
 def call_apart(job: Job, function: Callable[[], object]) -> None:
     """Calls it in a child that is prepared for a [scrapy] job; for any other job, in this process.
 

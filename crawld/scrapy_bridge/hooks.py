@@ -5,7 +5,7 @@ import inspect
 import logging
 import types
 from collections.abc import Awaitable, Callable, Generator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from pydispatch.dispatcher import getAllReceivers, liveReceivers
@@ -73,12 +73,15 @@ def send(
 
 def _call(receiver: Hook, **arguments: Any) -> Any:
     """Scrapy would inspect the handler anew each time."""
-    if (names := _accepted_names(getattr(receiver, "__func__", receiver))) is None:
+    function = getattr(receiver, "__func__", receiver)
+    if (names := _accepted_names(function, function is not receiver)) is None:
         return receiver(**arguments)
     return receiver(**{name: value for name, value in arguments.items() if name in names})
 
 
-_accepted_names = lru_cache(maxsize=256)(accepted_names)
+@lru_cache(maxsize=256)
+def _accepted_names(function: Hook, is_method: bool) -> frozenset[str] | None:
+    return accepted_names(partial(function, None) if is_method else function)
 
 
 async def send_and_wait(

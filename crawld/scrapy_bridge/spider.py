@@ -36,16 +36,15 @@ _EMPTY_QUEUE_SECONDS = 0.25
 
 
 class ScrapySpider(Spider):
-    """What the engine takes for the job's spider. `live` is the project's own."""
+    """What the engine takes for the job's spider."""
 
     project: ClassVar[Project]  # given by a subclass, since a crawler is given a class
 
     def __init__(self) -> None:
         project, crawler = self.project, self.crawler
         super().__init__(project.spider.name)
-        self.live = project.spider
         statuses = project.crawler.settings.getlist("HTTPERROR_ALLOWED_CODES")
-        self.handle_httpstatus_list = getattr(self.live, "handle_httpstatus_list", statuses)
+        self.handle_httpstatus_list = getattr(project.spider, "handle_httpstatus_list", statuses)
         self.handle_httpstatus_all = project.crawler.settings.getbool("HTTPERROR_ALLOW_ALL")
         # For [scope] allow and deny. Scrapy's own middleware sees to `allowed_domains`.
         self.allowed_domains = ["*"]
@@ -77,6 +76,10 @@ class ScrapySpider(Spider):
     async def errback(self, failure: Failure) -> Iterator[Any]:
         return await self.pages.errback(failure.request, failure.value)  # type: ignore[attr-defined, arg-type]
 
+    @property
+    def _own(self) -> object:
+        return self.project.spider
+
     def _state_to_store(self) -> dict[str, Any]:
         return self._state.to_store()
 
@@ -84,7 +87,7 @@ class ScrapySpider(Spider):
         self._state.load(stored)
 
     def __repr__(self) -> str:
-        return repr(self.live)
+        return repr(self._own)
 
 
 class Lifecycle:

@@ -102,6 +102,11 @@ class Spider:
     def parse(self, response: Response, **cb_kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} has no parse method")
 
+    @property
+    def _own(self) -> object:
+        """The spider that the user wrote, which for a Scrapy project is another object."""
+        return self
+
     def _state_to_store(self) -> dict[str, Any]:
         """Asked for at each commit."""
         return self.state

@@ -7,6 +7,7 @@ from pathlib import Path
 WORKLOADS = {
     "manual": "five copies of the PostgreSQL manual, beside Scrapy, Crawlee and wget; also HTTPS",
     "dense": "the Python manual, whose pages are large and dense with links, beside Scrapy",
+    "bridge": "an unedited Scrapy project on the PostgreSQL manuals, under Scrapy and crawld",
     "hosts": "2,000 hosts with a delay of 2 s, a tenth of them hanging",
     "scale": "10 million URLs queued and seen, then SIGKILL (up to 40 minutes, and 5 GB of disk)",
     "busy": "how soon the console and `status` answer while 20 jobs run",

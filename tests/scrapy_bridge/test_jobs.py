@@ -108,7 +108,7 @@ def test_an_untested_scrapy_is_refused(monkeypatch):
     wanted = f"scrapy>=2.{private.OLDEST[1]},<2.{private.NEWEST[1] + 1}"
     assert wanted in extras["optional-dependencies"]["scrapy"]
     monkeypatch.setattr(scrapy, "version_info", (3, 0, 0))
-    with pytest.raises(ConfigError, match="crawld is tested with 2.16 to 2.19"):
+    with pytest.raises(ConfigError, match=r"crawld is tested with 2\.16 to 2\.19"):
         project.spider_classes(SOURCE)
 
 

@@ -6,12 +6,9 @@ from pathlib import Path
 
 from crawld.config import paths
 from crawld.config.writing import to_toml
+from crawld.exceptions import ConfigError
 from crawld.scrapy_bridge.project import spider_classes
 
-_SCHEDULE = """\
-# schedule = "@daily"               # or cron, or "every 6h"; without one, the job runs once
-
-"""
 _SETTINGS = "# settings = { DOWNLOAD_DELAY = 2 } # as Scrapy's -s\n"
 _ARGUMENTS = "[args]                              # as Scrapy's -a\n"
 
@@ -24,7 +21,11 @@ def job_files(folder: Path) -> dict[str, str]:
         while f"{stem}.toml" in (*files, paths.SETTINGS_FILE):
             stem += "_"
         table = to_toml({"scrapy": {"project": str(folder), "spider": name}})
-        files[f"{stem}.toml"] = _SCHEDULE + table + _SETTINGS + _arguments(cls)
+        files[f"{stem}.toml"] = table + _SETTINGS + _arguments(cls)
+    if not files:
+        raise ConfigError(
+            f"{folder}: the project has no spiders; see SPIDER_MODULES in its settings"
+        )
     return files
 
 
