@@ -13,6 +13,7 @@ from twisted.internet.defer import Deferred, DeferredSemaphore
 
 from crawld.exceptions import DownloadError
 from crawld.util.clock import Reactor
+from crawld.util.waiting import Condition
 
 MAX_LOOKUPS = 512
 KEPT_NAMES = 4096
@@ -23,13 +24,20 @@ Addresses = tuple[str, ...]
 _KNOWN_TO_LIBCURL = re.compile(r"[\d.]+|\[.*|(.*\.)?localhost\.?")
 
 
+class _Lookup(Condition):
+    """A lookup in progress. It is notified once it has its addresses, or the cause of failure."""
+
+    addresses: Addresses = ()
+    cause = ""
+
+
 class Resolver:
     """Looks up each host name on a thread of its own, and caches the answers."""
 
     def __init__(self, reactor: Reactor) -> None:
         self._reactor = reactor
         self._kept: LRUCache[str, tuple[Addresses, float]] = LRUCache(KEPT_NAMES)
-        self._waiting: dict[str, list[Deferred[Addresses]]] = {}
+        self._lookups: dict[str, _Lookup] = {}
         self._threads = DeferredSemaphore(MAX_LOOKUPS)
         self._closed = False
 
@@ -46,12 +54,16 @@ class Resolver:
             message = f"timed out (no answer about the name {host} in {timeout:g} s)"
             raise DownloadError(message, "timeout", retryable=True)
 
-        answer: Deferred[Addresses] = Deferred(lambda _: self._forget(host, answer))
-        answer.addTimeout(timeout, self._reactor, timed_out)
-        if host in self._waiting:
-            self._waiting[host].append(answer)
-        else:
-            self._waiting[host] = [answer]
+        def result(_: None) -> Addresses:
+            if not lookup.addresses:
+                message = f"the host name {host} was not found ({lookup.cause})"
+                raise DownloadError(message, "dns", retryable=True)
+            return lookup.addresses
+
+        is_first = host not in self._lookups
+        lookup = self._lookups.setdefault(host, _Lookup())
+        answer = lookup.wait().addCallback(result).addTimeout(timeout, self._reactor, timed_out)
+        if is_first:
             self._threads.acquire().addCallback(lambda _: self._begin(host))
         return answer
 
@@ -59,12 +71,8 @@ class Resolver:
         """Lookups cannot be interrupted; the results of those in progress are ignored."""
         self._closed = True
 
-    def _forget(self, host: str, answer: Deferred[Addresses]) -> None:
-        if answer in self._waiting.get(host, ()):
-            self._waiting[host].remove(answer)
-
     def _begin(self, host: str) -> None:
-        if not self._waiting[host]:  # every caller gave up while the lookup waited for a thread
+        if not self._lookups[host].has_waiters:  # all gave up while it waited for a thread
             self._reactor.callLater(0, self._end, host, (), "")
             return
         try:
@@ -84,13 +92,7 @@ class Resolver:
     def _end(self, host: str, addresses: Addresses, cause: str) -> None:
         if addresses:
             self._kept[host] = addresses, self._reactor.seconds() + KEPT_SECONDS
-        waiting = self._waiting.pop(host)
+        lookup = self._lookups.pop(host)
+        lookup.addresses, lookup.cause = addresses, cause
         self._threads.release()
-        for answer in waiting:
-            if answer.called:  # an earlier callback has cancelled it
-                continue
-            if addresses:
-                answer.callback(addresses)
-            else:
-                message = f"the host name {host} was not found ({cause})"
-                answer.errback(DownloadError(message, "dns", retryable=True))
+        lookup.notify()

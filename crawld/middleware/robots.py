@@ -42,7 +42,7 @@ GIVE_UP_TIME = 600.0  # after which a file that could not be read is tried once 
 LONGEST_FETCH = 30.0
 MAX_DOWNLOAD = 8_000_000
 CACHED_ORIGINS = 4096
-MAX_SHELVED_SIZE = 16_384  # a longer file is fetched again once the cache has forgotten it
+MAX_STORED_SIZE = 16_384  # a longer file is fetched again once the cache has forgotten it
 
 
 def product_token(user_agent: str) -> str:
@@ -236,16 +236,16 @@ class Robots(Middleware):
 
     async def _load(self, origin: str, page: Request) -> None:
         shelf, run = self.crawler.shelf("robots"), self.crawler.run.number
-        shelved = await shelf.get(origin)
-        if shelved and shelved["run"] == run:
-            age = wall_time(self.crawler.reactor) - shelved["fetched"]
+        stored = await shelf.get(origin)
+        if stored and stored["run"] == run:
+            age = wall_time(self.crawler.reactor) - stored["fetched"]
             if 0 <= age < LIFETIME:
-                return self._use(origin, shelved["text"], LIFETIME - age)
+                return self._use(origin, stored["text"], LIFETIME - age)
         try:
             text = await self._fetch(origin, page)
         except DownloadError as error:
             return self._note_outage(origin, error)
-        if len(text) <= MAX_SHELVED_SIZE:
+        if len(text) <= MAX_STORED_SIZE:
             fetched = wall_time(self.crawler.reactor)
             shelf.put(origin, {"run": run, "fetched": fetched, "text": text})
         return self._use(origin, text, LIFETIME)

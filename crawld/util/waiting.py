@@ -14,6 +14,10 @@ class Condition:
     def __init__(self) -> None:
         self._waiting: list[Deferred[None]] = []
 
+    @property
+    def has_waiters(self) -> bool:
+        return not all(waiter.called for waiter in self._waiting)
+
     def notify(self) -> None:
         if self._waiting:
             waiting, self._waiting = self._waiting, []
@@ -26,6 +30,7 @@ class Condition:
         return self._waiting[-1]
 
     async def wait_at_most(self, reactor: Reactor, timeout: float) -> None:
+        """Returns at the next `notify`, or when the time is up."""
         notified = iter((False, True))
         await self.until(lambda: next(notified), reactor, timeout)
 
