@@ -1,17 +1,15 @@
 """Requests in, responses out: one transfer each, with no redirects, retries or decoding."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from operator import call
-from typing import TYPE_CHECKING
 
 import pycurl
 from twisted.internet.defer import Deferred, fail
 from twisted.python.failure import Failure
 
+from crawld.config import Job
 from crawld.download.errors import CuredError
 from crawld.download.pump import Ended, Pump
 from crawld.download.resolver import Addresses, Resolver
@@ -24,9 +22,6 @@ from crawld.http.response import Response
 from crawld.http.urls import host_of, origin_of
 from crawld.util.clock import Reactor
 
-if TYPE_CHECKING:
-    from crawld.config import Job
-
 # Kept alive beyond the most transfers that have run at once; or twice `concurrency`, if more.
 SPARE_CONNECTIONS = 128
 
@@ -38,23 +33,23 @@ class _Fetch:
     """A request in flight."""
 
     transfer: Transfer
-    special: Options  # beyond the job's own
+    special: Options  # libcurl options for this request only
     result: Deferred[Response]
     on_send: Callable[[], object] | None
     lookup: Deferred[Addresses] | None = None  # while it waits for one
 
 
 class Downloader:
-    """A job's connections. It sets no limit on transfers at once; that is the engine's part.
+    """A job's connections. The engine, not this class, limits the transfers at once.
 
-    `pace` is handed the delivery of each outcome, and may put it off.
+    Each result is delivered by a function that is passed to `schedule`, which may call it later.
     """
 
     def __init__(
-        self, reactor: Reactor, job: Job, pace: Callable[[Callable[[], None]], None] = call
+        self, reactor: Reactor, job: Job, schedule: Callable[[Callable[[], None]], None] = call
     ) -> None:
         self._reactor = reactor
-        self._pace = pace
+        self._schedule = schedule
         self._http = job.http
         self._pump: Pump | None = None  # it holds descriptors, so it waits for the first request
         self._resolver = Resolver(reactor)
@@ -89,7 +84,7 @@ class Downloader:
         if addresses is None:
             self._start_after_lookup(pump, fetch, host, timeout)
         else:
-            transfer.aim(addresses, timeout)
+            transfer.set_target(addresses, timeout)
             pump.add(transfer.curl)
         return fetch.result
 
@@ -164,7 +159,7 @@ class Downloader:
 
         def start(addresses: Addresses) -> None:
             fetch.lookup = None
-            fetch.transfer.aim(addresses, deadline - self._reactor.seconds())
+            fetch.transfer.set_target(addresses, deadline - self._reactor.seconds())
             pump.add(fetch.transfer.curl)
 
         def give_up(failure: Failure) -> None:
@@ -187,7 +182,7 @@ class Downloader:
         self._release(fetch.transfer, fetch.special)
 
     def _on_step(self, ended: Ended) -> None:
-        # The books are settled before anyone is told, as they may fetch, cancel or close.
+        # Update all state before running any callback, since one may fetch, cancel or close.
         sent = [self._active[transfer.curl] for transfer in self._just_sent]
         self._just_sent.clear()
         deliveries = []
@@ -206,7 +201,7 @@ class Downloader:
                     self._abandon(fetch)
                     fetch.result.errback(error)
         for delivery in deliveries:
-            self._pace(delivery)
+            self._schedule(delivery)
 
 
 def _deliver(result: Deferred[Response], outcome: Response | Exception) -> None:

@@ -20,18 +20,21 @@ from crawld.http.response import Response
 CONNECT_TIMEOUT = 15.0
 
 _PROXY_HEADER = b"Proxy-Authorization:"
-_ABORT = -1  # from a header or write callback: any count but the one given
+_ABORT = -1  # returned from a header or write callback, it ends the transfer
 
 
 class _LentSocket(socket.socket):
-    """pycurl takes a duplicate and drops this one, which Python would warn of."""
+    """A socket that closes itself quietly: pycurl duplicates it, and never closes the original."""
 
     def __del__(self) -> None:
         self.close()
 
 
 class Transfer:
-    """Options stay on the handle between requests, so only those that differ are set."""
+    """Sets up a libcurl handle for each request, and collects the reply.
+
+    Options stay on the handle between requests, so only those that differ are set.
+    """
 
     def __init__(self, options: Mapping[int, Any], sending: Callable[["Transfer"], None]) -> None:
         self.curl = pycurl.Curl()
@@ -49,7 +52,7 @@ class Transfer:
         self._names_target = self._has_proxy_header = False
         self._headers: list[bytes] = []
         self._is_plain_get = True
-        self._reception: ResponseBuilder | None = None  # None until the request goes out
+        self._reply: ResponseBuilder | None = None  # None until the request goes out
         self._refusal: Exception | None = None
 
     def prepare(self, request: Request, max_size: int) -> None:
@@ -71,11 +74,11 @@ class Transfer:
         self.request = request
         self._max_size = max_size
         # With a proxy, the peer is the proxy, which the operator chose.
-        self._any_peer = attempt.allow_private or bool(attempt.proxy)
+        self._allows_private = attempt.allow_private or bool(attempt.proxy)
         self._started = time.monotonic()
 
-    def aim(self, addresses: Addresses, timeout: float) -> None:
-        """Says where the host is, and how much time is left now that this is known."""
+    def set_target(self, addresses: Addresses, timeout: float) -> None:
+        """Gives libcurl the host's addresses, and the time that is left after looking them up."""
         setopt = self.curl.setopt
         if addresses:
             setopt(pycurl.RESOLVE, [outgoing.name_entry(self.request.url, addresses)])
@@ -86,49 +89,49 @@ class Transfer:
 
     @property
     def was_sent(self) -> bool:
-        return self._reception is not None
+        return self._reply is not None
 
     @property
     def may_be_http2(self) -> bool:
         """Whether the request went out under TLS, and no reply has shown that it was HTTP/1."""
-        if self._reception is None or not self.request.url.startswith("https:"):
+        if self._reply is None or not self.request.url.startswith("https:"):
             return False
-        return not self._reception.protocol.startswith("HTTP/1")
+        return not self._reply.protocol.startswith("HTTP/1")
 
     def outcome(self, error_number: int, detail: str) -> Response | Exception:
-        request, reception = self.request, self._reception
-        in_body = reception is not None and reception.has_headers
+        request, reply = self.request, self._reply
+        in_body = reply is not None and reply.has_headers
         hung_up = error_number == pycurl.E_RECV_ERROR and "eof" in detail.lower()
-        if hung_up and reception and reception.ends_by_closing:
+        if hung_up and reply and reply.ends_by_closing:
             error_number = 0  # many servers skip TLS's close_notify, and browsers accept it
         if error_number == pycurl.E_COULDNT_CONNECT and (
             errno := self.curl.getinfo(pycurl.OS_ERRNO)
         ):
             detail = os.strerror(errno).lower()
-        if reception is None or not in_body or (error_number and reception.needs_body):
+        if reply is None or not in_body or (error_number and reply.needs_body):
             return self._refusal or curl_error(
                 error_number or pycurl.E_PARTIAL_FILE,
                 detail or ("" if error_number else "the headers did not end"),
                 in_body=in_body,
-                at_proxy=bool(self._proxy) and reception is None,
+                at_proxy=bool(self._proxy) and reply is None,
             )
-        if self._proxy and reception.status == 407:
+        if self._proxy and reply.status == 407:
             message = "the proxy wants a user name and password that it knows (HTTP 407)"
             return DownloadError(message, "proxy", retryable=True)
         request.meta["download_latency"] = self._latency
         return Response(
             request.url,
-            reception.status,
-            reception.headers,
-            b"" if error_number else b"".join(reception.chunks),
+            reply.status,
+            reply.headers,
+            b"" if error_number else b"".join(reply.chunks),
             request,
             ip_address=self._peer,
-            protocol=reception.protocol,
+            protocol=reply.protocol,
         )
 
     def clear(self) -> None:
         """Lets go of the body, and makes ready for the next request."""
-        self._reception = self._refusal = None
+        self._reply = self._refusal = None
 
     def _set_headers(self, lines: list[bytes]) -> None:
         self._headers = for_site = lines
@@ -154,7 +157,7 @@ class Transfer:
 
     def _open_socket(self, _purpose: int, peer: Any) -> socket.socket | int:
         address = peer.addr[0]
-        if not (self._any_peer or is_public(address)):
+        if not (self._allows_private or is_public(address)):
             self._refusal = private_address(address)
             return pycurl.SOCKET_BAD
         try:
@@ -165,41 +168,41 @@ class Transfer:
             return pycurl.SOCKET_BAD
 
     def _before_sending(self, address: str, *_: object) -> int:
-        # A pooled connection skips _open_socket, and may have been opened for a freer request.
-        if not (self._any_peer or is_public(address)):
+        # A pooled connection skips _open_socket, and may be one to a private address.
+        if not (self._allows_private or is_public(address)):
             self._refusal = private_address(address)
             return pycurl.PREREQFUNC_ABORT
-        if self._reception is None:  # libcurl sends again if a pooled connection proves dead
+        if self._reply is None:  # libcurl sends again if a pooled connection proves dead
             if (may_send := self.request.attempt.may_send) and not may_send():
                 self._refusal = Postpone()
                 return pycurl.PREREQFUNC_ABORT
             self._sending(self)
-        self._refusal = None  # of another of the host's addresses
+        self._refusal = None  # forget that another of the host's addresses was refused
         self._peer = address
-        self._reception = ResponseBuilder(self.request, self._max_size)
+        self._reply = ResponseBuilder(self.request, self._max_size)
         return pycurl.PREREQFUNC_OK
 
     def _on_line(self, line: bytes) -> int | None:
-        reception = self._reception
-        if reception is None:
+        reply = self._reply
+        if reply is None:
             return None  # a proxy's answer to CONNECT
-        if reception.room > 0 and b":" in line:  # nearly every line
-            reception.room -= len(line)
-            reception.lines.append(line)
+        if reply.room > 0 and b":" in line:  # nearly every line
+            reply.room -= len(line)
+            reply.lines.append(line)
             return None
-        if not reception.status:
+        if not reply.status:
             self._latency = time.monotonic() - self._started
         try:
-            reception.add_line(line)
+            reply.add_line(line)
         except (DownloadError, IgnoreRequest) as refusal:
             self._refusal = refusal.with_traceback(None)
             return _ABORT
         return None
 
     def _on_chunk(self, chunk: bytes) -> int | None:
-        assert self._reception is not None
+        assert self._reply is not None
         try:
-            self._reception.add_chunk(chunk)
+            self._reply.add_chunk(chunk)
         except DownloadError as refusal:
             self._refusal = refusal.with_traceback(None)
             return _ABORT

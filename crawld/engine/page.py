@@ -64,8 +64,6 @@ class PageProcessor:
     def __post_init__(self) -> None:
         self._stats = self._crawler.stats
         self._listed_keys = self._crawler.settings.secrets.listed
-        # The name of a note on each host, which holds the last run that got a page from it.
-        self._served = f"served {self._crawler.settings.name}"
 
     def new_page(self, row: Queued, host: Host) -> PageTransaction:
         request = unpack(row.request, self._crawler.spider)
@@ -291,7 +289,7 @@ class PageProcessor:
             for _, candidate in page.offers:
                 candidate.priority += not candidate.repeats
         elif page.response and result.outcome != "failed":
-            page.host.notes[self._served] = self._crawler.run.number
+            page.host.last_served[self._crawler.settings.name] = self._crawler.run.number
         if page.close_reason is not None and result.outcome in ("done", "unchanged"):
             # The spider may have closed the run over a ban, so the page does not count as done.
             # It is not left in the queue either, where it would end the next run at once.
@@ -308,7 +306,7 @@ class PageProcessor:
         """Leaves the request for the next run, if there is reason to think that it gets further."""
         request, host, run = page.request, page.host, self._crawler.run
         times = request.meta.get("put_off_times", 0) + 1
-        if host.notes.get(self._served) == run.number:
+        if host.last_served.get(self._crawler.settings.name) == run.number:
             times = 1
         elif (
             request.is_start or times > _MOST_PUT_OFF or run.pass_start_of(host.name) == run.number

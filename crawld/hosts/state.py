@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from math import inf
-from typing import Any, Protocol
+from typing import Protocol
 
+from crawld.hosts.failures import HostFailures
 from crawld.util.clock import Reactor
 
 # How long a job keeps its place at the head of a host's line without using it.
@@ -54,7 +55,11 @@ class Host:
     def __init__(self, name: str, watchers: Sequence[Watcher] = ()) -> None:
         self.name = name
         self._watchers = watchers
-        self.notes: dict[str, Any] = {}
+        # What the middlewares and the engine have learnt about the host.
+        self.refusals: HostFailures | None = None  # 429s and 503s since its last other answer
+        self.bans: dict[str, HostFailures] = {}  # by job: another may use other credentials
+        self.throttle_delay = 0.0  # from `autothrottle`
+        self.last_served: dict[str, int] = {}  # by job, the last run that got a page from it
         self.last_start = -inf
         self.rest_until = -inf
         self.rest_reason = ""

@@ -39,7 +39,7 @@ class Attempt:
     allow_private: bool = False
     may_send: Callable[[], bool] | None = None  # asked just before the request goes out
     bridged: Any = None  # the Scrapy request that this one stands for
-    is_direct: bool = False  # it came through `engine.download`, not from the queue
+    is_direct: bool = False  # a direct download: from `engine.download`, not from the queue
 
 
 class Request:

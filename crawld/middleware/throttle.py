@@ -51,7 +51,7 @@ class Backoff(Middleware):
 
     def process_request(self, request: Request) -> NowOrLater[None]:
         host = host_of(request.url)
-        if failures := self.crawler.internals.host(host).notes.get("backoff"):
+        if failures := self.crawler.internals.host(host).refusals:
             failures.raise_if_given_up(self.now())
         elif host != self._last_unshelved:
             return self._recall(host)
@@ -69,16 +69,16 @@ class Backoff(Middleware):
             return
         now = self.now()
         failures = HostFailures(now, given_up_until=now + min(wait, MAX_RETRY_AFTER), cause=cause)
-        self.crawler.internals.host(host).notes["backoff"] = failures
+        self.crawler.internals.host(host).refusals = failures
         failures.raise_if_given_up(now)
 
     def process_response(self, request: Request, response: Response) -> Response:
-        host = host_of(request.url)
-        notes = self.crawler.internals.host(host).notes
+        host = self.crawler.internals.host(host_of(request.url))
         if response.status in BACKOFF_STATUSES:
-            self._back_off(host, notes.setdefault("backoff", HostFailures(self.now())), response)
-        elif "backoff" in notes and notes["backoff"].is_after_last_step(self.sent_at(request)):
-            del notes["backoff"]
+            host.refusals = host.refusals or HostFailures(self.now())
+            self._back_off(host.name, host.refusals, response)
+        elif host.refusals and host.refusals.is_after_last_step(self.sent_at(request)):
+            host.refusals = None
         return response
 
     def _back_off(self, host: str, failures: HostFailures, response: Response) -> None:
@@ -108,33 +108,27 @@ class Blocked(Middleware):
         if (signs := crawler.settings.http.blocked) is None:
             raise NotConfigured
         self._signs = signs
-        # By job, since another may reach the host with other credentials or through a proxy.
-        self._note = f"blocked {crawler.settings.name}"
+        self._job = crawler.settings.name
 
     def process_request(self, request: Request) -> None:
-        if failures := self.crawler.internals.host(host_of(request.url)).notes.get(self._note):
+        if failures := self.crawler.internals.host(host_of(request.url)).bans.get(self._job):
             failures.raise_if_given_up(self.now())
 
     def process_response(self, request: Request, response: Response) -> Request | Response:
         if request.meta.get("dont_check_blocked"):
             return response
         host = host_of(request.url)
-        notes = self.crawler.internals.host(host).notes
-        if sign := self._sign_in(response):
-            return self._wait(
-                request, host, notes.setdefault(self._note, HostFailures(self.now())), sign
-            )
-        failures = notes.get(self._note)
+        bans = self.crawler.internals.host(host).bans
+        if sign := self._sign_of_ban(response):
+            ban = bans.setdefault(self._job, HostFailures(self.now()))
+            return self._wait(request, host, ban, sign)
         # A redirect does not show that the ban is over: it may point to the captcha page.
-        if (
-            failures
-            and response.status // 100 != 3
-            and failures.is_after_last_step(self.sent_at(request))
-        ):
-            del notes[self._note]
+        last = bans.get(self._job)
+        if last and response.status // 100 != 3 and last.is_after_last_step(self.sent_at(request)):
+            del bans[self._job]
         return response
 
-    def _sign_in(self, response: Response) -> str | None:
+    def _sign_of_ban(self, response: Response) -> str | None:
         if response.status in self._signs.status:
             return f"HTTP {response.status}"
         css, pattern = self._signs.css, self._signs.re
@@ -202,7 +196,7 @@ class AutoThrottle(Middleware):
 
     def process_request(self, request: Request) -> None:
         host = self.crawler.internals.host(host_of(request.url))
-        host.set_floor(self._job, self._source, host.notes.get("autothrottle", 0))
+        host.set_floor(self._job, self._source, host.throttle_delay)
 
     def process_response(self, request: Request, response: Response) -> Response:
         if (latency := request.meta.get("download_latency")) is not None:
@@ -217,7 +211,7 @@ class AutoThrottle(Middleware):
     def _adjust(self, request: Request, latency: float, may_speed_up: bool) -> None:
         """Errors come quickly from a server in trouble, so they never shorten the delay."""
         host = self.crawler.internals.host(host_of(request.url))
-        before = host.notes.get("autothrottle", 0.0)
+        before = host.throttle_delay
         eased = (before + latency) / 2 if may_speed_up else before
-        host.notes["autothrottle"] = delay = min(max(latency, eased), MAX_THROTTLE_DELAY)
+        host.throttle_delay = delay = min(max(latency, eased), MAX_THROTTLE_DELAY)
         host.set_floor(self._job, self._source, delay)

@@ -167,7 +167,7 @@ def test_autothrottle_follows_the_time_that_the_server_takes(crawl, serve):
     _, after_error, eased, _ = done.gaps()
     assert after_error >= 0.39
     assert eased >= 0.19
-    assert done.crawler.internals.host("127.0.0.1").notes["autothrottle"] < after_error
+    assert done.crawler.internals.host("127.0.0.1").throttle_delay < after_error
 
 
 BAN = "<title>提示</title><p>您的访问过于频繁，请稍后再试。</p>"
