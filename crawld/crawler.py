@@ -36,7 +36,7 @@ from crawld.store import job_file
 from crawld.store.interface import Store
 from crawld.store.passes import last_finished
 from crawld.store.records import Beginning, Run
-from crawld.store.sqlite import SqliteStore
+from crawld.store.sqlite.store import SqliteStore
 from crawld.util.clock import wall_time
 from crawld.util.threads import BlockingThread
 

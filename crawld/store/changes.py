@@ -7,7 +7,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from crawld.store import lookalikes
-from crawld.store.conditions import (
+from crawld.store.content import (
+    BLANK,
+    EMPTIED,
+    FILTERED,
+    ITEMS,
+    LINKS,
+    MORE,
+    REPLACED,
+    ROWS,
+    SUSPECT,
+)
+from crawld.store.interface import Tables
+from crawld.store.pages import (
     ANSWERED,
     MAY_LEAD,
     MISSING,
@@ -20,20 +32,8 @@ from crawld.store.conditions import (
     exists,
     gave,
 )
-from crawld.store.content import (
-    BLANK,
-    EMPTIED,
-    FILTERED,
-    ITEMS,
-    LINKS,
-    MORE,
-    REPLACED,
-    ROWS,
-    SUSPECT,
-)
 from crawld.store.records import Batch, Held, Receipt, Review
 from crawld.store.rules import NOTHING
-from crawld.store.tables import Tables
 
 # What is held is believed once this many passes, over about a day, have agreed on it.
 AGREEING_RUNS = 3

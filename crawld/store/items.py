@@ -12,8 +12,8 @@ from functools import partial
 import orjson
 
 from crawld.store.content import THIN
+from crawld.store.interface import Tables
 from crawld.store.records import ADDED_FIELDS, Batch, Item, Receipt, Result
-from crawld.store.tables import Tables
 
 # A row of `latest` is named after its page, or else begins with one of these.
 PAGELESS, KEYED = "item ", "key "

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from crawld.exceptions import StoreError
 from crawld.store.layout import DATABASE, SEEN, make_directory, sync_directory
-from crawld.store.schema import Connection
+from crawld.store.sqlite.schema import Connection
 
 SYNC_SECONDS = 1.0
 SYNC_BYTES = 4 * 2**20

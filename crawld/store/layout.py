@@ -1,8 +1,9 @@
-"""The files of a job's directory."""
+"""The files of a job's directory, and who may read them."""
 
 import errno
 import fcntl
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -11,7 +12,6 @@ from pathlib import Path
 import orjson
 
 from crawld.exceptions import JobLocked
-from crawld.store.permissions import close_job_directory
 from crawld.store.records import Run
 
 DATABASE = "state.db"
@@ -20,6 +20,8 @@ ITEMS = "items.jsonl"
 JOB_FILE_NOTE = ".job_file.json"
 START_FILE_COPIES = ".start_file"
 START_FROM_COPIES = ".start_from"
+_JOBS = "jobs"
+_OF_A_DAEMON = ("crawld.log", "crawld.pid", "console.password", "control.sock", "alerts.json")
 
 
 def run_directory(job_directory: Path, number: int) -> Path:
@@ -138,3 +140,34 @@ def read_lines(path: Path, offset: int, size: int) -> bytes:
     except FileNotFoundError:
         return b""
     return content[: content.rfind(b"\n") + 1]
+
+
+def close_state_directory(directory: Path) -> None:
+    """Keeps other users out of the state, which holds session cookies and whatever was crawled.
+
+    A directory that holds other things too, such as a home directory or /tmp, is itself left open.
+    """
+    with suppress(OSError):
+        entries = list(directory.iterdir())
+        ours = [one for one in entries if one.name == _JOBS or one.name.startswith(_OF_A_DAEMON)]
+        if len(ours) == len(entries) and not directory.stat().st_mode & stat.S_ISVTX:
+            close_to_others(directory)
+        for entry in ours:
+            close_to_others(entry)
+
+
+def close_job_directory(directory: Path) -> None:
+    """What lies in a closed directory is out of reach. The database stays closed when copied."""
+    for path in (directory, *directory.glob("state.db*")):
+        close_to_others(path)
+    if directory.parent.name == _JOBS:
+        close_state_directory(directory.parent.parent)
+
+
+def close_to_others(path: Path) -> None:
+    """A group keeps what the umask or a unit gave it."""
+    # It may belong to another member of the group, or lie on a file system without permissions.
+    with suppress(OSError):
+        mode = stat.S_IMODE(path.stat().st_mode)
+        if mode & stat.S_IRWXO:
+            path.chmod(mode & ~stat.S_IRWXO)

@@ -4,10 +4,9 @@ from collections import defaultdict
 
 import orjson
 
-from crawld.store.conditions import READ, TAKEN, gave
 from crawld.store.content import SUSPECT, THIN
-from crawld.store.pages import UNSETTLED
-from crawld.store.tables import Tables
+from crawld.store.interface import Tables
+from crawld.store.pages import READ, TAKEN, UNSETTLED, gave
 
 LEAST = 3
 _SAMPLE = 2000

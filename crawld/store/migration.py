@@ -6,9 +6,9 @@ from itertools import islice
 import orjson
 
 from crawld.store import content
+from crawld.store.interface import Tables
 from crawld.store.items import KEYED, PAGELESS, content_hash
 from crawld.store.records import Run
-from crawld.store.tables import Tables
 
 _COLUMNS = (
     "pages ADD is_hop boolean NOT NULL DEFAULT false",

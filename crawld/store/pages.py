@@ -1,17 +1,19 @@
 """The table `pages`: applies `store.rules` to a batch, and to the pages that are owed a try."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from typing import Any
+from urllib.parse import unquote
 
 import orjson
 
 from crawld.http.urls import host_of
 from crawld.store import rules
+from crawld.store.interface import Tables, one_of
 from crawld.store.records import TRY_COUNTERS, Batch, Candidate, Edit, Receipt, Run, Verdict
 from crawld.store.rules import RULES, Page
-from crawld.store.tables import Tables, one_of
 
 COLUMNS = tuple(column.name for column in fields(Page))
 _as_row = attrgetter(*COLUMNS)
@@ -28,6 +30,40 @@ FAILURES = f"""SELECT url, kind, cause, status, attempts, referrer, taken FROM p
 CLAIM_QUEUED = """UPDATE pages SET reached = :run, taken = :run
     WHERE outcome = 'queued' AND fingerprint IN (SELECT fingerprint FROM queue)"""
 DROP_QUEUED = "UPDATE pages SET outcome = 'dropped', cause = NULL WHERE outcome = 'queued'"
+
+
+# Conditions on a row, in SQL. `:first` is the run with which the pass began.
+REACHED = "reached >= :first"
+TAKEN = "taken >= :first"
+SKIPPED = f"{REACHED} AND taken < :first"
+# A page that is queued still has the status of an earlier run, so these look at its outcome.
+READ = "outcome IN ('done', 'doubtful', 'flawed') AND target IS NULL"
+MISSING = """(coalesce(status, 0) IN (404, 410)
+    AND outcome IN ('done', 'doubtful', 'failed', 'flawed'))"""
+# The site has said what is there, if only by a redirect to some other page.
+ANSWERED = f"""(outcome = 'done' AND coalesce(status, 0) < 400 OR {MISSING}
+    OR (outcome = 'doubtful' OR outcome = 'failed' AND target IS NOT NULL)
+    AND coalesce(status, 400) < 400)"""
+# What was never read, such as a link that has always led off the site, hides nothing.
+UNREAD = f"""({REACHED} AND {TAKEN} AND NOT {ANSWERED} AND outcome != 'dropped'
+    AND NOT (is_hop AND outcome = 'redirected')
+    AND (outcome NOT IN ('ignored', 'doubtful') OR had > 0))"""
+MAY_LEAD = "coalesce(leads, true)"
+ON_SITE = f"({REACHED} OR {TAKEN} AND outcome = 'done')"
+
+
+def gave(bits: int) -> str:
+    """That the page's last reading has one of these bits of `store.content`."""
+    return f"(gave & {bits}) > 0"
+
+
+def exists(db: Tables, condition: str, first: int) -> bool:
+    return bool(db.value(f"SELECT EXISTS (SELECT 1 FROM pages WHERE {condition})", first=first))
+
+
+def url_matches(pattern: re.Pattern[str], url: str) -> bool:
+    """Whether the URL has a match as it is sent, or as a browser shows it."""
+    return bool(url and (pattern.search(url) or pattern.search(unquote(url))))
 
 
 @dataclass(slots=True)

@@ -7,10 +7,10 @@ looks gone. A step marks rows as `free`, and commits then pass those on, a few t
 import orjson
 
 from crawld.store import changes, items, lookalikes, pages, rules
-from crawld.store.conditions import READ
+from crawld.store.interface import Tables
+from crawld.store.pages import READ
 from crawld.store.records import Batch, Receipt, Result, Review
 from crawld.store.rules import Page
-from crawld.store.tables import Tables
 from crawld.util.clock import iso_time
 
 FREED_PER_COMMIT = 2000

@@ -7,7 +7,7 @@ import zlib
 import pytest
 
 from crawld import DownloadError
-from crawld.store.history import last_run
+from crawld.store.sqlite.store import last_run
 from tests.support.site import Reply, redirect
 
 SHOP = """

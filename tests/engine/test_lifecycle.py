@@ -2,8 +2,7 @@ import pytest
 
 from crawld import signals
 from crawld.exceptions import JobLocked, StoreUnavailable
-from crawld.store.history import last_run
-from crawld.store.sqlite import SqliteStore
+from crawld.store.sqlite.store import SqliteStore, last_run
 from tests.support.site import Reply, page
 
 JOB = "[http]\ndelay = 1"

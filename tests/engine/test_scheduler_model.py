@@ -12,7 +12,7 @@ from twisted.internet.task import Clock
 from crawld.engine.scheduler import Scheduler
 from crawld.hosts.state import Limits, Politeness
 from crawld.store.records import Batch, Candidate, Result
-from crawld.store.sqlite import SqliteStore
+from crawld.store.sqlite.store import SqliteStore
 
 DELAY, PER_HOST = 1.0, 2
 requests = st.tuples(st.sampled_from("abc"), st.integers(-1, 2), st.sampled_from([0, 0, 0, 3]))

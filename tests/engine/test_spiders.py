@@ -16,7 +16,7 @@ from crawld import (
     signals,
 )
 from crawld.exceptions import CrawldError, HttpError
-from crawld.store.sqlite import SqliteStore
+from crawld.store.sqlite.store import SqliteStore
 from crawld.util.clock import sleep
 from tests.support.site import Reply, page
 

@@ -11,7 +11,7 @@ import brotli
 import pytest
 
 from crawld.daemon.client import socket_address
-from crawld.store.sqlite import SqliteStore
+from crawld.store.sqlite.store import SqliteStore
 from tests.support.daemon import PlainSocket, RunningDaemon
 from tests.support.site import Reply, page, redirect
 

@@ -33,8 +33,7 @@ from crawld.middleware.throttle import MAX_RETRY_AFTER, retry_after
 from crawld.selector import DocumentError
 from crawld.spider.base import PageError
 from crawld.spider.url_list import read_urls
-from crawld.store.scrapy_seen import ScrapySeen
-from crawld.store.seen import read_fingerprints
+from crawld.store.seen import ScrapySeen, read_fingerprints
 
 SEEDS = int(os.environ.get("CRAWLD_TEST_SEEDS", 0))
 examples = settings(max_examples=100 + 300 * SEEDS, derandomize=not SEEDS, database=None)

@@ -15,9 +15,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from crawld.exceptions import StoreUnavailable
-from crawld.store import journal, layout, schema
+from crawld.store import journal, layout
 from crawld.store.records import Batch, Item
-from crawld.store.sqlite import SqliteStore
+from crawld.store.sqlite import schema
+from crawld.store.sqlite.store import SqliteStore
 from tests.faults.disk import Disk
 from tests.support.facts import fingerprint, offer, result_of
 from tests.support.project import read_lines

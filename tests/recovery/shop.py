@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from crawld.store.maintenance import SqliteMaintenance
+from crawld.store.sqlite.maintenance import SqliteMaintenance
 from tests.support.site import Reply
 
 HOME = "http://site.test/"

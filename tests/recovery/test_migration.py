@@ -11,7 +11,7 @@ import pytest
 from crawld.exceptions import StoreUnavailable
 from crawld.fleet.postgres.address import Address
 from crawld.fleet.postgres.store import PostgresStore
-from crawld.store.sqlite import SqliteStore
+from crawld.store.sqlite.store import SqliteStore
 from tests.monitoring.helpers import run_again
 from tests.recovery import format_1
 from tests.recovery.shop import Shop

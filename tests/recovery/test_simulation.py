@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from crawld.cli import main
-from crawld.store.history import last_run
+from crawld.store.sqlite.store import last_run
 from tests.recovery.world import ANSWERS, PLAIN, Job, Shop, Trouble
 from tests.support.simulation import Simulation
 

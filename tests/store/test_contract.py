@@ -14,8 +14,8 @@ from crawld.exceptions import JobLocked
 from crawld.fleet.postgres.address import Address
 from crawld.fleet.postgres.leases import Lessee
 from crawld.fleet.postgres.maintenance import PostgresMaintenance
-from crawld.store.maintenance import SqliteMaintenance
 from crawld.store.records import NEXT_RUN, Batch, Candidate, Fill, Item, Result, Review
+from crawld.store.sqlite.maintenance import SqliteMaintenance
 from tests.support.facts import fingerprint, offer, result_of
 from tests.support.postgres import Postgres
 

@@ -6,7 +6,7 @@ import pytest
 
 from crawld.exceptions import StoreError
 from crawld.store.records import Batch, Item
-from crawld.store.sqlite import SqliteStore
+from crawld.store.sqlite.store import SqliteStore
 
 
 class Job:

@@ -2,8 +2,8 @@
 
 import stat
 
-from crawld.store.permissions import close_state_directory
-from crawld.store.sqlite import SqliteStore
+from crawld.store.layout import close_state_directory
+from crawld.store.sqlite.store import SqliteStore
 from tests.support.site import page
 
 

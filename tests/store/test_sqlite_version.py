@@ -4,7 +4,7 @@ import pytest
 
 from crawld.exceptions import StoreError
 from crawld.outputs.sinks.base import OutputError
-from crawld.store import sqlite_version
+from crawld.store.sqlite import schema
 from tests.outputs.helpers import give, sink
 
 
@@ -19,6 +19,6 @@ def test_an_old_sqlite_is_named_with_the_version_needed(sim, tmp_path, monkeypat
 
 
 def test_an_sqlite_without_json_is_named(sim, monkeypatch):
-    monkeypatch.setattr(sqlite_version, "_has_json", lambda: False)
+    monkeypatch.setattr(schema, "_has_json", lambda: False)
     with pytest.raises(StoreError, match=r"JSON functions.* without them"):
         sim.crawl()

@@ -13,8 +13,8 @@ from crawld.fleet.postgres import queue, runs
 from crawld.fleet.postgres.connection import ROWS_AT_ONCE, among, as_json
 from crawld.fleet.postgres.schema import NOW
 from crawld.fleet.postgres.store import PostgresStore
-from crawld.store import census, changes, items, layout, pages
-from crawld.store.maintenance import url_matches
+from crawld.store import changes, items, layout, pages, tally
+from crawld.store.pages import url_matches
 from crawld.store.records import Run
 
 _FORGETTABLE = "seen AND outcome != 'queued'"
@@ -41,7 +41,7 @@ class PostgresMaintenance(PostgresStore):
         return (line.encode() for (line,) in rows)
 
     def latest_items(self) -> Iterator[tuple[bytes, bool]]:
-        return census.latest_items(self._tables)
+        return tally.latest_items(self._tables)
 
     def accept(self, amend: Callable[[Run], None]) -> int:
         with self._at_rest():

@@ -14,9 +14,9 @@ from crawld.fleet.postgres.connection import Connection
 from crawld.fleet.postgres.leases import Lessee
 from crawld.fleet.postgres.tables import PostgresTables
 from crawld.fleet.sharing import FleetUpdate, LeaseLost, NodeReport
-from crawld.store import census, layout, pages, passes
+from crawld.store import layout, pages, passes, tally
 from crawld.store.records import Batch, Beginning, FailedPage, Queued, Receipt, Run, Tally
-from crawld.store.schema import explained
+from crawld.store.sqlite.schema import explained
 
 
 class PostgresStore:
@@ -162,7 +162,7 @@ class PostgresStore:
         return value
 
     def tally(self, run: Run, recent_after: int) -> Tally:
-        return census.tally(self._tables, run, recent_after)
+        return tally.count_site(self._tables, run, recent_after)
 
     def last_run(self) -> Run | None:
         return runs.latest(self._db)
@@ -195,3 +195,18 @@ class PostgresStore:
         if self._lock is not None:
             os.close(self._lock)
             self._lock = None
+
+
+class FleetSource(PostgresStore):
+    """A fleet job's records, as the status page reads them."""
+
+    def latest_failures(self, limit: int) -> list[FailedPage]:
+        # Not `failures`, for which the server would copy them all.
+        sql = """SELECT url, kind, cause, status, attempts, referrer, taken FROM pages
+                 WHERE outcome IN ('failed', 'flawed') ORDER BY taken DESC LIMIT :limit"""
+        return [FailedPage(*row) for row in self._db.execute(sql, {"limit": limit})]
+
+    def items_tail(self, run: int, size: int) -> tuple[int, bytes]:
+        total = self._db.value("SELECT size FROM runs WHERE number = :run", run=run) or 0
+        offset = max(0, total - size)
+        return offset, runs.read(self._db, run, offset, size)[:size]

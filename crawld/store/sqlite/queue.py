@@ -5,7 +5,7 @@ from typing import Any
 
 from crawld.store import pages
 from crawld.store.records import Batch, Candidate, Queued, Receipt
-from crawld.store.schema import Connection, as_json
+from crawld.store.sqlite.schema import Connection, as_json
 
 _COLUMNS = ("host", "priority", "due", "fingerprint", "request")
 

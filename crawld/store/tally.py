@@ -6,17 +6,6 @@ import orjson
 
 from crawld.store import rules
 from crawld.store.changes import AGREEING_RUNS
-from crawld.store.conditions import (
-    MAY_LEAD,
-    MISSING,
-    REACHED,
-    READ,
-    SKIPPED,
-    TAKEN,
-    UNREAD,
-    exists,
-    gave,
-)
 from crawld.store.content import (
     BLANK,
     EMPTY_LIST,
@@ -27,10 +16,22 @@ from crawld.store.content import (
     UNFILTERED_KEY,
     Unfiltered,
 )
+from crawld.store.interface import Tables
 from crawld.store.items import KEYED, PAGELESS
-from crawld.store.pages import LISTED, UNSETTLED
+from crawld.store.pages import (
+    LISTED,
+    MAY_LEAD,
+    MISSING,
+    REACHED,
+    READ,
+    SKIPPED,
+    TAKEN,
+    UNREAD,
+    UNSETTLED,
+    exists,
+    gave,
+)
 from crawld.store.records import CLOSED_HERE, Failures, Fill, Run, Tally
-from crawld.store.tables import Tables
 
 # A flawed page that gave something, such as all its rows but one, is no great loss.
 _FAILED = f"(outcome = 'failed' OR outcome = 'flawed' AND items = 0 AND NOT {gave(LINKS | MORE)})"
@@ -48,7 +49,7 @@ _BLANK_LIST = f"""{UNSETTLED} AND outcome = 'doubtful' AND {REACHED} AND {TAKEN}
     AND tries <= {AGREEING_RUNS} AND (had & :links) > 0"""
 
 
-def tally(db: Tables, run: Run, recent_after: int) -> Tally:
+def count_site(db: Tables, run: Run, recent_after: int) -> Tally:
     """`recent_after` is a run: pages that were read since then are also counted apart."""
     # What lies behind a skipped page was skipped with it, though nothing marked it as reached.
     on_site = "true" if exists(db, _SKIPPED_LEADER, run.oldest) else _IN_PASS

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import wraps
 from pathlib import Path
@@ -11,12 +11,20 @@ from typing import Concatenate, ParamSpec, TypeVar
 import orjson
 
 from crawld.exceptions import StoreError, StoreUnavailable
-from crawld.store import census, items, layout, migration, pages, passes, queue, review, seen
+from crawld.store import items, layout, migration, pages, passes, review, seen, tally
 from crawld.store.interface import LONGEST_WAIT
 from crawld.store.journal import Journal
-from crawld.store.permissions import close_job_directory
+from crawld.store.layout import close_job_directory
 from crawld.store.records import Batch, Beginning, FailedPage, Queued, Receipt, Run, Tally
-from crawld.store.schema import NEWER_TABLES, VERSION, Connection, as_json, connect, explained
+from crawld.store.sqlite import queue
+from crawld.store.sqlite.schema import (
+    NEWER_TABLES,
+    VERSION,
+    Connection,
+    as_json,
+    connect,
+    explained,
+)
 from crawld.util.clock import iso_time
 
 Arguments = ParamSpec("Arguments")
@@ -207,7 +215,7 @@ class SqliteStore:
 
     @_explained
     def tally(self, run: Run, recent_after: int) -> Tally:
-        return census.tally(self._db, run, recent_after)
+        return tally.count_site(self._db, run, recent_after)
 
     @_explained
     def last_run(self) -> Run | None:
@@ -247,3 +255,9 @@ class SqliteStore:
         if self._lock is not None:
             os.close(self._lock)
             self._lock = None
+
+
+def last_run(job_directory: Path) -> Run | None:
+    """A look at a job's latest run, from outside its crawl."""
+    with closing(SqliteStore(job_directory)) as store:
+        return store.last_run()

@@ -2,7 +2,8 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,9 @@ import orjson
 
 from crawld.exceptions import StoreError, StoreUnavailable
 from crawld.store.pages import UNSETTLED
-from crawld.store.sqlite_version import require_sqlite
 
 VERSION = 2
+OLDEST = (3, 33)  # of SQLite: for UPDATE FROM, and the name sqlite_schema
 
 # Those that format 2 added.
 NEWER_TABLES = f"""
@@ -244,3 +245,28 @@ def explained(path: Path) -> Iterator[None]:
         if isinstance(error, sqlite3.OperationalError) and code != sqlite3.SQLITE_ERROR:
             raise StoreUnavailable(f"cannot write {path}: {error}") from error
         raise
+
+
+def require_sqlite() -> None:
+    """Refuses an SQLite library that lacks what crawld's SQL uses."""
+    if sqlite3.sqlite_version_info < OLDEST:
+        found = f"SQLite {sqlite3.sqlite_version}"
+    elif not _has_json():
+        found = f"SQLite {sqlite3.sqlite_version} without them"
+    else:
+        return
+    raise StoreError(
+        f"crawld needs SQLite {OLDEST[0]}.{OLDEST[1]} or later, with its JSON functions, and this "
+        f"Python has {found}: upgrade the system's SQLite, or use a Python that brings its own"
+    )
+
+
+@cache
+def _has_json() -> bool:
+    """Before 3.38 they were an option of the build."""
+    with closing(sqlite3.connect(":memory:")) as db:
+        try:
+            db.execute("SELECT json(1)")
+        except sqlite3.OperationalError:
+            return False
+    return True

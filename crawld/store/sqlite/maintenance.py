@@ -10,61 +10,16 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Protocol
-from urllib.parse import unquote
 
 from crawld.exceptions import JobLocked
-from crawld.store import census, changes, layout, pages, queue, seen
-from crawld.store.records import FailedPage, Run
-from crawld.store.schema import VERSION, Connection, connect, explained
-from crawld.store.scrapy_seen import ScrapySeen
-from crawld.store.sqlite import SqliteStore
-
-
-class Maintenance(Protocol):
-    """`accept`, `retry`, `forget` and `import_seen` raise JobLocked beside a crawl."""
-
-    def last_run(self) -> Run | None: ...
-
-    def runs(self) -> Iterator[Run]:
-        """Newest first."""
-
-    def run_numbers(self, having: str = "") -> list[int]:
-        """The runs that are kept, or those of them that have a certain file. Oldest first."""
-
-    def failures(self) -> Iterator[FailedPage]: ...
-
-    def read(self, run: int, name: str, offset: int, size: int) -> bytes:
-        """As `Store.read`."""
-
-    def read_settled(self, run: int, name: str, offset: int, size: int) -> bytes:
-        """As `read`, but short of anything that a crash has left for recovery to mend."""
-
-    def current_items(self) -> Iterator[bytes]:
-        """Under `emit = "changes"`: the last line of each item that is not gone."""
-
-    def latest_items(self) -> Iterator[tuple[bytes, bool]]:
-        """Under `emit = "all"`: each page's last items; then, with True, the last of each key."""
-
-    def accept(self, amend: Callable[[Run], None]) -> int:
-        """Amends the latest run, and returns how many held changes the next one is to believe."""
-
-    def retry(self) -> int:
-        """Queues the pages that failed, and returns how many."""
-
-    def forget(self, pattern: re.Pattern[str] | None) -> int:
-        """Forgets the pages whose URL has a match, or all, and returns how many."""
-
-    def import_seen(self, fingerprints: Iterable[str]) -> tuple[int, int]:
-        """Returns how many different ones were given, and how many of them were new."""
-
-    def remove_run(self, run: int) -> None:
-        """Not for the latest."""
-
-    def remove_file(self, run: int, name: str) -> None:
-        """For a run that has ended."""
-
-    def close(self) -> None: ...
+from crawld.store import changes, layout, pages, seen, tally
+from crawld.store.interface import Maintenance
+from crawld.store.pages import url_matches
+from crawld.store.records import Run
+from crawld.store.seen import ScrapySeen
+from crawld.store.sqlite import queue
+from crawld.store.sqlite.schema import VERSION, Connection, connect, explained
+from crawld.store.sqlite.store import SqliteStore
 
 
 def maintenance_of(job_directory: Path) -> Maintenance:
@@ -72,7 +27,11 @@ def maintenance_of(job_directory: Path) -> Maintenance:
 
 
 class SqliteMaintenance(SqliteStore):
-    """requests.seen decides, so it is changed first; opening the store brings the rest in line."""
+    """`Maintenance` for state.db.
+
+    requests.seen decides what has been seen, so it is changed first. Opening the store then brings
+    the tables into line with it.
+    """
 
     def run_numbers(self, having: str = "") -> list[int]:
         return [
@@ -96,13 +55,13 @@ class SqliteMaintenance(SqliteStore):
         with explained(self.path):
             if self._is_readable():
                 self._read_as_current_format()
-                yield from census.latest_items(self._db)
+                yield from tally.latest_items(self._db)
 
     def site_items(self, run: Run) -> Iterator[bytes]:
         """Under `emit = "all"`: the items of the site as this run has left it."""
         with explained(self.path):
             if self._is_readable():
-                yield from census.site_items(self._db, run)
+                yield from tally.site_items(self._db, run)
 
     def _read_as_current_format(self) -> None:
         """Upgrades a temporary copy, since an older crawld may still be using the file."""
@@ -222,8 +181,3 @@ class SqliteMaintenance(SqliteStore):
         finally:
             draft.unlink(missing_ok=True)
         layout.sync_directory(self.directory)
-
-
-def url_matches(pattern: re.Pattern[str], url: str) -> bool:
-    """As it is sent, or as a browser shows it."""
-    return bool(url and (pattern.search(url) or pattern.search(unquote(url))))

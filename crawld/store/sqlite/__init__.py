@@ -1,0 +1,1 @@
+"""The embedded store, in a job's state.db."""
