@@ -14,7 +14,7 @@ from typing import Any
 from twisted.logger import STDLibLogObserver, globalLogBeginner
 
 from crawld.masking import mask_known
-from crawld.store.permissions import close_to_others
+from crawld.store.layout import close_to_others
 from crawld.util.text import printable
 
 LOG_FILE = "crawld.log"

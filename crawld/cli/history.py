@@ -16,7 +16,7 @@ from crawld.config.document import Document, listed
 from crawld.config.extends import JobFile
 from crawld.exceptions import CrawldError
 from crawld.problems import report_of
-from crawld.store.maintenance import Maintenance
+from crawld.store.interface import Maintenance
 from crawld.store.records import Run
 from crawld.util.clock import iso_time
 

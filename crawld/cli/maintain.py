@@ -15,8 +15,8 @@ from crawld.cli.text import counted
 from crawld.daemon.client import NoDaemon, ask
 from crawld.exceptions import ConfigError, CrawldError, JobLocked
 from crawld.store import layout
-from crawld.store.maintenance import Maintenance
-from crawld.store.scrapy_seen import ScrapySeen
+from crawld.store.interface import Maintenance
+from crawld.store.seen import ScrapySeen
 
 
 @contextmanager

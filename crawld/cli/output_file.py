@@ -18,8 +18,8 @@ from crawld.crawler import Crawler
 from crawld.exceptions import CrawldError
 from crawld.outputs import destinations
 from crawld.store import layout
-from crawld.store.maintenance import SqliteMaintenance
 from crawld.store.records import Run
+from crawld.store.sqlite.maintenance import SqliteMaintenance
 
 _READ_BYTES = 2**20
 _POLL_SECONDS = 0.1

@@ -11,7 +11,8 @@ from crawld.config.extends import JobFile
 from crawld.exceptions import ConfigError
 from crawld.fleet.settings import address_of, fleet_settings
 from crawld.store import job_file
-from crawld.store.maintenance import Maintenance, maintenance_of
+from crawld.store.interface import Maintenance
+from crawld.store.sqlite.maintenance import maintenance_of
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from crawld.exceptions import CrawldError
-from crawld.store.permissions import close_state_directory
+from crawld.store.layout import close_state_directory
 
 PID_FILE = "crawld.pid"
 

@@ -13,7 +13,7 @@ from crawld.exceptions import IgnoreRequest, StoreError
 from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.middleware.base import Middleware
-from crawld.store.schema import explained
+from crawld.store.sqlite.schema import explained
 
 VERSION = 1
 FILE_NAME = "responses.db"

@@ -6,8 +6,9 @@ from pathlib import Path
 from crawld.exceptions import StoreUnavailable
 from crawld.outputs.cursor import CursorFile
 from crawld.store import layout
-from crawld.store.maintenance import Maintenance, maintenance_of
+from crawld.store.interface import Maintenance
 from crawld.store.records import Run
+from crawld.store.sqlite.maintenance import maintenance_of
 
 
 class Archive:

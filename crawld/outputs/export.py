@@ -10,8 +10,8 @@ import orjson
 
 from crawld.outputs import identity
 from crawld.store import layout
-from crawld.store.maintenance import Maintenance
-from crawld.store.schema import explained
+from crawld.store.interface import Maintenance
+from crawld.store.sqlite.schema import explained
 
 _CHUNK_BYTES = 2**20
 

@@ -21,7 +21,8 @@ from crawld.outputs.export import latest_items
 from crawld.spider.base import PageError
 from crawld.spider.start_rows import RowUrl, RowUrls
 from crawld.store import layout
-from crawld.store.maintenance import Maintenance, maintenance_of
+from crawld.store.interface import Maintenance
+from crawld.store.sqlite.maintenance import maintenance_of
 
 
 class OtherJobsItems:

@@ -24,6 +24,8 @@ _NOT_OURS = "changed"  # a stamp that matches no file
 
 @dataclass(slots=True)
 class _File:
+    """An open file, with the committed bytes that have not been synced to it."""
+
     descriptor: int
     synced: int  # its size when it was last synced
     unsynced: bytearray = field(default_factory=bytearray)
@@ -35,7 +37,7 @@ class _File:
 
 
 class Journal:
-    """Paths are relative to the job's directory. Every file holds lines."""
+    """Keeps a job's files of lines in step with state.db. Paths are from the job's directory."""
 
     def __init__(self, db: Connection, directory: Path) -> None:
         self._db = db

@@ -3,7 +3,7 @@ import time
 
 from benchmarks.farm import addresses, farm
 from benchmarks.harness import CRAWLD, crawler, process_status, require, scratch, show
-from crawld.store.history import last_run
+from crawld.store.sqlite.store import last_run
 
 URLS = int(os.environ.get("CRAWLD_BENCH_URLS", 10_000_000))
 PER_PAGE = 5000

@@ -4,7 +4,7 @@ import pytest
 
 from crawld.exceptions import StoreUnavailable
 from crawld.fleet.postgres.address import Address
-from crawld.fleet.postgres.connection import Connection
+from crawld.fleet.postgres.schema import Database
 from tests.support.postgres import PASSWORD, Postgres, query
 from tests.support.system import wait_until
 
@@ -12,7 +12,7 @@ from tests.support.system import wait_until
 def test_the_primary_is_found_wherever_it_is_listed_and_after_a_failover(cluster, database):
     with Postgres(standby_of=cluster) as standby:
         url = database.replace("@", f"@127.0.0.1:{standby.port},")
-        db = Connection(Address(url, 60), "job")
+        db = Database(Address(url, 60), "job")
         db.execute("CREATE TABLE written AS SELECT 1 AS n")
         assert db.value("SELECT inet_server_port()") == cluster.port
         copy = standby.url(database.rpartition("/")[2])

@@ -13,6 +13,7 @@ from crawld.fleet.postgres.address import Address
 from crawld.fleet.postgres.connection import Connection
 from crawld.fleet.postgres.cursors import CursorRow
 from crawld.fleet.postgres.leases import Lessee, Pace, Turn
+from crawld.fleet.postgres.schema import Database
 from crawld.fleet.postgres.store import PostgresStore
 from crawld.fleet.sharing import Closing, LeaseLost, NodeReport
 from crawld.store.records import Batch, Item
@@ -220,7 +221,7 @@ def test_a_commit_whose_answer_was_lost_is_applied_once(member, monkeypatch):
 
 def test_a_node_that_freezes_in_a_transaction_does_not_block_the_others(member, database):
     other = member()
-    stuck = Connection(Address(database, lease=1), "job")
+    stuck = Database(Address(database, lease=1), "job")
     with pytest.raises(StoreUnavailable), stuck.transaction():
         runs.lock(stuck)
         stuck.send()

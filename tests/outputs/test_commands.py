@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from crawld.cli import main
-from crawld.store.history import last_run
+from crawld.store.sqlite.store import last_run
 from tests.outputs.helpers import flat_site
 from tests.support.daemon import RunningDaemon
 from tests.support.simulation import Simulation

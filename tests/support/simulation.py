@@ -182,7 +182,7 @@ class Simulation:
             marker, store = crawler._marker, crawler.coordinator.store
             marker._path = None
             marker.close()
-            if hasattr(store, "_journal"):
+            if store._open_journal:
                 store._journal.close()
             store.close()
         self._crawlers.clear()

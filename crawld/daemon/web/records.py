@@ -17,7 +17,7 @@ from crawld.daemon.web.views import figures, sample
 from crawld.problems import report_of
 from crawld.store import layout
 from crawld.store.records import FailedPage, Run
-from crawld.store.sqlite import SqliteStore
+from crawld.store.sqlite.store import SqliteStore
 from crawld.util.clock import iso_time
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def read_records(directory: Path, address: Address | None) -> dict[str, Any]:
 def _source(directory: Path, address: Address | None) -> _Source:
     if address is None:
         return _LocalSource(directory)
-    from crawld.fleet.records import FleetSource
+    from crawld.fleet.postgres.store import FleetSource
 
     return FleetSource(address, directory)
 

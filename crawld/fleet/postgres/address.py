@@ -16,6 +16,8 @@ _MALFORMED = (
 
 @dataclass(frozen=True)
 class Address:
+    """The URL of a fleet's database, and how long a node's lease lasts."""
+
     url: str = field(repr=False)
     lease: float  # seconds
 

@@ -11,7 +11,6 @@ from psycopg import errors
 from psycopg.sql import Literal
 
 from crawld.exceptions import StoreError, StoreUnavailable
-from crawld.fleet.postgres import schema
 from crawld.fleet.postgres.address import Address
 
 Rows: TypeAlias = list[tuple[Any, ...]]
@@ -46,23 +45,16 @@ def as_json(value: Any) -> str:
 
 
 class Connection:
-    """Parameters are written `:name`, as for SQLite. With a `job`, its tables need no prefix."""
+    """One connection, made when it is needed. Parameters are written `:name`, as for SQLite."""
 
-    def __init__(self, address: Address, job: str | None = None) -> None:
+    def __init__(self, address: Address) -> None:
         self.address = address
-        self._job = job
         self._link: psycopg.Connection[Any] | None = None
         self._unsent: list[tuple[str, Rows]] = []
 
     @property
     def is_open(self) -> bool:
         return self._link is not None
-
-    def use(self, job: str) -> None:
-        """From now on, tables without a prefix are this job's."""
-        if self._job != job and self.is_open:
-            schema.enter(self, job)
-        self._job = job
 
     def later(self, statement: str, **parameters: Any) -> Rows:
         """Adds a statement to the next round trip, which fills in the list that this returns."""
@@ -149,10 +141,10 @@ class Connection:
             )
         # The first two end the transaction of a node that froze in it, between statements or
         # while it was being answered, so that its locks are free before its lease is.
-        patience = min(max(1, round(self.address.lease * 800)), _LONGEST_SETTING)
+        timeout = min(max(1, round(self.address.lease * 800)), _LONGEST_SETTING)
         for setting in (
-            f"idle_in_transaction_session_timeout = {patience}",
-            f"tcp_user_timeout = {patience}",
+            f"idle_in_transaction_session_timeout = {timeout}",
+            f"tcp_user_timeout = {timeout}",
             "default_transaction_isolation = 'read committed'",
             "jit = off",
             # A queue outgrows its statistics in seconds, and would then be sorted whole.
@@ -160,11 +152,14 @@ class Connection:
         ):
             self.later(f"SET {setting}")
         try:
-            schema.prepare(self, self._job)
+            self._prepare()
         except BaseException:
             self.close()
             raise
         return link
+
+    def _prepare(self) -> None:
+        """For a subclass: what is to be done on each new connection."""
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -4,15 +4,16 @@ from contextlib import suppress
 
 from crawld.exceptions import StoreError
 from crawld.fleet.postgres.address import Address
-from crawld.fleet.postgres.connection import Connection
 from crawld.fleet.postgres.leases import LIVING
-from crawld.fleet.postgres.schema import NOW
+from crawld.fleet.postgres.schema import NOW, Database
 from crawld.fleet.sharing import LeaseLost
 
 
 class CursorRow:
+    """One output's cursor in the database, which one node at a time may hold."""
+
     def __init__(self, address: Address, job: str, name: str) -> None:
-        self._db = Connection(address, job)
+        self._db = Database(address, job)
         self._name = name
         self._holder: str | None = None
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from crawld.fleet.postgres.address import Address
-from crawld.fleet.postgres.connection import Connection, Rows, among, as_json
-from crawld.fleet.postgres.schema import LEASE_LOCK, NOW
+from crawld.fleet.postgres.connection import Rows, among, as_json
+from crawld.fleet.postgres.schema import LEASE_LOCK, NOW, Database
 from crawld.fleet.sharing import LeaseLost
 
 # A lease that is given back is remembered this long, for a job that has a longer delay.
@@ -34,18 +34,22 @@ class Turn(NamedTuple):
 
 @dataclass(slots=True)
 class Renewal:
+    """What a node learns when it renews its lease."""
+
     clock: float  # the database's
     granted: dict[str, Turn] = field(default_factory=dict)
     contested: dict[str, Pace] = field(default_factory=dict)  # ours, and others are waiting
 
 
 class Lessee:
+    """Keeps a node's row alive, and takes and gives back its hosts. Its calls block."""
+
     def __init__(self, address: Address, name: str, id: str) -> None:
         self.id = id
         self.name = name
         self.skew = 0.0  # what to add to the node's due times to get the database's
         self._lease = address.lease
-        self._db = Connection(address)
+        self._db = Database(address)
         self._registered = False
 
     def renew(self, jobs: list[str], wanted: dict[str, Pace], returned: dict[str, Turn]) -> Renewal:

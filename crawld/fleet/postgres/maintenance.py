@@ -21,7 +21,7 @@ _FORGETTABLE = "seen AND outcome != 'queued'"
 
 
 class PostgresMaintenance(PostgresStore):
-    """See `Maintenance`."""
+    """`Maintenance` for a job in the fleet's database."""
 
     def run_numbers(self, having: str = "") -> list[int]:
         own = [

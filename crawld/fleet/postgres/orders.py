@@ -9,12 +9,14 @@ import orjson
 from crawld.fleet.postgres import runs
 from crawld.fleet.postgres.address import Address
 from crawld.fleet.postgres.connection import Connection, among, as_json
-from crawld.fleet.postgres.schema import NOW
+from crawld.fleet.postgres.schema import NOW, Database
 from crawld.store.records import Run
 
 
 @dataclass(frozen=True, slots=True)
 class SharedJobState:
+    """The operator's commands and the schedule of a job, which all daemons obey."""
+
     held: str | None = None  # "paused" or "stopped"
     reason: str = ""
     owed_after: int | None = None  # a run is owed until one has a higher number
@@ -24,6 +26,8 @@ class SharedJobState:
 
 
 class Attendee(NamedTuple):
+    """A daemon that has a job's file."""
+
     name: str
     definition: str  # a digest
     state: str
@@ -31,6 +35,8 @@ class Attendee(NamedTuple):
 
 
 class Standing(NamedTuple):
+    """How a job stands in the fleet."""
+
     orders: SharedJobState
     run: Run | None
     nodes: list[Attendee]
@@ -49,7 +55,7 @@ class OrderBook:
     """One connection, for all of a daemon's fleet jobs."""
 
     def __init__(self, address: Address) -> None:
-        self._db = Connection(address)
+        self._db = Database(address)
 
     def consult(
         self, job: str, me: Attendee, amend: Callable[[SharedJobState], SharedJobState] | None
@@ -94,7 +100,7 @@ class OrderBook:
         return Standing(_parse(orders), run and runs.parse(run), list(map(Attendee._make, nodes)))
 
     def call_roll(self, name: str, jobs: list[str]) -> dict[str, str]:
-        """Says that a node is still there. A job's mark changes as nodes come, go or have news."""
+        """Says that a node is still there. A job's mark changes when any of its nodes does."""
         values = {"name": name, "jobs": as_json(jobs), "lease": self._db.address.lease}
         self._db.later(
             f"""UPDATE crawld.attendance SET expires = {NOW} + :lease

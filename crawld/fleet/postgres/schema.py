@@ -1,16 +1,13 @@
 """The tables: one schema for the fleet, and one for each job. Both are made on first use."""
 
-from __future__ import annotations
-
 import hashlib
 import re
-from typing import TYPE_CHECKING
 
 from crawld.exceptions import StoreError, StoreUnavailable
+from crawld.fleet.postgres.address import Address
+from crawld.fleet.postgres.connection import Connection
+from crawld.fleet.postgres.migration import upgrade_job
 from crawld.store.pages import UNSETTLED
-
-if TYPE_CHECKING:
-    from crawld.fleet.postgres.connection import Connection
 
 VERSION = 2
 
@@ -172,7 +169,26 @@ def schema_of(job: str) -> str:
     return f"crawld_{readable}_{hashlib.sha256(job.encode()).hexdigest()[:12]}"
 
 
-def prepare(db: Connection, job: str | None) -> None:
+class Database(Connection):
+    """A connection on which the fleet's tables exist. With a `job`, its tables need no prefix."""
+
+    def __init__(self, address: Address, job: str | None = None) -> None:
+        super().__init__(address)
+        self._job = job
+
+    def use(self, job: str) -> None:
+        """From now on, tables without a prefix are this job's."""
+        if self._job != job and self.is_open:
+            _enter(self, job)
+        self._job = job
+
+    def _prepare(self) -> None:
+        _prepare_fleet(self)
+        if self._job is not None:
+            _enter(self, self._job)
+
+
+def _prepare_fleet(db: Connection) -> None:
     """A newer format is refused before any write."""
     if (encoding := db.value("SHOW server_encoding")) != "UTF8":
         raise StoreError(f"the fleet's database has the encoding {encoding}, and needs UTF8")
@@ -184,14 +200,10 @@ def prepare(db: Connection, job: str | None) -> None:
         )
     if version < VERSION:
         _upgrade(db)
-    if job is not None:
-        enter(db, job)
 
 
 def _upgrade(db: Connection) -> None:
     """All jobs at once, and only when no daemon that knows just the older format is left."""
-    from crawld.fleet.postgres.migration import upgrade_job
-
     with db.transaction():
         db.later("SET LOCAL idle_in_transaction_session_timeout = 0")
         db.later(f"SELECT pg_advisory_xact_lock({_CREATION_LOCK})")
@@ -215,7 +227,7 @@ def _upgrade(db: Connection) -> None:
         db.later(f"UPDATE crawld.format SET version = {VERSION}")
 
 
-def enter(db: Connection, job: str) -> None:
+def _enter(db: Connection, job: str) -> None:
     db.later(f"SET search_path = {schema_of(job)}")
     _create(db, schema_of(job), "head", f"{_JOB};{NEWER_TABLES}")
 

@@ -10,8 +10,8 @@ from crawld.exceptions import StoreError
 from crawld.fleet.postgres import orders, queue, runs
 from crawld.fleet.postgres.address import Address
 from crawld.fleet.postgres.commit import Member, shelf_digest
-from crawld.fleet.postgres.connection import Connection
 from crawld.fleet.postgres.leases import Lessee
+from crawld.fleet.postgres.schema import Database
 from crawld.fleet.postgres.tables import PostgresTables
 from crawld.fleet.sharing import FleetUpdate, LeaseLost, NodeReport
 from crawld.store import layout, pages, passes, tally
@@ -37,7 +37,7 @@ class PostgresStore:
         self._membership: Member | None = None
         self.directory = directory
         self._job = directory.name
-        self._db = Connection(address, self._job)
+        self._db = Database(address, self._job)
         self._tables = PostgresTables(self._db)
         self._track_changes = track_changes
         self._lock: int | None = None

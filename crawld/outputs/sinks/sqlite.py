@@ -26,7 +26,7 @@ from crawld.outputs.sinks.base import (
     Sink,
 )
 from crawld.store.layout import make_directory
-from crawld.store.sqlite_version import require_sqlite
+from crawld.store.sqlite.schema import require_sqlite
 from crawld.util.clock import Reactor
 
 VERSION = 1

@@ -68,7 +68,7 @@ class SqliteMaintenance(SqliteStore):
         if self._db.value("PRAGMA user_version") < VERSION:
             copy = sqlite3.connect("", isolation_level=None, factory=Connection)
             with closing(self._db) as original:
-                self._db = copy
+                self._connection = copy
                 original.backup(copy)
             self._upgrade()
 

@@ -43,17 +43,26 @@ def _explained(
 
 
 class SqliteStore:
-    """See `Store`. With `track_changes`, items are matched against those of earlier runs."""
-
-    _db: Connection
-    _journal: Journal
+    """A `Store` in state.db. With `track_changes`, items are matched against those of earlier runs."""
 
     def __init__(self, directory: Path, *, track_changes: bool = False) -> None:
         self.directory = directory
         self.path = directory / layout.DATABASE
         self._track_changes = track_changes
         self._lock: int | None = None
+        self._connection: Connection | None = None
+        self._open_journal: Journal | None = None  # only while it is open for writing
         self._queued = 0
+
+    @property
+    def _db(self) -> Connection:
+        assert self._connection
+        return self._connection
+
+    @property
+    def _journal(self) -> Journal:
+        assert self._open_journal
+        return self._open_journal
 
     @_explained
     def open(self, time: float) -> None:
@@ -63,7 +72,7 @@ class SqliteStore:
         db = connect(self.path, write=True)
         assert db is not None
         close_job_directory(self.directory)  # again, for a state.db that is new
-        self._db, self._journal = db, Journal(db, self.directory)
+        self._connection, self._open_journal = db, Journal(db, self.directory)
         forgot = seen.reconcile(db, self._journal, self.directory, time)
         self._journal.recover()
         self._upgrade()  # after recovery, since it reads the items of the runs
@@ -238,20 +247,19 @@ class SqliteStore:
         return layout.read_lines(layout.run_directory(self.directory, run) / name, offset, size)
 
     def _is_readable(self) -> bool:
-        if not hasattr(self, "_db") and (db := connect(self.path, write=False)):
-            self._db = db
-        return hasattr(self, "_db")
+        self._connection = self._connection or connect(self.path, write=False)
+        return self._connection is not None
 
     def close(self) -> None:
-        if hasattr(self, "_journal"):
+        if self._open_journal:
             # What cannot be synced now is still in state.db, for recovery.
             with suppress(StoreError), explained(self.path):
                 self._journal.sync()
             self._journal.close()
-            del self._journal
-        if hasattr(self, "_db"):
+            self._open_journal = None
+        if self._connection:
             self._db.close()
-            del self._db
+            self._connection = None
         if self._lock is not None:
             os.close(self._lock)
             self._lock = None
