@@ -20,7 +20,7 @@ from crawld.daemon.table import JobStatus
 from crawld.exceptions import ConfigError, CrawldError, StoreError, describe
 from crawld.fleet.settings import address_for
 from crawld.store import job_file
-from crawld.store.history import last_run
+from crawld.store.sqlite.store import last_run
 from crawld.util.waiting import Condition
 from crawld.worker.protocol import Assignment
 
