@@ -119,9 +119,5 @@ class Engine:
         page.has_used_engine = True
         return page
 
-    def __getattr__(self, name: str) -> Any:
-        # Until the last callers of these have moved to `crawler.internals`.
-        return getattr(vars(self._crawler)["internals"], name)
-
     def __repr__(self) -> str:
         return f"<Engine of {self._crawler.settings.name}: {self.state}>"

@@ -26,6 +26,6 @@ def urljoin(base: str, url: str) -> str:
     return url if _ABSOLUTE.fullmatch(url) else parse.urljoin(base, url)
 
 
-def url_has_any_extension(url: scrapy_url.UrlT, extensions: Iterable[str]) -> bool:
+def url_has_any_extension(url: str | parse.ParseResult, extensions: Iterable[str]) -> bool:
     parsed = url if isinstance(url, parse.ParseResult) else parse.urlparse(url)
     return parsed.path.lower().endswith(tuple(extensions))

@@ -43,7 +43,7 @@ def _explained(
 
 
 class SqliteStore:
-    """A `Store` in state.db. With `track_changes`, items are matched against those of earlier runs."""
+    """A `Store` in state.db. With `track_changes`, items are matched against earlier runs'."""
 
     def __init__(self, directory: Path, *, track_changes: bool = False) -> None:
         self.directory = directory
