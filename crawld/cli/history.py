@@ -1,4 +1,4 @@
-"""crawld runs, failed and export. They only read, so they work beside a running crawl."""
+"""crawld runs and failed. They only read, so they work beside a running crawl."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,6 @@ from crawld.cli.options import config_option, state_option
 from crawld.cli.stored_job import StoredJob, find_job
 from crawld.cli.text import counted, printable, printable_json
 from crawld.config.document import Document, listed
-from crawld.config.extends import JobFile
 from crawld.exceptions import CrawldError
 from crawld.problems import report_of
 from crawld.store.interface import Maintenance
@@ -119,54 +118,3 @@ def _print_json(name: str, members: Iterable[dict[str, Any]]) -> None:
         separator = b",\n  "
     out.write(b"\n]}\n")
     out.flush()
-
-
-@click.command()
-@click.argument("job")
-@click.option("--current", is_flag=True, help="Only the latest of each item, unless it is gone.")
-@config_option
-@state_option
-def export(job: str, current: bool, config: Path | None, state: Path | None) -> None:
-    """Print the items of all of a job's runs, as JSON Lines.
-
-    JOB is a name or the path of a job file.
-
-    \b
-    Example:
-      crawld export books --current > books.jsonl
-    """
-    found = find_job(job, config, state)
-    with closing(found.store()) as store:
-        try:
-            lines = _exported(found, store, current=current)
-            sys.stdout.buffer.writelines(map(printable_json, lines))
-            sys.stdout.buffer.flush()
-        except BrokenPipeError:
-            raise  # as after `| head`, which click passes over in silence
-        except OSError as error:
-            raise CrawldError(f"the export is incomplete: {error.strerror}") from None
-
-
-def _exported(job: StoredJob, store: Maintenance, *, current: bool) -> Iterable[bytes]:
-    from crawld.config.job_secrets import secrets_in_urls
-    from crawld.outputs.export import all_items, latest_items
-
-    # Not loaded as a job: that needs its secrets, which may be only in the daemon's environment.
-    snapshot = job.directory / "latest" / "job.toml"
-    as_crawled = Document.read(snapshot).data if snapshot.exists() else {}
-    as_written = JobFile.read(job.file).data if current and job.file else as_crawled
-    if current and (as_crawled or as_written).get("emit") == "changes":
-        return (line + b"\n" for line in store.current_items())
-    if not current:
-        if (first := min(store.run_numbers(), default=1)) > 1:
-            removed = f"The runs before run {first} were removed; --current has their latest items."
-            click.echo(removed, err=True)
-        return all_items(store)
-    keys = {}
-    for document in (as_crawled, as_written):
-        with suppress(AttributeError):  # a file that is being edited need not hold tables
-            pages = document.get("pages", {})
-            keys.update({kind: listed(page.get("key", [])) for kind, page in pages.items()})
-    # An earlier release stored URLs with their keys.
-    mask = secrets_in_urls(as_written).mask_json
-    return (mask(line) + b"\n" for line in latest_items(store, keys))

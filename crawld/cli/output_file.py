@@ -40,8 +40,8 @@ class OutputFile:
 
     def prepare(self, job: Job, directory: Path) -> Job:
         """The job as it is to run."""
-        destinations.check(destinations.for_file(job, self._path), directory)
-        return destinations.for_file(job, self._draft) if self._draft else job
+        destinations.check_file(job, self._path, directory)
+        return destinations.with_warc_file(job, self._draft) if self._draft else job
 
     def finish(self, crawler: Crawler, run: Run) -> str:
         """Returns a line for the summary."""

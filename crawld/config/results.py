@@ -1,4 +1,4 @@
-"""The tables that say when a run ends, whether it was good, and where its data goes."""
+"""The tables that say when a run ends, whether it was good, and what it logs."""
 
 import re
 from typing import Annotated, Literal, TypeAlias
@@ -9,8 +9,6 @@ from crawld.config.fetching import HeaderName, JobHeader, Webhook
 from crawld.config.table import REQUIRED, Many, Parsed, Table, key
 from crawld.config.values import TEXT, Count, Fraction, Line, Period, Positive
 from crawld.problems import Code
-
-Format: TypeAlias = Literal["jsonl", "json", "csv", "sqlite", "warc", "webhook"]
 
 _SIGNALS = [name for name, value in vars(signals).items() if value == name]
 _EVENTS = [name for name in _SIGNALS if name != signals.update_telnet_vars]
@@ -33,14 +31,6 @@ def _level(name: str) -> str:
     return name.lower()
 
 
-def _output_path(text: str) -> str:
-    if re.search(r"[{}\x00-\x1f]", re.sub(r"\{job\}|\{run\}", "", text)):
-        raise ValueError(f"{text!r} may hold {{job}} and {{run}}, and no other braces or controls")
-    if text.endswith("/"):
-        raise ValueError(f"{text!r} must name a file, not a directory")
-    return text
-
-
 _EVENT = {"enum": [*_EVENTS, "all"]}
 Events: TypeAlias = Annotated[
     list[str], Parsed(_events, {"anyOf": [_EVENT, {"type": "array", "items": _EVENT}]})
@@ -48,7 +38,6 @@ Events: TypeAlias = Annotated[
 Level: TypeAlias = Annotated[
     str, Parsed(_level, {**TEXT, "enum": [*_LEVELS, *map(str.upper, _LEVELS)]})
 ]
-OutputPath: TypeAlias = Annotated[str, Parsed(_output_path, TEXT)]
 
 
 class Limits(Table):
@@ -81,17 +70,3 @@ class Log(Table):
 
     level: Level = key("info", "The least level in crawl.log: debug, info, warning or error")
     events: Events = key(_USUAL_EVENTS, 'The signals written to events.jsonl, or "all"')
-
-
-class Output(Table):
-    """A place that items are delivered to, besides items.jsonl."""
-
-    terse = True
-
-    format: Format = key(REQUIRED, "The kind of output")
-    path: OutputPath | None = key(None, "The file, under the job's directory; {job} and {run} work")
-    url: Webhook | None = key(None, "For a webhook: where items are posted; may be a secret")
-    headers: dict[HeaderName, JobHeader] = key({}, "For a webhook: headers; values may be secrets")
-    kinds: Many[Line] = key([], "Only the items of these page kinds; else all")
-    table: Line = key("items", "For SQLite: the table")
-    mode: Literal["append", "upsert"] = key("append", "For SQLite: add rows, or replace by key")

@@ -1,7 +1,5 @@
 """Outputs in a fleet: their cursors are in its database, and the run's leader moves them on."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from crawld.engine.component import Crawler
@@ -47,7 +45,7 @@ class SharedCursor(CursorFile):
 
 
 class FleetArchive(Archive):
-    """`run` is the latest that the node knows of."""
+    """The runs and cursors in the fleet's database. `run` is the latest that the node knows of."""
 
     is_local = False
 
@@ -64,42 +62,26 @@ class FleetArchive(Archive):
         return SharedCursor(self.directory, name, self._address, self._node, self._run)
 
 
-class FleetDelivery(Delivery):
-    """Feeds the outputs while this node leads the run."""
+class FleetDelivery:
+    """Tells the `outputs` extension, which it makes, about this node's part in the run."""
 
-    def __init__(self, crawler: Crawler) -> None:
-        super().__init__(crawler)
+    def __init__(self, fleet: FleetRun, directory: Path) -> None:
+        self._fleet = fleet
+        self._directory = directory
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Delivery:
         assert isinstance(crawler.coordinator, FleetRun)
-        self._fleet = crawler.coordinator
-        self._alarm = Alarm(crawler.reactor, self._look)
+        return Delivery(crawler, cls(crawler.coordinator, crawler.directory))
 
-    def _archive(self) -> Archive:
+    @property
+    def is_leader(self) -> bool:
+        return self._fleet.is_leader
+
+    @property
+    def has_problems(self) -> bool:
+        return bool(self._fleet.fleet_record.stats.get(PROBLEMS))
+
+    def archive(self) -> Archive:
         node, run = self._fleet.identity, self._fleet.fleet_record.number
-        return FleetArchive(self._crawler.directory, node.address, node.id, run)
-
-    def _open(self) -> None:
-        if self._sinks:
-            self._alarm.set(0)
-
-    def _look(self) -> None:
-        """No signal tells of the items that other nodes commit."""
-        self._alarm.set(GATHER_SECONDS)
-        self._take_the_lead()
-        self._wake()
-
-    def _take_the_lead(self) -> None:
-        crawler = self._crawler
-        if self._fleet.is_leader and not self._schedulers:
-            super()._open()
-            if self._fleet.fleet_record.stats.get(PROBLEMS):  # as the last leader left them
-                crawler.stats.set_value(PROBLEMS, {})
-
-    async def _finish(self) -> None:
-        self._alarm.cancel()
-        await self._crawler.internals.commit()
-        self._take_the_lead()
-        await super()._finish()
-
-    async def after_close(self) -> None:
-        self._alarm.cancel()
-        await super().after_close()
+        return FleetArchive(self._directory, node.address, node.id, run)

@@ -1,12 +1,10 @@
 """The middleware that keeps each exchange, as it crossed the network, for the WARC outputs."""
 
-from __future__ import annotations
-
 import re
 import uuid
 from base64 import b64encode
 from collections.abc import Awaitable, Iterator
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import orjson
 
@@ -17,9 +15,7 @@ from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.masking import MASK
 from crawld.util.clock import iso_time, wall_time
-
-if TYPE_CHECKING:
-    from crawld.engine.component import Crawler
+from crawld.engine.component import Crawler
 
 SPOOL = "warc.spool"
 VERSION = 1

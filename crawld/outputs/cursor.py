@@ -18,7 +18,7 @@ from typing import Any
 import orjson
 
 from crawld.exceptions import StoreError
-from crawld.store.layout import make_directory, replace_file
+from crawld.store.layout import CURSORS, make_directory, replace_file
 
 VERSION = 1
 _SECTOR_BYTES = 512  # a disk writes so much whole, or not at all
@@ -35,6 +35,7 @@ class Batch:
     replaces: bool = False  # what the destination holds is to be dropped first
     # Where in its file it goes, which a second try after a crash has to know.
     position: dict[str, Any] = field(default_factory=dict)
+    started: float = 0  # when its run began; set only for a path that has {today}
 
     @property
     def lines(self) -> list[bytes]:
@@ -73,7 +74,7 @@ class CursorFile:
 
     def __init__(self, job_directory: Path, name: str) -> None:
         self.name = name
-        self._path = job_directory / ".outputs" / name
+        self._path = job_directory / CURSORS / name
         self._lock: int | None = None
 
     def acquire(self) -> bool:
@@ -94,10 +95,10 @@ class CursorFile:
     def close(self) -> None:
         self.release()
 
-    def create(self) -> None:
+    def create(self, cursor: Cursor) -> None:
         """Gives the cursor its place on the disk, while there is room."""
         if self._read() is None:
-            self.save(Cursor())
+            self.save(cursor)
 
     def load(self) -> Cursor:
         if (stored := self._read()) is None:

@@ -4,16 +4,23 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Literal, TypeAlias
+from zoneinfo import ZoneInfo
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from crawld.config import Job
 from crawld.config.paths import absolute
-from crawld.config.results import Format, Output
+from crawld.config import database_url
+from crawld.config.alert_url import scheme_of
+from crawld.config.outputs import PLACEHOLDER, Format, Output
 from crawld.exceptions import ConfigError
 
-_FORMAT_OF: dict[str, Format] = {
+FileFormat: TypeAlias = Format | Literal["xlsx"]
+
+_FORMAT_OF: dict[str, FileFormat] = {
     ".jsonl": "jsonl",
     ".jl": "jsonl",
     ".ndjson": "jsonl",
@@ -27,6 +34,7 @@ _FORMAT_OF: dict[str, Format] = {
     ".sqlite": "sqlite",
     ".sqlite3": "sqlite",
     ".db": "sqlite",
+    ".xlsx": "xlsx",
     ".warc": "warc",
     ".warc.gz": "warc",
 }
@@ -41,7 +49,7 @@ class RunFile(Output):
     """The file of `crawld run -o`: it holds one run, and its path is taken literally."""
 
 
-def format_of(path: str | Path) -> Format:
+def format_of(path: str | Path) -> FileFormat:
     """The format that a file's name asks for. Raises ConfigError if it cannot be written."""
     name = Path(path).name.lower()
     format = next((format for end, format in _FORMAT_OF.items() if name.endswith(end)), None)
@@ -62,20 +70,46 @@ def is_gzip_name(path: str | Path | None) -> bool:
     return str(path).lower().endswith(".gz")
 
 
-def for_file(job: Job, path: str | Path) -> Job:
-    """The job, with one more output: a file that gets the items of the current run."""
-    output = RunFile(format=format_of(path)).model_copy(update={"path": str(absolute(path))})
+def check_file(job: Job, path: str | Path, job_directory: Path) -> None:
+    """Raises ConfigError if the file of `-o` would spoil an output, or the job's own files."""
+    check(_with_file(job, path, "jsonl"), job_directory)
+
+
+def with_warc_file(job: Job, path: str | Path) -> Job:
+    """The job, with one more output: a WARC file that gets the pages of the current run."""
+    return _with_file(job, path, "warc")
+
+
+def _with_file(job: Job, path: str | Path, format: Format) -> Job:
+    if format_of(path) == "sqlite":  # which may share its file with an output's table
+        format = "sqlite"
+    output = RunFile(format=format).model_copy(update={"path": str(absolute(path))})
     return job.model_copy(update={"outputs": [*job.outputs, output]})
 
 
-def location(output: Output, job: Job, job_directory: Path, run: int | None = None) -> Path:
-    """With no run, `{run}` stays as it is."""
+def fill_in(text: str, job: Job, run: tuple[int, float] | None, items: str = "") -> str:
+    """`run` is its number and the time at which it began. Without it, only `{job}` is filled in."""
+
+    def value(found: re.Match[str]) -> str:
+        name, days, date_format = found.groups()
+        if name == "job" or run is None:
+            return job.name if name == "job" else found[0]
+        if name:
+            return items if name == "items" else f"{run[0]:06}"
+        began = datetime.fromtimestamp(run[1], ZoneInfo(job.timezone) if job.timezone else None)
+        return (began + timedelta(int(days or 0))).strftime(date_format or "%Y-%m-%d")
+
+    return PLACEHOLDER.sub(value, text)
+
+
+def location(
+    output: Output, job: Job, job_directory: Path, run: tuple[int, float] | None = None
+) -> Path:
     assert output.path is not None
     if isinstance(output, RunFile):
         return Path(output.path)
-    values = {"{job}": job.name, "{run}": "{run}" if run is None else f"{run:06}"}
     written = os.path.expanduser(output.path)  # noqa: PTH111 (Path's raises on "~name")
-    return job_directory / re.sub(r"\{job\}|\{run\}", lambda found: values[found[0]], written)
+    return job_directory / fill_in(written, job, run)
 
 
 def check(job: Job, job_directory: Path | None = None) -> None:
@@ -83,7 +117,7 @@ def check(job: Job, job_directory: Path | None = None) -> None:
     directory = job_directory or Path("/", "jobs", job.name)
     formats: dict[str, Format] = {}
     for output in job.outputs:
-        if output.format == "webhook":
+        if output.path is None:
             continue
         path = os.path.normpath(location(output, job, directory))
         where = f"{job.name}: outputs: {output.path}"
@@ -98,7 +132,7 @@ def named(job: Job) -> Iterator[tuple[str, str, Output]]:
     """Each output with its id, under which its cursor is kept, and its label, for people."""
     identities: list[str] = []
     labels: list[str] = []
-    for output in job.outputs:
+    for output in (one for given in job.outputs for one in _split(given)):
         destination, label = _describe(output)
         identities.append(destination)
         labels.append(label)
@@ -110,7 +144,25 @@ def named(job: Job) -> Iterator[tuple[str, str, Output]]:
         yield f"{output.format}-{digest}", label, output
 
 
+def _split(output: Output) -> list[Output]:
+    """Each URL of a notice is fed by itself."""
+    return [output.model_copy(update={"urls": [url]}) for url in output.urls] or [output]
+
+
 def _describe(output: Output) -> tuple[str, str]:
+    """What makes it the same output after an edit of the job, and its label."""
+    if output.format == "command":
+        return "\0".join(output.run), f"command {Path(output.run[0]).name}"
+    if output.format == "notify":
+        # The rest of the URL is a secret, and mending it must not lose the notices that wait.
+        scheme = scheme_of(output.urls[0])
+        return scheme, f"notify {scheme}"
+    if output.format == "postgres" and output.url:
+        label = f"postgres table {output.table}"
+        if isinstance(output.url.shown, dict):
+            return f"{output.url.shown} {output.table}", label
+        options = database_url.parts_of(output.url.reveal())
+        return f"{database_url.server_of(options)}/{options.get('dbname')} {output.table}", label
     if url := output.url:
         # A token in the query, or behind a reference, can be renewed without sending all again.
         parts = urlsplit(url.reveal())

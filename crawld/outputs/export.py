@@ -9,20 +9,15 @@ from tempfile import gettempdir
 import orjson
 
 from crawld.outputs import identity
-from crawld.store import layout
+from crawld.outputs.archive import lines_of
 from crawld.store.interface import Maintenance
 from crawld.store.sqlite.schema import explained
-
-_CHUNK_BYTES = 2**20
 
 
 def all_items(store: Maintenance) -> Iterator[bytes]:
     """Whole lines, several at a time, oldest first."""
     for run in store.run_numbers():
-        offset = 0
-        while lines := store.read_settled(run, layout.ITEMS, offset, _CHUNK_BYTES):
-            offset += len(lines)
-            yield lines
+        yield from lines_of(store, run)
 
 
 def latest_items(store: Maintenance, keys: Mapping[str, Sequence[str]]) -> Iterator[bytes]:

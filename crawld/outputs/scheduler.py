@@ -1,20 +1,15 @@
 """When one output is fed while its job runs: soon after new items, and again after trouble."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from math import inf
-from typing import TYPE_CHECKING
 
 from twisted.internet.defer import Deferred
 
-from crawld.outputs.feed import Busy, explain
-from crawld.outputs.sinks.base import OutputError
+from crawld.outputs.feed import Feed
+from crawld.outputs.runs import RunState
+from crawld.outputs.sinks.base import Busy, OutputError, RunSink, explain
 from crawld.problems import CATCHING_UP
 from crawld.util.clock import Alarm, Reactor
-
-if TYPE_CHECKING:
-    from crawld.outputs.feed import Feed
 
 GATHER_SECONDS = 1.0
 FIRST_RETRY_SECONDS = 0.5
@@ -25,20 +20,21 @@ BEHIND = CATCHING_UP
 
 
 class OutputScheduler:
+    """Starts the rounds of one feed, one at a time, and knows why the last one failed."""
+
     def __init__(
-        self,
-        feed: Feed,
-        run: int,
-        closing_seconds: float,
-        reactor: Reactor,
-        changed: Callable[[], None],
+        self, feed: Feed, run: RunState, reactor: Reactor, changed: Callable[[], None]
     ) -> None:
-        self._feed = feed
+        sink = feed.sink
+        self.feed = feed
+        self.is_command = sink.output.format == "command"
+        # Whether it takes items as they come, and not only once their run has ended.
+        self.is_continuous = not (sink.output.waits_for_pass or isinstance(sink, RunSink))
         self._run = run
-        self._closing_seconds = closing_seconds
+        self._closing_seconds = sink.closing_seconds
         self._reactor = reactor
         self._changed = changed
-        self._alarm = Alarm(reactor, self._ring)
+        self._alarm = Alarm(reactor, self._start_round)
         self._busy = self._wanted = self._final = self._closed = False
         self._retry_seconds = 0.0  # 0 unless the last round failed
         self._not_before = 0.0  # as the receiver has asked
@@ -55,8 +51,9 @@ class OutputScheduler:
             self._alarm.set(seconds)
         self._wanted = True
 
-    def finish(self) -> None:
-        now = self._reactor.seconds()
+    def finish(self, run: RunState) -> None:
+        """The run is closing, in this state."""
+        self._run, now = run, self._reactor.seconds()
         self._final = self._wanted = True
         self.deadline = now + (TROUBLE_SECONDS if self.problem else self._closing_seconds)
         if not self._busy:
@@ -67,9 +64,9 @@ class OutputScheduler:
             self._closed = True
             self.problem = self.problem or (None if self.done else BEHIND)
             self._alarm.cancel()
-            await self._feed.close()
+            await self.feed.close()
 
-    def _ring(self) -> None:
+    def _start_round(self) -> None:
         if not self._closed:
             self._busy, self._wanted = True, False
             Deferred.fromCoroutine(self._round())
@@ -77,7 +74,7 @@ class OutputScheduler:
     async def _round(self) -> None:
         trouble = None
         try:
-            await self._feed.catch_up(self._run, self._arrived, live=True, final=self._final)
+            await self.feed.catch_up(self._run, self._progressed, live=True, final=self._final)
         except Exception as error:
             trouble = error
         if self._closed:
@@ -91,7 +88,7 @@ class OutputScheduler:
                 self._alarm.set(0 if self._final else GATHER_SECONDS)
         self._changed()
 
-    def _arrived(self) -> None:
+    def _progressed(self) -> None:
         if not self._closed:
             self.problem, self._retry_seconds = None, 0
             if self._final:

@@ -5,7 +5,7 @@ import shutil
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import cast
 
@@ -13,12 +13,12 @@ import orjson
 
 from crawld.config import Job
 from crawld.config.paths import absolute
-from crawld.config.results import Output
+from crawld.config.outputs import Output
 from crawld.exceptions import ConfigError
 from crawld.outputs.cursor import Batch
 from crawld.outputs.destinations import format_of, is_gzip_name
-from crawld.outputs.feed import explain, make_sink
-from crawld.outputs.sinks.base import OutputError, Sink
+from crawld.outputs.sinks.formats import make_sink
+from crawld.outputs.sinks.base import OutputError, Sink, explain
 from crawld.outputs.sinks.compressed import compress
 from crawld.outputs.sinks.files import FileSink, OpenFile
 from crawld.outputs.sinks.sqlite import SqliteTable
@@ -35,9 +35,9 @@ def write_items(path: str | Path, lines: Iterable[bytes], job: Job) -> int:
     and `job` the columns that no item has. In a SQLite file, only the job's own rows are replaced.
     Raises OutputError if the file cannot be written; after any exception it is as it was.
     """
-    output = Output(format=format_of(path))
-    if output.format == "warc":
+    if (format := format_of(path)) == "warc":
         raise ConfigError(f"{path}: a WARC file holds pages, not items")
+    output = Output(format="csv" if format == "xlsx" else format)
     target = Path(os.path.realpath(absolute(path)))
     if target.exists() and not target.is_file():
         raise OutputError(f"{path} is not a regular file")
@@ -50,7 +50,11 @@ def write_items(path: str | Path, lines: Iterable[bytes], job: Job) -> int:
             _WholeTable(output, job, target.parent, no_reactor).replace(target, batches)
         else:
             sink = cast(FileSink, make_sink(output, job, target.parent, no_reactor))
-            _replace_file(target, sink, batches, compressed=is_gzip_name(path))
+            with _replacing(target) as draft:
+                if format == "xlsx":
+                    _write_workbook(draft, sink, batches)
+                else:
+                    _write_file(draft, sink, batches, compressed=is_gzip_name(path))
     except FileExistsError as error:
         raise OutputError(explain(error)) from None
     except (OSError, sqlite3.Error) as error:
@@ -85,17 +89,30 @@ def _is_item(line: bytes) -> bool:
         return False
 
 
-def _replace_file(target: Path, sink: FileSink, batches: _Batches, *, compressed: bool) -> None:
+def _write_file(draft: OpenFile, sink: FileSink, batches: _Batches, *, compressed: bool) -> None:
+    for batch in batches:
+        sink.write_to(draft, batch, lambda: None)
+    if compressed:
+        draft.rewrite(compress(draft.pieces()))
+
+
+def _write_workbook(draft: OpenFile, sink: Sink, batches: _Batches) -> None:
+    from crawld.outputs.workbook import write_workbook
+
+    write_workbook(draft.path, batches, sink.usual_fields())
+    draft.sync()
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[OpenFile]:
+    """A draft that takes the target's place, unless there is an exception."""
     # The name is always the same, so that the next try reuses a draft that a kill left behind.
     name = f".crawld-{zlib.crc32(os.fsencode(target.name)):08x}.new"
     with closing(OpenFile(target.with_name(name))) as draft:
         try:
             with suppress(FileNotFoundError):
                 shutil.copymode(target, draft.path)
-            for batch in batches:
-                sink.write_to(draft, batch, lambda: None)
-            if compressed:
-                draft.rewrite(compress(draft.pieces()))
+            yield draft
             draft.path.replace(target)
         except BaseException:
             draft.path.unlink(missing_ok=True)

@@ -9,8 +9,9 @@ from typing import Any, BinaryIO
 
 import orjson
 
+from crawld.store.records import ADDED_FIELDS
 from crawld.outputs.cursor import Batch
-from crawld.outputs.sinks.base import MAX_COLUMNS, OVERFLOW, OWN_FIELDS, Item, OutputError
+from crawld.outputs.sinks.base import MAX_COLUMNS, OVERFLOW, Item, OutputError
 from crawld.outputs.sinks.files import FileSink, OpenFile, line_break_after
 
 _FORMULA = re.compile(r"[\t\r\n]|[\s\x00]*[-=+@－＝＋＠]")
@@ -88,7 +89,7 @@ def _missing(header: list[str], fields: list[str]) -> list[str]:
     wanted = [name for name in fields if not _may_be_column(name) or cell(name) not in known]
     room = MAX_COLUMNS - len(header)
     fitting = enumerate(filter(_may_be_column, wanted))
-    added = [cell(name) for place, name in fitting if place < room or name in OWN_FIELDS]
+    added = [cell(name) for place, name in fitting if place < room or name in ADDED_FIELDS]
     if len(added) < len(wanted) and OVERFLOW not in known:
         added.append(OVERFLOW)
     return added

@@ -123,7 +123,7 @@ class FileSink(Sink):
         raise NotImplementedError
 
     def write(self, batch: Batch, checkpoint: Checkpoint) -> None:
-        with self._open(batch.run) as file:
+        with self._open(batch) as file:
             self.write_to(file, batch, checkpoint)
 
     def write_to(self, file: OpenFile, batch: Batch, checkpoint: Checkpoint) -> None:
@@ -169,8 +169,8 @@ class FileSink(Sink):
         return content if is_torn else None
 
     @contextmanager
-    def _open(self, run: int) -> Iterator[OpenFile]:
-        path = Path(os.path.realpath(self.path(run)))
+    def _open(self, batch: Batch) -> Iterator[OpenFile]:
+        path = Path(os.path.realpath(self.path(batch.run, batch.started)))
         make_directory(path.parent)
         file = OpenFile(path)
         try:
@@ -185,6 +185,8 @@ def line_break_after(before: bytes, line_break: bytes) -> bytes:
 
 
 class JsonLines(FileSink):
+    """The lines of items.jsonl, as they are."""
+
     def render(self, batch: Batch, before: bytes) -> bytes:
         return line_break_after(before, b"\n") + batch.content
 

@@ -15,11 +15,11 @@ from crawld.config.results import Output
 from crawld.exceptions import StoreError
 from crawld.masking import MASK
 from crawld.outputs import identity
+from crawld.store.records import ADDED_FIELDS
 from crawld.outputs.cursor import Batch
 from crawld.outputs.sinks.base import (
     MAX_COLUMNS,
     OVERFLOW,
-    OWN_FIELDS,
     Checkpoint,
     Item,
     OutputError,
@@ -43,16 +43,15 @@ _BOOKKEEPING = (
 
 
 class SqliteTable(Sink):
-    def __init__(self, output: Output, job: Job, job_directory: Path, reactor: Reactor) -> None:
-        super().__init__(output, job, job_directory, reactor)
-        self._table = _quoted(output.table)
-        kinds = getattr(job.load(job.spider), "page_kinds", {}) if job.spider else job.pages
-        kinds = kinds if isinstance(kinds, Mapping) else {}
-        self._keys = {name: kind.key for name, kind in kinds.items()}
+    """Its columns have no declared type, and are added as fields appear."""
+
+    @property
+    def _table(self) -> str:
+        return _quoted(self.output.table)
 
     def write(self, batch: Batch, checkpoint: Checkpoint) -> None:
         checkpoint()
-        path = self.path(batch.run)
+        path = self.path(batch.run, batch.started)
         make_directory(path.parent)
         try:
             require_sqlite()
@@ -72,7 +71,7 @@ class SqliteTable(Sink):
         newest = db.execute("SELECT max(version) FROM _crawld_parcels").fetchone()[0] or VERSION
         if newest > VERSION:
             raise OutputError(
-                f"{self.path(batch.run)} has format {newest}, and this crawld writes up to "
+                f"{self.path(batch.run, batch.started)} has format {newest}, and this crawld writes up to "
                 f"{VERSION}: upgrade it"
             )
         output = f"{self.job.name}/{batch.output}"
@@ -88,17 +87,16 @@ class SqliteTable(Sink):
         columns = self._columns(db, self.fields_of(items))
         if batch.replaces:
             db.execute(f"DELETE FROM {self._table} WHERE _job = ?", (self.job.name,))
-        keyed = {self._identity(item): item for item in items} if upsert else {}
         if upsert:
+            keyed, gone = identity.latest_and_gone(items, self.key_fields)
             self._add_own_column(db, _KEY)
             index = f"_crawld_key_{zlib.crc32(_folded(self.output.table)):08x}"
             db.execute(f"CREATE UNIQUE INDEX IF NOT EXISTS {index} ON {self._table} (_job, _key)")
-            gone = [key for key, item in keyed.items() if item.get("_change") == "gone"]
             # A row from before its URL's key was masked is the same item.
             if secrets := self.job.secrets:
                 rename = f"UPDATE OR REPLACE {self._table} SET _key = ? WHERE _job = ? AND _key = ?"
                 renamed = [
-                    (key, self.job.name, secrets.unmask(key)) for key in keyed if MASK in key
+                    (key, self.job.name, secrets.unmask(key)) for key in (*keyed, *gone) if MASK in key
                 ]
                 db.executemany(rename, renamed)
             db.execute(
@@ -106,7 +104,6 @@ class SqliteTable(Sink):
                     WHERE _job = ? AND _key IN (SELECT value FROM json_each(?))""",
                 (self.job.name, orjson.dumps(gone).decode()),
             )
-            keyed = {key: item for key, item in keyed.items() if item.get("_change") != "gone"}
             items = list(keyed.values())
         values = {name: [item.get(field) for item in items] for field, name in columns.items()}
         overflow = [{k: v for k, v in item.items() if k not in columns} or None for item in items]
@@ -118,21 +115,15 @@ class SqliteTable(Sink):
             values[_KEY] = list(keyed)
         self._insert(db, list(values), list(zip(*values.values(), strict=True)), upsert=upsert)
 
-    def _identity(self, item: Item) -> str:
-        if key := identity.by_key(item, self._keys):
-            return key
-        has_key = self._keys.get(item.get("_kind") or "")
-        return (not has_key and item.get("_url")) or identity.by_content(item)
-
     def _columns(self, db: sqlite3.Connection, fields: list[str]) -> dict[str, str]:
         """The column of each field that the table has ever had. Those that it lacks are added."""
         table, present = self.output.table, self._present(db)
         listed = db.execute("SELECT field, name FROM _crawld_columns WHERE owner = ?", (table,))
         columns = {orjson.loads(field): name for field, name in listed if _folded(name) in present}
-        taken = {_folded(name) for name in (*columns.values(), *OWN_FIELDS, _KEY, OVERFLOW)}
+        taken = {_folded(name) for name in (*columns.values(), *ADDED_FIELDS, _KEY, OVERFLOW)}
         added: list[str] = []
         for field in fields:
-            is_own = field in OWN_FIELDS
+            is_own = field in ADDED_FIELDS
             if field in columns or (len(present) + len(added) >= MAX_COLUMNS and not is_own):
                 continue
             # Names that differ only in case are one column to SQLite, and `_job` must be ours.

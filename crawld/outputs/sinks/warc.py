@@ -30,6 +30,8 @@ class _Head(StatusAndHeaders):  # type: ignore[misc]
 
 
 class Warc(FileSink):
+    """A request record and a response record for each exchange."""
+
     source = capture.SPOOL
     batch_bytes = 4 * 2**20
 

@@ -6,7 +6,7 @@ import orjson
 
 from crawld.config import Job
 from crawld.config.fetching import Http
-from crawld.config.results import Output
+from crawld.config.outputs import Output
 from crawld.download.downloader import Downloader
 from crawld.exceptions import DownloadError
 from crawld.http.headers import Headers
@@ -21,6 +21,8 @@ LONGEST_RETRY_AFTER = 3600.0
 
 
 class Webhook(Sink):
+    """A URL that has accepted a batch once it has answered with 2xx."""
+
     batch_bytes = 64 * 2**10  # web frameworks often refuse more than 100 kB
     closing_seconds = 10.0
 

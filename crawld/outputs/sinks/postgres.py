@@ -1,0 +1,99 @@
+"""A table in PostgreSQL. The batch's key is stored in the same transaction as its rows."""
+
+import hashlib
+import re
+from contextlib import closing
+from typing import Any
+
+import orjson
+import psycopg
+
+from crawld.config import database_url
+from crawld.outputs import identity
+from crawld.outputs.cursor import Batch
+from crawld.outputs.sinks.base import Checkpoint, Item, OutputError, Sink
+from crawld.outputs.sinks.postgres_table import KEY, Table
+
+_NUL = re.compile(rb"(\\\\)|\\u0000")
+_LONGEST_KEY = 1000  # bytes; an index takes no entry of more than about 2,700
+_SETTINGS = """
+    SET LOCAL synchronous_commit = on;
+    SET LOCAL lock_timeout = '5s';
+    SET LOCAL idle_in_transaction_session_timeout = '60s'
+"""
+
+
+class PostgresTable(Sink):
+    """Each batch has its own connection, so a restart of the server leaves nothing to mend."""
+
+    closing_seconds = 30.0
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._misfits: set[str] = set()  # the fields that have been warned of
+
+    def write(self, batch: Batch, checkpoint: Checkpoint) -> None:
+        checkpoint()
+        assert self.output.url is not None
+        parts = database_url.parts_of(self.output.url.reveal())
+        options: dict[str, Any] = database_url.CONNECTION_DEFAULTS | parts
+        options |= {"client_encoding": "UTF8", "fallback_application_name": "crawld"}
+        try:
+            # A raw cursor gives no meaning to a % in a column's name.
+            db = psycopg.connect(prepare_threshold=None, cursor_factory=psycopg.RawCursor, **options)
+            with closing(db):
+                db.execute(_SETTINGS)
+                zone = self.job.timezone or "UTC"
+                db.execute("SELECT set_config('timezone', $1, true)", [zone])
+                table = Table(db, self.output.table)
+                if table.note_batch(f"{self.job.name}/{batch.output}", batch.key):
+                    self._store(table, _without_nul(batch.content))
+                db.commit()
+        except psycopg.Error as error:
+            cause = self.job.secrets.mask_message(database_url.cause_of(error))
+            server = database_url.server_of(parts)
+            raise OutputError(f"cannot write to PostgreSQL at {server}: {cause[:500]}") from None
+
+    def _store(self, table: Table, content: bytes) -> None:
+        items: list[Item] = [orjson.loads(line) for line in content.splitlines()]
+        fields, keys, gone = self.fields_of(items), None, []
+        if self.output.mode == "upsert":
+            latest, gone = identity.latest_and_gone(items, self.key_fields)
+            items, keys = list(latest.values()), [_short(key) for key in latest]
+        values = {field: [item.get(field) for item in items] for field in fields}
+        table.prepare(values, self._declared_types(), keyed=keys is not None)
+        rows, misfits = table.rows_of(items, values)
+        if keys is not None:
+            for row, key in zip(rows, keys, strict=True):
+                row[KEY] = key
+            table.delete(self.job.name, [_short(key) for key in gone])
+        table.insert(rows, upsert=keys is not None)
+        for field in misfits.keys() - self._misfits:
+            self._misfits.add(field)
+            self.warnings.append(
+                f"The field {field!r} has values that its {misfits[field]} column in "
+                f"{self.output.table} cannot hold; they are in the column _extra"
+            )
+
+    def _declared_types(self) -> dict[str, str]:
+        """The `type` of each field that gives a single value of it, on every kind of page."""
+        types: dict[str, set[str | None]] = {}
+        for kind, page in self.job.pages.items():
+            if kind in (self.output.kinds or self.job.pages):
+                for name, rule in page.item_fields.items():
+                    is_single = not (rule.many or rule.each or rule.join or rule.expr or rule.then)
+                    types.setdefault(name, set()).add(rule.type if is_single else None)
+        return {name: one for name, (one, *others) in types.items() if one and not others}
+
+
+def _without_nul(content: bytes) -> bytes:
+    """PostgreSQL's text cannot hold NUL, so that becomes U+FFFD."""
+    if rb"\u0000" not in content:
+        return content
+    return _NUL.sub(lambda found: found[1] or rb"\ufffd", content)
+
+
+def _short(key: str) -> str:
+    if len(raw := key.encode()) <= _LONGEST_KEY:
+        return key
+    return f"{key[:200]}…{hashlib.sha256(raw).hexdigest()}"

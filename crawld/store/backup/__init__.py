@@ -1,0 +1,1 @@
+"""A consistent copy of a state directory, taken beside running crawls, and its way back."""
