@@ -8,10 +8,10 @@ from pathlib import Path
 import click
 
 from crawld.cli.options import config_option, state_option
+from crawld.cli.text import counted
 from crawld.config import paths
 from crawld.config.document import Document
 from crawld.exceptions import ConfigError
-from crawld.cli.text import counted
 from crawld.util.text import printable
 
 

@@ -10,11 +10,11 @@ import click
 
 from crawld.cli.options import config_option, state_option
 from crawld.cli.stored_job import StoredJob, find_job
+from crawld.cli.text import counted
 from crawld.config.document import Document, listed
 from crawld.config.extends import JobFile
 from crawld.exceptions import ConfigError, CrawldError
 from crawld.store.maintenance import Maintenance
-from crawld.cli.text import counted
 from crawld.util.text import printable, printable_json
 
 

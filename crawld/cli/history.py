@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,9 @@ import click
 import orjson
 
 from crawld.cli.options import config_option, state_option
-from crawld.cli.stored_job import StoredJob, find_job
+from crawld.cli.stored_job import find_job
 from crawld.cli.text import counted, printable, printable_json
-from crawld.config.document import Document, listed
-from crawld.exceptions import CrawldError
 from crawld.problems import report_of
-from crawld.store.interface import Maintenance
 from crawld.store.records import Run
 from crawld.util.clock import iso_time
 

@@ -13,6 +13,7 @@ from crawld.config import database_url
 from crawld.config.alert_url import AlertUrl
 from crawld.config.document import Problem, Raw, suggest
 from crawld.config.fetching import HeaderName, JobHeader, read_webhook
+from crawld.config.fields_checks import ITEM_KEYS
 from crawld.config.secret import Secret, read_secret
 from crawld.config.table import REQUIRED, Many, Parsed, Table, key
 from crawld.config.values import SECRET, TEXT, Line, Period, Template, shown, template_names
@@ -52,23 +53,21 @@ _OTHER_COMPRESSION = re.compile(r"\.(zip|bz2|xz|zst|zstd|lz4|lzma|br|7z|rar|tgz|
 
 
 def _path(text: str) -> str:
-    if "{items}" in text or re.search(r"[{}]", PLACEHOLDER.sub("", text)) or not _is_line(text):
+    if re.search(r"[\x00-\x1f]", text):
+        raise ValueError(f"{text!r} cannot hold control characters")
+    if "{items}" in text or re.search(r"[{}]", PLACEHOLDER.sub("", text)):
         raise ValueError(
-            f"{text!r} may hold {{job}}, {{run}} and {{today}}, and no other braces or controls"
+            f"{text!r} may hold {{job}} and {{run}}, a date as {{today}}, and no other braces"
         )
     if text.endswith("/"):
         raise ValueError(f"{text!r} must name a file, not a directory")
     return text
 
 
-def _is_line(text: str) -> bool:
-    return not re.search(r"[\x00-\x1f]", text)
-
-
 def _arguments(value: Any) -> list[str]:
     if not isinstance(value, list | tuple) or any(type(one) not in (str, int) for one in value):
         raise ValueError(
-            'must be a list of a program and its arguments, such as ["cp", "{items}", "/srv/data"]; '
+            'must be a list of a program and its arguments, such as ["cp", "{items}", "/srv"]; '
             "no shell reads it"
         )
     arguments = [str(one) for one in value]
@@ -152,7 +151,7 @@ def check_output(output: Raw, fields: Collection[str] | None) -> Iterator[Proble
     if format == "postgres":
         yield from _check_table(output["table"])
     if format == "notify" and fields is not None:
-        yield from _check_names(output, fields)
+        yield from _check_names(output, dict.fromkeys([*fields, *ITEM_KEYS]))
     when = output["when"]
     if format == "warc" and when.text == "passed":
         yield when.problem("cannot be used with a WARC file, which holds pages and not items")
@@ -183,7 +182,9 @@ def _check_path(path: Raw, format: str) -> Iterator[Problem]:
 def _check_table(table: Raw) -> Iterator[Problem]:
     sizes = [len(name.encode()) for name in table.text.split(".")]
     if table.text and (len(sizes) > 2 or not all(0 < n <= POSTGRES_NAME_BYTES for n in sizes)):
-        yield table.problem(f"must be NAME or SCHEMA.NAME, each of 1 to {POSTGRES_NAME_BYTES} bytes")
+        yield table.problem(
+            f"must be NAME or SCHEMA.NAME, each of 1 to {POSTGRES_NAME_BYTES} bytes"
+        )
 
 
 def _check_names(output: Raw, fields: Collection[str]) -> Iterator[Problem]:

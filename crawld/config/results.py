@@ -1,12 +1,11 @@
 """The tables that say when a run ends, whether it was good, and what it logs."""
 
 import re
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, TypeAlias
 
 from crawld import signals
 from crawld.config.document import listed, suggest
-from crawld.config.fetching import HeaderName, JobHeader, Webhook
-from crawld.config.table import REQUIRED, Many, Parsed, Table, key
+from crawld.config.table import Many, Parsed, Table, key
 from crawld.config.values import TEXT, Count, Fraction, Line, Period, Positive
 from crawld.problems import Code
 

@@ -10,9 +10,7 @@ from crawld.fleet.run import FleetRun
 from crawld.outputs.archive import Archive
 from crawld.outputs.cursor import CursorFile
 from crawld.outputs.delivery import PROBLEMS, Delivery
-from crawld.outputs.scheduler import GATHER_SECONDS
 from crawld.store.interface import Maintenance
-from crawld.util.clock import Alarm
 
 
 class SharedCursor(CursorFile):

@@ -10,12 +10,12 @@ import orjson
 
 from crawld.download.decoding import decode_body
 from crawld.download.response_builder import is_document
+from crawld.engine.component import Crawler
 from crawld.exceptions import DownloadError, IgnoreRequest, NotConfigured
 from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.masking import MASK
 from crawld.util.clock import iso_time, wall_time
-from crawld.engine.component import Crawler
 
 SPOOL = "warc.spool"
 VERSION = 1

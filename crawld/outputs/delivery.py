@@ -262,6 +262,7 @@ async def catch_up(
 async def _feed_at_rest(feed: Feed, run: RunState, reactor: Reactor) -> None:
     """Raises Busy if its time is up first, so that a long backlog holds up no other output."""
     seconds = max(REST_SECONDS, feed.sink.closing_seconds)
+    feeding: Deferred[None]
     timer = reactor.callLater(seconds, lambda: feeding.cancel())
 
     def progressed() -> None:

@@ -5,17 +5,16 @@ import os
 import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from typing import Literal, TypeAlias
-from zoneinfo import ZoneInfo
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Literal, TypeAlias
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
 
-from crawld.config import Job
-from crawld.config.paths import absolute
-from crawld.config import database_url
+from crawld.config import Job, database_url
 from crawld.config.alert_url import scheme_of
 from crawld.config.outputs import PLACEHOLDER, Format, Output
+from crawld.config.paths import absolute
 from crawld.exceptions import ConfigError
 
 FileFormat: TypeAlias = Format | Literal["xlsx"]

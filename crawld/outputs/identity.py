@@ -27,7 +27,7 @@ def by_content(item: Mapping[str, Any]) -> str:
 def latest_and_gone(
     items: list[dict[str, Any]], keys: Mapping[str, Sequence[str]]
 ) -> tuple[dict[str, dict[str, Any]], list[str]]:
-    """For an upsert: the last item with each `_key`, and apart from those the keys that are gone."""
+    """For an upsert: the last item with each `_key`, and apart, the keys that are gone."""
     latest = {_row_key(item, keys): item for item in items}
     gone = [key for key, item in latest.items() if item.get("_change") == "gone"]
     for key in gone:

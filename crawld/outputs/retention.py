@@ -20,7 +20,7 @@ _SWEEP_RUNS = 100
 
 
 def remove_old_files(job: Job, archive: Archive) -> None:
-    """It blocks, and is safe beside a running crawl. During a backup it leaves all for next time."""
+    """It blocks, and is safe beside a running crawl. During a backup it removes nothing."""
     if (latest := archive.last_run()) is None:
         return
     with locks.unless_backing_up(archive.directory / "runs") as is_free:

@@ -79,8 +79,8 @@ class ConfirmedItems:
         """Marks the lines of failed runs that are still among the site's items."""
         run = store.last_run()
         assert run is not None
-        if run.number != self.failed.stop and run.status != "finished":
-            # A run that is open or has failed cannot show which pages have left the site.
+        if run.overrides or (run.number != self.failed.stop and run.status != "finished"):
+            # A run that is open, has failed or had `-a` cannot show which pages have left the site.
             run = Run(run.number, 0, pass_start=self.failed.start)
         for line in store.site_items(run):
             number = orjson.loads(line)["_run"]

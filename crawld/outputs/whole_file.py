@@ -12,15 +12,15 @@ from typing import cast
 import orjson
 
 from crawld.config import Job
-from crawld.config.paths import absolute
 from crawld.config.outputs import Output
+from crawld.config.paths import absolute
 from crawld.exceptions import ConfigError
 from crawld.outputs.cursor import Batch
 from crawld.outputs.destinations import format_of, is_gzip_name
-from crawld.outputs.sinks.formats import make_sink
 from crawld.outputs.sinks.base import OutputError, Sink, explain
 from crawld.outputs.sinks.compressed import compress
 from crawld.outputs.sinks.files import FileSink, OpenFile
+from crawld.outputs.sinks.formats import make_sink
 from crawld.outputs.sinks.sqlite import SqliteTable
 from crawld.store.layout import make_directory, sync_directory
 from crawld.util.clock import Reactor

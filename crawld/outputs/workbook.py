@@ -4,7 +4,6 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
-from xml.sax.saxutils import escape
 
 import orjson
 import xlsxwriter
@@ -57,7 +56,7 @@ class _Columns:
                 if has_room and len(name) <= _LONGEST_HEADING:
                     widths.setdefault(name, 1)
         for name, value in self.cells(item).items():
-            is_long = isinstance(value, str) and len(value) > CELL_CHARACTERS // 7
+            is_long = isinstance(value, str) and len(value) > CELL_CHARACTERS // 2
             if is_long or name == OVERFLOW:
                 widths[name] = max(widths.get(name, 1), len(_pieces(str(value))))
 
@@ -93,7 +92,7 @@ def _fill(book: Any, columns: _Columns, items: Iterator[Item]) -> None:
         sheet.freeze_panes(1, 0)
         sheet.set_column(0, len(headings) - 1, 18)
         for place, heading in enumerate(headings):
-            sheet.write_string(0, place, _as_plain(heading), bold)
+            sheet.write_string(0, place, heading, bold)
         return sheet
 
     sheet, row = add_sheet(), 0
@@ -104,7 +103,7 @@ def _fill(book: Any, columns: _Columns, items: Iterator[Item]) -> None:
         for name, value in columns.cells(item).items():
             if isinstance(value, str):
                 for place, piece in enumerate(_pieces(value), places[name]):
-                    sheet.write_string(row, place, _as_plain(piece))
+                    sheet.write_string(row, place, piece)
             elif isinstance(value, bool):
                 sheet.write_boolean(row, places[name], value)
             else:
@@ -117,22 +116,10 @@ def _cell(value: Any) -> Any:
 
 
 def _pieces(text: str) -> list[str]:
-    """As many as it takes for each to fit in a cell, also once `_as_plain` has escaped it."""
-    if len(text) <= CELL_CHARACTERS // 7:
-        return [text]
+    """As many as it takes for each to fit in a cell. Excel counts an emoji as two characters."""
     pieces = []
-    while text:
-        size = CELL_CHARACTERS
-        # Excel counts an emoji as two characters.
-        while (excess := len(_as_plain(text[:size]).encode("utf-16-le")) // 2 - CELL_CHARACTERS) > 0:
-            size = min(size, len(text)) - max(1, excess // 5)
-        pieces.append(text[:size])
-        text = text[size:]
-    return pieces
-
-
-def _as_plain(text: str) -> str:
-    """XlsxWriter takes text of this shape for its own XML, and would write it unescaped."""
-    if text.startswith("<r>") and text.endswith("</r>"):
-        return f'<r><t xml:space="preserve">{escape(text)}</t></r>'
-    return text
+    while len(text) > CELL_CHARACTERS // 2:
+        fitting = text[:CELL_CHARACTERS].encode("utf-16-le")[: 2 * CELL_CHARACTERS]
+        pieces.append(fitting.decode("utf-16-le", errors="ignore"))
+        text = text[len(pieces[-1]) :]
+    return [*pieces, text] if text else pieces

@@ -11,7 +11,7 @@ from warcio.archiveiterator import ArchiveIterator
 
 from crawld.config import job_from_dict
 from crawld.outputs.cursor import Batch
-from crawld.outputs.feed import make_sink
+from crawld.outputs.sinks.formats import make_sink
 from tests.support.project import read_lines
 from tests.support.simulation import FakeClock
 from tests.support.site import page

@@ -1,9 +1,8 @@
 import pytest
 
-from crawld.config import job_from_dict
 from crawld.exceptions import ConfigError
 from crawld.outputs.delivery import catch_up
-from crawld.outputs.destinations import for_file
+from crawld.outputs.destinations import format_of
 from crawld.store import layout
 from tests.outputs.helpers import flat_site, output, read, titles
 from tests.support.reactor import react
@@ -149,12 +148,11 @@ def test_a_path_that_would_spoil_another_file_is_refused(sim, outputs, message):
         sim.start(outputs)
 
 
-def test_the_file_of_a_run_is_known_by_its_extension(tmp_path):
-    job = job_from_dict({"start": "http://site.test/"}, "job", tmp_path)
+def test_the_file_of_a_run_is_known_by_its_extension():
     names = {"a.CSV": "csv", "a.jl": "jsonl", "a.db": "sqlite", "a.warc.gz": "warc"}
-    assert {name: for_file(job, name).outputs[0].format for name in names} == names
-    with pytest.raises(ConfigError, match=r"a\.xlsx: the name must end in one of \.jsonl"):
-        for_file(job, "a.xlsx")
+    assert {name: format_of(name) for name in names} == names
+    with pytest.raises(ConfigError, match=r"a\.xls: the name must end in one of \.jsonl"):
+        format_of("a.xls")
 
 
 @pytest.mark.parametrize("name", ["书 {run}.csv", "items.sqlite"])

@@ -30,7 +30,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 class Command(RunSink):
-    """A program with its arguments, which no shell reads. It has done its work if it exits with 0."""
+    """A program with its arguments, which no shell reads. It is done once it exits with 0."""
 
     wants_whole_run = True
 

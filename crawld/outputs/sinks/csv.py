@@ -9,10 +9,10 @@ from typing import Any, BinaryIO
 
 import orjson
 
-from crawld.store.records import ADDED_FIELDS
 from crawld.outputs.cursor import Batch
 from crawld.outputs.sinks.base import MAX_COLUMNS, OVERFLOW, Item, OutputError
 from crawld.outputs.sinks.files import FileSink, OpenFile, line_break_after
+from crawld.store.records import ADDED_FIELDS
 
 _FORMULA = re.compile(r"[\t\r\n]|[\s\x00]*[-=+@－＝＋＠]")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")

@@ -29,7 +29,7 @@ _ZERO_WIDTH_SPACE = "\u200b"
 
 
 class Notice(RunSink):
-    """One Apprise URL. Each has a cursor of its own, so one that is down costs the others nothing."""
+    """One Apprise URL. Each has its own cursor, so one that is down holds up no other."""
 
     closing_seconds = 30.0
     wants_history = False
@@ -74,7 +74,10 @@ class Notice(RunSink):
         for change in filter(counts.get, _CHANGES):
             section = [f"{change.title()}:", *lines[change]] if change else lines[change]
             if more := counts[change] - len(lines[change]):
-                section = [*section, f"and {more:,} more: crawld export {self.job.name} --run {run}"]
+                section = [
+                    *section,
+                    f"and {more:,} more: crawld export {self.job.name} --run {run}",
+                ]
             yield "\n".join(section)
 
     def _line(self, item: Item) -> str:

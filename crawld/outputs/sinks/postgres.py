@@ -9,6 +9,7 @@ import orjson
 import psycopg
 
 from crawld.config import database_url
+from crawld.config.pages import FieldRule
 from crawld.outputs import identity
 from crawld.outputs.cursor import Batch
 from crawld.outputs.sinks.base import Checkpoint, Item, OutputError, Sink
@@ -40,7 +41,9 @@ class PostgresTable(Sink):
         options |= {"client_encoding": "UTF8", "fallback_application_name": "crawld"}
         try:
             # A raw cursor gives no meaning to a % in a column's name.
-            db = psycopg.connect(prepare_threshold=None, cursor_factory=psycopg.RawCursor, **options)
+            db = psycopg.connect(
+                prepare_threshold=None, cursor_factory=psycopg.RawCursor, **options
+            )
             with closing(db):
                 db.execute(_SETTINGS)
                 zone = self.job.timezone or "UTC"
@@ -56,18 +59,17 @@ class PostgresTable(Sink):
 
     def _store(self, table: Table, content: bytes) -> None:
         items: list[Item] = [orjson.loads(line) for line in content.splitlines()]
-        fields, keys, gone = self.fields_of(items), None, []
-        if self.output.mode == "upsert":
-            latest, gone = identity.latest_and_gone(items, self.key_fields)
-            items, keys = list(latest.values()), [_short(key) for key in latest]
+        fields, upsert = self.fields_of(items), self.output.mode == "upsert"
+        latest, gone = identity.latest_and_gone(items, self.key_fields) if upsert else ({}, [])
+        items = list(latest.values()) if upsert else items
         values = {field: [item.get(field) for item in items] for field in fields}
-        table.prepare(values, self._declared_types(), keyed=keys is not None)
+        table.prepare(values, self._declared_types(), keyed=upsert)
         rows, misfits = table.rows_of(items, values)
-        if keys is not None:
-            for row, key in zip(rows, keys, strict=True):
-                row[KEY] = key
+        if upsert:
+            for row, key in zip(rows, latest, strict=True):
+                row[KEY] = _short(key)
             table.delete(self.job.name, [_short(key) for key in gone])
-        table.insert(rows, upsert=keys is not None)
+        table.insert(rows, upsert=upsert)
         for field in misfits.keys() - self._misfits:
             self._misfits.add(field)
             self.warnings.append(
@@ -80,10 +82,16 @@ class PostgresTable(Sink):
         types: dict[str, set[str | None]] = {}
         for kind, page in self.job.pages.items():
             if kind in (self.output.kinds or self.job.pages):
-                for name, rule in page.item_fields.items():
-                    is_single = not (rule.many or rule.each or rule.join or rule.expr or rule.then)
-                    types.setdefault(name, set()).add(rule.type if is_single else None)
+                for name, field in page.item_fields.items():
+                    types.setdefault(name, set()).update(map(_type_of, field.alternatives))
         return {name: one for name, (one, *others) in types.items() if one and not others}
+
+
+def _type_of(rule: FieldRule) -> str | None:
+    while rule.then and not (rule.many or rule.each):
+        rule = rule.then
+    is_changed = rule.many or rule.each or rule.fields or rule.expr or rule.join is not None
+    return None if is_changed else rule.type
 
 
 def _without_nul(content: bytes) -> bytes:

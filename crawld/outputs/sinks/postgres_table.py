@@ -182,7 +182,9 @@ class Table:
     def _retype(self, name: str, wanted: str, conversion: str) -> bool:
         try:
             with self._db.transaction():
-                self._run(f"ALTER TABLE {self._table} ALTER {name} TYPE {wanted} USING {conversion}")
+                self._run(
+                    f"ALTER TABLE {self._table} ALTER {name} TYPE {wanted} USING {conversion}"
+                )
         except psycopg.errors.FeatureNotSupported:  # a view depends on the column
             return False
         return True

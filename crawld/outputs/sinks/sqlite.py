@@ -2,32 +2,27 @@
 
 import sqlite3
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 import orjson
 
-from crawld.config import Job
-from crawld.config.results import Output
 from crawld.exceptions import StoreError
 from crawld.masking import MASK
 from crawld.outputs import identity
-from crawld.store.records import ADDED_FIELDS
 from crawld.outputs.cursor import Batch
 from crawld.outputs.sinks.base import (
     MAX_COLUMNS,
     OVERFLOW,
     Checkpoint,
-    Item,
     OutputError,
     Sink,
 )
 from crawld.store.layout import make_directory
+from crawld.store.records import ADDED_FIELDS
 from crawld.store.sqlite.schema import require_sqlite
-from crawld.util.clock import Reactor
 
 VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"crwl")
@@ -70,9 +65,9 @@ class SqliteTable(Sink):
             db.execute(statement)
         newest = db.execute("SELECT max(version) FROM _crawld_parcels").fetchone()[0] or VERSION
         if newest > VERSION:
+            path = self.path(batch.run, batch.started)
             raise OutputError(
-                f"{self.path(batch.run, batch.started)} has format {newest}, and this crawld writes up to "
-                f"{VERSION}: upgrade it"
+                f"{path} has format {newest}, and this crawld writes up to {VERSION}: upgrade it"
             )
         output = f"{self.job.name}/{batch.output}"
         last = db.execute("SELECT parcel FROM _crawld_parcels WHERE output = ?", (output,))
@@ -96,7 +91,9 @@ class SqliteTable(Sink):
             if secrets := self.job.secrets:
                 rename = f"UPDATE OR REPLACE {self._table} SET _key = ? WHERE _job = ? AND _key = ?"
                 renamed = [
-                    (key, self.job.name, secrets.unmask(key)) for key in (*keyed, *gone) if MASK in key
+                    (key, self.job.name, secrets.unmask(key))
+                    for key in (*keyed, *gone)
+                    if MASK in key
                 ]
                 db.executemany(rename, renamed)
             db.execute(

@@ -38,7 +38,9 @@ def back_up(state_dir: Path, path: Path) -> Contents:
     try:
         jobs = sorted(one for one in (state_dir / JOBS).iterdir() if one.is_dir())
     except FileNotFoundError:
-        raise ConfigError(f"{state_dir} holds no job's state, so there is nothing to copy") from None
+        raise ConfigError(
+            f"{state_dir} holds no job's state, so there is nothing to copy"
+        ) from None
     except OSError as error:
         raise StoreError(f"cannot read {error.filename}: {error.strerror}") from None
     if any(target.is_relative_to(one.resolve()) for one in (state_dir / JOBS, *jobs)):

@@ -148,5 +148,6 @@ def _complete(directory: Path, path: Path) -> None:
         raise StoreError(f"{path} was not restored: {cause}") from None
     if number := max(layout.run_numbers(directory), default=0):
         layout.open_run_directory(directory, number)
-    with suppress(FileNotFoundError):
-        (directory / layout.START_FILE_COPIES).chmod(0o700)  # its URLs may hold passwords
+    for name in (layout.START_FILE_COPIES, layout.START_FROM_COPIES):
+        with suppress(FileNotFoundError):
+            (directory / name).chmod(0o700)  # its URLs may hold passwords

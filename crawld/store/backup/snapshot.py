@@ -103,7 +103,7 @@ class JobSnapshot:
             if name in own or is_draft or name.endswith(_SQLITE_SIDE_FILES):
                 continue
             # Runs may have been moved to another disk. Any other link is the user's own.
-            if entry.is_symlink() and (*place, name)[0:1] + place[1:] != (_RUNS,):
+            if entry.is_symlink() and (_RUNS,) not in (place, (*place, name)):
                 self.links.append(path)
             elif entry.is_dir():
                 yield from self._other_files(path)
@@ -137,7 +137,9 @@ class JobSnapshot:
                     raise _Moved
                 latest = orjson.loads(record)["number"] if record else 0
                 for name, size in db.execute("SELECT path, size FROM files").fetchall():
-                    tails = db.execute("SELECT content FROM tails WHERE path = ? ORDER BY id", (name,))
+                    tails = db.execute(
+                        "SELECT content FROM tails WHERE path = ? ORDER BY id", (name,)
+                    )
                     tail = b"".join(content for (content,) in tails)
                     if name == layout.SEEN or Path(name).parent.name == f"{latest:06}":
                         self._cut_to_commit(name, appended.get(name), size, tail)
