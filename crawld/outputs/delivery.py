@@ -277,6 +277,11 @@ async def _feed_at_rest(feed: Feed, run: RunState, reactor: Reactor) -> None:
         if timer.active():
             raise
         raise Busy(BEHIND) from None
+    except Exception:
+        await feed.settle()
+        raise
+    else:
+        await feed.settle()
     finally:
         if timer.active():
             timer.cancel()

@@ -71,6 +71,10 @@ class Feed:
             self._forget_confirmed()
             self._thread.call(self._file.release)
 
+    async def settle(self) -> None:
+        """After a round: waits until the cursor has been released, as before a process exits."""
+        await self._thread.call(lambda: None)
+
     async def close(self) -> None:
         """A write that has begun goes on in its thread; the next round will find it done."""
         self._closed = True
