@@ -1,6 +1,5 @@
 """Rules that span several keys, or that depend on what is installed."""
 
-import re
 from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Any
@@ -9,6 +8,7 @@ from crawld.config.arguments import SPIDER_ATTRIBUTES, reserved_message
 from crawld.config.document import Problem, Raw, suggest
 from crawld.config.extends import COMPONENT_LISTS, JobFile
 from crawld.config.job import Job
+from crawld.config.outputs import EXTRAS, check_output
 from crawld.config.page_checks import carried_to, check_kind, check_pages
 from crawld.config.scrapy import check_scrapy
 from crawld.config.settings import CONSOLE_PORT
@@ -17,11 +17,6 @@ from crawld.config.values import parse_size
 from crawld.exceptions import ConfigError
 
 MAX_KINDS = 100
-
-_OUTPUT_KEYS = {"url": "webhook", "headers": "webhook", "table": "sqlite", "mode": "sqlite"}
-_FILE_FORMATS = ("jsonl", "json", "csv", "sqlite", "warc")
-_REMOTE_PATH = re.compile(r"\s*[A-Za-z][\w+.@-]+:/")
-_OTHER_COMPRESSION = re.compile(r"\.(zip|bz2|xz|zst|zstd|lz4|lzma|br|7z|rar|tgz|tar\.gz)$", re.I)
 
 
 def check_job(data: dict[str, Any], names: list[str]) -> Iterator[Problem]:
@@ -93,49 +88,34 @@ def _http(job: Raw) -> Iterator[Problem]:
         yield http["cookies"].problem("cannot be false with [login], which a cookie remembers")
 
 
-def _min_fill(job: Raw) -> Iterator[Problem]:
-    if job.given("spider", "scrapy", "pipelines", "middlewares"):
-        return  # Python may give any field
+def _item_fields(job: Raw) -> list[str] | None:
+    """None if its items may have any field."""
     kinds = job["pages"].entries()
-    if any(page["all_fields"] for page in kinds.values()):
-        return
+    has_python = job.given("spider", "scrapy", "pipelines", "middlewares")
+    if has_python or any(page["all_fields"] for page in kinds.values()):
+        return None
     known = [] if kinds else ["title", "status"]
     for kind, page in kinds.items():
         known += [*page["fields"].entries(), *carried_to(kind, job)]
+    return known
+
+
+def _min_fill(job: Raw) -> Iterator[Problem]:
+    if (known := _item_fields(job)) is None:
+        return
     for name, share in job["checks"]["min_fill"].entries().items():
         if name not in known:
             yield share.problem(f"no page has this field{suggest(name, dict.fromkeys(known))}")
 
 
 def _outputs(job: Raw) -> Iterator[Problem]:
+    known = _item_fields(job)
     for output in job["outputs"].members():
-        format, path = output["format"].text, output["path"]
         for kind in output["kinds"].members():
             yield from check_kind(kind, job)
-        if format == "webhook":
-            if path:
-                yield path.problem("has no effect on a webhook, which takes url")
-            if not output["url"]:
-                yield output["url"].problem("is required for a webhook")
-        elif format in _FILE_FORMATS:
-            if not path:
-                yield path.problem(f'is required, as in path = "items.{format}"')
-            yield from _output_path(path, format)
-            for name in output.given(*_OUTPUT_KEYS):
-                if _OUTPUT_KEYS[name] != format:
-                    yield output[name].problem(f'needs format = "{_OUTPUT_KEYS[name]}"')
-        if format == "warc":
-            yield from _needs_extra(output["format"], "warcio", "warc")
-
-
-def _output_path(path: Raw, format: str) -> Iterator[Problem]:
-    if _REMOTE_PATH.match(path.text):
-        other = 'use format = "webhook"' if path.text.startswith("http") else "copy it from there"
-        yield path.problem(f"is a URL, and only a local file can be written; name one, or {other}")
-    elif ending := _OTHER_COMPRESSION.search(path.text):
-        yield path.problem(f"cannot be written as {ending[0]}; end it in .gz to have it compressed")
-    elif format == "sqlite" and path.text.lower().endswith(".gz"):
-        yield path.problem("cannot end in .gz, as a SQLite file cannot be compressed")
+        yield from check_output(output, known)
+        if extra := EXTRAS.get(output["format"].text):
+            yield from _needs_extra(output["format"], *extra)
 
 
 def check_references(job: Job, document: JobFile) -> None:

@@ -178,7 +178,7 @@ def _proxy(value: object, base_dir: Path) -> Secret:
     return Secret(url, mask_urls(url)) if isinstance(value, str) else secret
 
 
-def _webhook(value: object, base_dir: Path) -> Secret:
+def read_webhook(value: object, base_dir: Path) -> Secret:
     """Only the origin shows, because many services put the token in the path."""
     secret = read_secret(value, base_dir)
     try:
@@ -226,7 +226,6 @@ Cookies: TypeAlias = Annotated[
     ),
 ]
 Proxy: TypeAlias = Annotated[Secret, Parsed(_proxy, SECRET, shown, with_base_dir=True)]
-Webhook: TypeAlias = Annotated[Secret, Parsed(_webhook, SECRET, shown, with_base_dir=True)]
 
 
 class Scope(Table):

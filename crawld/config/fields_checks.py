@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from crawld.config.document import Problem, Raw, suggest
 from crawld.config.values import template_names
 
-_ITEM_KEYS = ("_url", "_kind", "_job", "_run", "_fetched", "_change", "_previous")
+ITEM_KEYS = ("_url", "_kind", "_job", "_run", "_fetched", "_change", "_previous")
 _SOURCES = ("css", "xpath", "data", "article", "column", "header", "value")
 _ROW_SOURCES = ("css", "xpath", "table", "csv", "data")
 _OF_WHOLE_FIELD = ("required", "default", "keep", "compare")
@@ -54,7 +54,7 @@ def check_rows(each: Raw) -> Iterator[Problem]:
 
 def check_fields(fields: Raw, names: Names) -> Iterator[Problem]:
     for name, field in fields.entries().items():
-        if name in _ITEM_KEYS:
+        if name in ITEM_KEYS:
             yield field.problem("is added to every item already; choose another name")
         *earlier, last = alternatives(field)
         for rule in earlier:

@@ -20,9 +20,10 @@ from crawld.config.arguments import (
 from crawld.config.fetching import Http, Login, Scope, UrlPattern
 from crawld.config.job_secrets import secrets_of
 from crawld.config.modules import load_object
+from crawld.config.outputs import Output
 from crawld.config.pages import Page, Start
 from crawld.config.placeholders import Pattern
-from crawld.config.results import Checks, Health, Limits, Log, Output
+from crawld.config.results import Checks, Health, Limits, Log
 from crawld.config.scrapy import Scrapy
 from crawld.config.sources import (
     JobName,
@@ -222,7 +223,7 @@ class Job(SharedKeys, OwnKeys):
     @property
     def keeps_previous(self) -> bool:
         """A notice shows old values, so a job that sends one keeps them unless it says no."""
-        notifies = any(str(output.format) == "notify" for output in self.outputs)
+        notifies = any(output.format == "notify" for output in self.outputs)
         return self.emit == "changes" and (notifies if self.previous is None else self.previous)
 
     @cached_property

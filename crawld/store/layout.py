@@ -17,6 +17,7 @@ from crawld.store.records import Run
 DATABASE = "state.db"
 SEEN = "requests.seen"
 ITEMS = "items.jsonl"
+CURSORS = ".outputs"
 JOB_FILE_NOTE = ".job_file.json"
 START_FILE_COPIES = ".start_file"
 START_FROM_COPIES = ".start_from"

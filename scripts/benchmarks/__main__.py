@@ -15,6 +15,7 @@ WORKLOADS = {
     "endurance": "memory, descriptors and threads over 2,000 scheduled runs",
     "authoring": "`crawld new` on pages of 1 MB, and what keeping samples costs a crawl",
     "fleet": "three daemons against one, through PostgreSQL",
+    "outputs": "a million items into PostgreSQL, exported to files, backed up and restored",
 }
 
 

@@ -126,10 +126,11 @@ def test_a_job_at_rest_comes_back_as_it_was_with_an_operators_edit(tmp_path):
         sim.crawl(name="书", fresh=True)
     with (home / "requests.seen").open("a") as file:
         file.write("a" * 40 + "\n")
+    (home / "state.db.old").write_bytes((home / "state.db").read_bytes()[:100] + b"\xff" * 9000)
     (home / "exports").symlink_to(tmp_path)
     assert "Left out" in crawld("backup", tmp_path / "b", "--state", tmp_path / "state").stderr
     assert restore(tmp_path / "b", tmp_path / "new") == ["书"]
-    for name in ("requests.seen", "runs/000001/items.jsonl", "latest/stats.json"):
+    for name in ("requests.seen", "state.db.old", "runs/000001/items.jsonl", "latest/stats.json"):
         assert (tmp_path / "new/jobs/书" / name).read_bytes() == (home / name).read_bytes()
     assert not (tmp_path / "new").stat().st_mode & 0o007
 

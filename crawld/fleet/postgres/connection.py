@@ -10,6 +10,7 @@ import psycopg
 from psycopg import errors
 from psycopg.sql import Literal
 
+from crawld.config.database_url import CONNECTION_DEFAULTS
 from crawld.exceptions import StoreError, StoreUnavailable
 from crawld.fleet.postgres.address import Address
 
@@ -17,15 +18,6 @@ Rows: TypeAlias = list[tuple[Any, ...]]
 
 ROWS_AT_ONCE = 5000
 
-# For a connection that is being made, or whose other end has vanished. The URL may overrule them.
-_TIMEOUTS = {
-    "connect_timeout": "5",
-    "keepalives_idle": "5",
-    "keepalives_interval": "2",
-    "tcp_user_timeout": "15000",
-}
-# Of several hosts, libpq would otherwise take the first that answers, though it is a standby.
-_PRIMARY = {"target_session_attrs": "primary"}
 _LONGEST_SETTING = 2**31 - 1  # milliseconds
 _PASSING = (
     psycopg.OperationalError,
@@ -130,7 +122,7 @@ class Connection:
             self._link = None
 
     def _connect(self) -> psycopg.Connection[Any]:
-        options: dict[str, Any] = _TIMEOUTS | _PRIMARY | self.address.parts
+        options: dict[str, Any] = CONNECTION_DEFAULTS | self.address.parts
         options["client_encoding"] = "UTF8"
         with self._explained():
             link = self._link = psycopg.connect(

@@ -43,6 +43,9 @@ class PostgresMaintenance(PostgresStore):
     def latest_items(self) -> Iterator[tuple[bytes, bool]]:
         return tally.latest_items(self._tables)
 
+    def site_items(self, run: Run) -> Iterator[bytes]:
+        return census.site_items(self._tables, run)
+
     def accept(self, amend: Callable[[Run], None]) -> int:
         with self._at_rest():
             run = self.last_run() or Run(0, 0)

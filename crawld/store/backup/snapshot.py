@@ -166,15 +166,26 @@ class JobSnapshot:
 def _copy(path: Path, copy: Path) -> None:
     with path.open("rb") as file:
         is_database = file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
-    if is_database:  # its owner may be writing to it, or have part of it in a -wal file
-        with _reading(path), closing(sqlite3.connect(path, timeout=30)) as db:
+    with _reading(path):
+        if not (is_database and _copy_through_sqlite(path, copy)):
+            shutil.copyfile(path, copy)
+    shutil.copystat(path, copy)
+
+
+def _copy_through_sqlite(path: Path, copy: Path) -> bool:
+    """Its owner may be writing to it, or have part of it in a -wal file. False if it is damaged."""
+    try:
+        with closing(sqlite3.connect(path, timeout=30)) as db:
             db.execute("BEGIN")
+            # This read gives up on a lock after the timeout, and `backup` would wait for ever.
             db.execute("SELECT count(*) FROM sqlite_master")
             with closing(sqlite3.connect(copy)) as target:
                 db.backup(target)
-    else:
-        shutil.copyfile(path, copy)
-    shutil.copystat(path, copy)
+    except sqlite3.OperationalError:
+        raise
+    except sqlite3.DatabaseError:  # as a state.db is that was moved aside
+        return False
+    return True
 
 
 @contextmanager
