@@ -92,7 +92,7 @@ class Sampler(Extension):
     async def spider_closed(self, reason: str) -> None:
         # In a fleet only one node judges the run. The others learn that it has finished.
         has_ended = self._is_judged or reason == "finished" or bool(self.crawler.run.error)
-        in_doubt = any(problem.code == "fewer_items" for problem in self.crawler.engine.problems)
+        in_doubt = any(problem.code == "fewer_items" for problem in self.crawler.internals.problems)
         in_doubt = in_doubt or bool(self.stats.get_value("pages/doubtful"))
         thread = self.crawler._start_thread()
         try:

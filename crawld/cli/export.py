@@ -14,7 +14,7 @@ from crawld.cli.text import counted
 from crawld.config.document import Document, listed
 from crawld.config.extends import JobFile
 from crawld.exceptions import ConfigError, CrawldError
-from crawld.store.maintenance import Maintenance
+from crawld.store.interface import Maintenance
 from crawld.util.text import printable, printable_json
 
 

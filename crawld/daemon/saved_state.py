@@ -12,9 +12,9 @@ from crawld.daemon.context import Context
 from crawld.daemon.job_states import Event, State
 from crawld.exceptions import StoreError
 from crawld.hosts.broker import OuterLeases
-from crawld.store.sqlite.store import last_run
 from crawld.store.layout import make_directory, replace_file
 from crawld.store.records import Run
+from crawld.store.sqlite.store import last_run
 from crawld.worker.protocol import Assignment
 
 FILE_NAME = "daemon.json"

@@ -11,7 +11,7 @@ from crawld.outputs.cursor import Cursor
 from crawld.outputs.destinations import RunFile
 from crawld.store import layout
 from crawld.store.backup import locks
-from crawld.store.maintenance import Maintenance
+from crawld.store.interface import Maintenance
 from crawld.store.records import Run
 
 # Listing thousands of runs after each one would be slow, so the old ones are found by counting down

@@ -10,7 +10,7 @@ import orjson
 
 from crawld.outputs import identity
 from crawld.outputs.archive import Archive, lines_of
-from crawld.store.maintenance import Maintenance
+from crawld.store.interface import Maintenance
 from crawld.store.records import Run
 
 _LINES_PER_STEP = 5000

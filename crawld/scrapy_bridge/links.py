@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from functools import lru_cache
 from urllib import parse
 
-from scrapy.utils import url as scrapy_url
 from w3lib import url as w3lib_url
 
 _LONGEST_CACHED = 500

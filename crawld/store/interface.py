@@ -84,6 +84,9 @@ class Maintenance(Protocol):
     def latest_items(self) -> Iterator[tuple[bytes, bool]]:
         """Under `emit = "all"`: each page's last items; then, with True, the last of each key."""
 
+    def site_items(self, run: Run) -> Iterator[bytes]:
+        """Under `emit = "all"`: the items of the site as this run has left it."""
+
     def accept(self, amend: Callable[[Run], None]) -> int:
         """Amends the latest run, and returns how many held changes the next one is to believe."""
 

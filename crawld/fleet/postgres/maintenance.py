@@ -44,7 +44,7 @@ class PostgresMaintenance(PostgresStore):
         return tally.latest_items(self._tables)
 
     def site_items(self, run: Run) -> Iterator[bytes]:
-        return census.site_items(self._tables, run)
+        return tally.site_items(self._tables, run)
 
     def accept(self, amend: Callable[[Run], None]) -> int:
         with self._at_rest():

@@ -15,8 +15,8 @@ import orjson
 from crawld.exceptions import ConfigError, StoreError
 from crawld.store import layout
 from crawld.store.backup.create import DAEMON_FILES, JOBS, MANIFEST, VERSION
-from crawld.store.permissions import close_job_directory
-from crawld.store.schema import connect, explained
+from crawld.store.layout import close_job_directory
+from crawld.store.sqlite.schema import connect, explained
 
 # Files wait here until the whole backup has been read. A restore that was killed leaves it behind.
 _STAGING = ".restoring"

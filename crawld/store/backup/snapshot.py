@@ -23,7 +23,7 @@ import orjson
 from crawld.exceptions import StoreError
 from crawld.store import layout
 from crawld.store.backup import locks
-from crawld.store.schema import connect
+from crawld.store.sqlite.schema import connect
 
 _TRIES = 20
 _RUNS, _DOWNLOADS = "runs", "files"
