@@ -163,6 +163,7 @@ class ManagedJob:
             self.run = self.run if self.runner.is_active else run
         await self.storage.refresh()
         if self.state == "failed" and self.run and self.run.status == "finished":
+            self.late_outputs.fed([])  # those that wait for a run to pass now have its items
             self.fire("accept")
 
     def define(self, definition: Job, *, is_edited: bool) -> None:
