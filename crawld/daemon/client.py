@@ -15,6 +15,7 @@ PROTOCOL_VERSION = 1
 # After this line, a connection carries the messages of `hosts.broker`.
 HOSTS_REQUEST = b'{"version": 1, "command": "hosts"}'
 ANSWER_SECONDS = 60
+MAX_REQUEST_BYTES = 2**20
 _LONGEST_ADDRESS = 100
 
 

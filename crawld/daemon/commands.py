@@ -48,6 +48,22 @@ class Commands:
         self._context = context
         self._source = source
 
+    async def perform(self, command: object, job: Any, arguments: object) -> Any:
+        """Carries out a request that has come through the control socket."""
+        if command == "status":
+            return self.status(job)
+        if command == "accepted":
+            return await self.accepted(job)
+        if command == "reload":
+            return await self.reload()
+        if command == "shutdown":
+            self.shutdown()
+            await self.controls.released()
+            return ["the daemon has stopped"]
+        if command in ACTIONS:
+            return await self.act(command, job)
+        raise CrawldError(f"unknown command {command!r}")
+
     def matching(self, pattern: object) -> list[ManagedJob]:
         """The job of this name, or else those that the glob matches."""
         if not isinstance(pattern, str):
