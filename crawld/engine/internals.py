@@ -186,6 +186,10 @@ class Internals:
         """Drops the requests whose URL this regex is found in, until the run ends."""
         self._overrides.block(pattern)
 
+    def unblock(self, pattern: str) -> None:
+        """Takes back a `block` of the very same regex."""
+        self._overrides.unblock(pattern)
+
     def close_and_drop_queue(self, reason: str) -> None:
         """Ends the run, and has the next one begin anew."""
         self._lifecycle.close(reason, drop_queue=True)

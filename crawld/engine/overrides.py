@@ -39,6 +39,12 @@ class Overrides:
             raise CrawldError(f"{pattern!r} is not a regex: {error}") from None
         self._apply(self._tuned, self._patterns)
 
+    def unblock(self, pattern: str) -> None:
+        if pattern not in self._patterns:
+            blocked = ", ".join(self._patterns[:10]) or "nothing"
+            raise CrawldError(f"{pattern} is not blocked; the run blocks {blocked}")
+        self._apply(self._tuned, [other for other in self._patterns if other != pattern])
+
     def restore(self) -> None:
         """Adds those of the run that has just been opened to any that were given before."""
         tuned, patterns = self._noted
