@@ -13,11 +13,12 @@ from twisted.protocols.basic import LineReceiver
 from crawld.daemon.client import (
     ANSWER_SECONDS,
     HOSTS_REQUEST,
+    MAX_REQUEST_BYTES,
     PROTOCOL_VERSION,
     SOCKET_NAME,
     socket_address,
 )
-from crawld.daemon.commands import ACTIONS, Commands
+from crawld.daemon.commands import Commands
 from crawld.daemon.context import Context
 from crawld.exceptions import ConfigError, CrawldError, describe
 from crawld.hosts.broker import HostBroker
@@ -89,19 +90,7 @@ class ControlSocket:
             raise CrawldError("expected a JSON object with version and command") from None
         if version != PROTOCOL_VERSION:
             raise CrawldError("the daemon is another version of crawld; restart it")
-        if command == "status":
-            return self._commands.status(job)
-        if command == "accepted":
-            return await self._commands.accepted(job)
-        if command == "reload":
-            return await self._commands.reload()
-        if command == "shutdown":
-            self._commands.shutdown()
-            await self._commands.controls.released()
-            return ["the daemon has stopped"]
-        if command in ACTIONS:
-            return await self._commands.act(command, job)
-        raise CrawldError(f"unknown command {command!r}")
+        return await self._commands.perform(command, job, request.get("arguments", {}))
 
     def _abort_all(self) -> None:
         for connection in list(self.connections):
@@ -112,6 +101,7 @@ class _Connection(LineReceiver):
     """One client: a question and its answer, or from then on a channel to the broker."""
 
     delimiter = b"\n"
+    MAX_LENGTH = MAX_REQUEST_BYTES
     transport: Any
 
     def __init__(self, control: ControlSocket) -> None:
