@@ -38,6 +38,7 @@ from crawld.store.passes import last_finished
 from crawld.store.records import Beginning, Run
 from crawld.store.sqlite.store import SqliteStore
 from crawld.util.clock import wall_time
+from crawld.util.stopwatch import Stopwatch
 from crawld.util.threads import BlockingThread
 
 _MIDDLEWARES = middleware.BUILT_IN | {"warc": Capture, "arguments": InheritArguments}
@@ -84,7 +85,8 @@ class Crawler:
         self.settings = job
         self.reactor = runtime.reactor
         self.log = _job_logger(job)
-        self.signals = SignalManager(self.log, self)
+        self.stopwatch = Stopwatch(self.reactor.seconds)
+        self.signals = SignalManager(self.log, self, self.stopwatch.timed)
         self.signals.connect(self._take_arguments, signals.engine_started)
         self.stats = stats or Stats()
         self.beginning: Beginning = "fresh" if fresh else "usual"  # of a run that is new
@@ -96,7 +98,7 @@ class Crawler:
         self._marker = marker or FileMarker()
 
         # The engine comes first, since the constructors of the spider and components may use it.
-        chains = Chains(runtime.time_slicer, copy_items=not self.is_declarative)
+        chains = Chains(runtime.time_slicer, self.stopwatch, copy_items=not self.is_declarative)
         self.engine, self.internals, self._lifecycle = build_engine(
             self, runtime, self.coordinator, chains, self._make_downloader(runtime), self._marker
         )

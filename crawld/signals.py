@@ -42,22 +42,34 @@ _awaited_by: ContextVar[SignalManager | None] = ContextVar("awaited_by", default
 
 
 class SignalManager:
-    """Calls handlers with the arguments that they accept, and contains what they raise."""
+    """Calls handlers with the arguments that they accept, and contains what they raise.
 
-    def __init__(self, log: logging.Logger, sender: object = None) -> None:
+    `wrap` gives the function that is called in a handler's place.
+    """
+
+    def __init__(
+        self,
+        log: logging.Logger,
+        sender: object = None,
+        wrap: Callable[[Handler], Handler] = lambda handler: handler,
+    ) -> None:
         self._log = log
         self._sender = sender
-        self._handlers: dict[Hashable, dict[Handler, frozenset[str] | None]] = {}
+        self._wrap = wrap
+        self._handlers: dict[Hashable, dict[Handler, tuple[Handler, frozenset[str] | None]]] = {}
         self._unfinished: set[Deferred[Any]] = set()
 
     def connect(self, receiver: Handler, signal: Hashable) -> None:
         # Replaced, not changed: a handler may connect another while its signal is being sent.
         known = self._handlers.get(signal, {})
-        self._handlers[signal] = {**known, receiver: accepted_names(receiver)}
+        self._handlers[signal] = {
+            **known,
+            receiver: (self._wrap(receiver), accepted_names(receiver)),
+        }
 
     def disconnect(self, receiver: Handler, signal: Hashable) -> None:
         known = self._handlers.pop(signal, {})
-        if others := {handler: names for handler, names in known.items() if handler != receiver}:
+        if others := {handler: entry for handler, entry in known.items() if handler != receiver}:
             self._handlers[signal] = others
 
     def has_handlers(self, signal: Hashable) -> bool:
@@ -72,7 +84,7 @@ class SignalManager:
         if signal not in self._handlers:
             return
         arguments["signal"], arguments["sender"] = signal, self._sender
-        for handler, names in self._handlers[signal].items():
+        for handler, names in self._handlers[signal].values():
             try:
                 result = self._call(handler, names, arguments)
             except BaseException as error:
@@ -89,7 +101,7 @@ class SignalManager:
         """Awaits each handler in turn, and returns the `expected` exceptions that they raised."""
         raised = []
         arguments["signal"], arguments["sender"] = signal, self._sender
-        for handler, names in self._handlers.get(signal, {}).items():
+        for handler, names in self._handlers.get(signal, {}).values():
             outer = _awaited_by.get()
             _awaited_by.set(self)
             try:

@@ -14,6 +14,7 @@ from crawld.exceptions import CrawldError, Postpone
 from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.spider.base import PageError, Spider
+from crawld.util.stopwatch import Stopwatch, name_of
 from crawld.util.user_code import is_built_in, is_pending, settle
 
 MAX_OUTPUTS = 500_000
@@ -25,10 +26,17 @@ Hook = Callable[..., Any]
 class Chains:
     """A job's three chains, to which its crawler adds the components."""
 
-    def __init__(self, time_slicer: TimeSlicer, *, copy_items: bool) -> None:
-        self.downloader = DownloaderChain()
-        self.spider = SpiderChain(time_slicer, copy_items=copy_items)
-        self.pipelines = Pipelines()
+    def __init__(self, time_slicer: TimeSlicer, stopwatch: Stopwatch, *, copy_items: bool) -> None:
+        self.downloader = DownloaderChain(stopwatch)
+        self.spider = SpiderChain(time_slicer, stopwatch, copy_items=copy_items)
+        self.pipelines = Pipelines(stopwatch)
+
+
+def _timed_hook(
+    stopwatch: Stopwatch, component: object, name: str, arguments: int, spider: Spider
+) -> Hook | None:
+    hook = _hook(component, name, arguments, spider)
+    return stopwatch.timed(hook, name_of(getattr(component, name))) if hook else None
 
 
 def _hook(component: object, name: str, arguments: int, spider: Spider) -> Hook | None:
@@ -56,7 +64,8 @@ def _checked(result: Any, hook: Hook) -> Request | Response:
 class DownloaderChain:
     """Requests go down the list; responses and exceptions come back up."""
 
-    def __init__(self) -> None:
+    def __init__(self, stopwatch: Stopwatch) -> None:
+        self._hook = partial(_timed_hook, stopwatch)
         self._on_request: list[Hook] = []
         self._on_response: list[tuple[int, Hook]] = []  # each after its middleware's place
         self._on_exception: list[tuple[int, Hook]] = []
@@ -64,11 +73,11 @@ class DownloaderChain:
 
     def add(self, middleware: object, spider: Spider) -> None:
         place, self._length = self._length, self._length + 1
-        if hook := _hook(middleware, "process_request", 1, spider):
+        if hook := self._hook(middleware, "process_request", 1, spider):
             self._on_request.append(hook)
-        if hook := _hook(middleware, "process_response", 2, spider):
+        if hook := self._hook(middleware, "process_response", 2, spider):
             self._on_response.insert(0, (place, hook))
-        if hook := _hook(middleware, "process_exception", 2, spider):
+        if hook := self._hook(middleware, "process_exception", 2, spider):
             self._on_exception.insert(0, (place, hook))
 
     async def run(self, request: Request, transfer: Hook) -> Request | Response:
@@ -116,7 +125,9 @@ class DownloaderChain:
 class SpiderChain:
     """Responses go down the list; what the spider gives comes back up."""
 
-    def __init__(self, time_slicer: TimeSlicer, *, copy_items: bool) -> None:
+    def __init__(self, time_slicer: TimeSlicer, stopwatch: Stopwatch, *, copy_items: bool) -> None:
+        self.stopwatch = stopwatch
+        self._hook = partial(_timed_hook, stopwatch)
         self._time_slicer = time_slicer
         self._copy_items = copy_items
         self._on_input: list[Hook] = []
@@ -125,11 +136,11 @@ class SpiderChain:
         self._on_start: list[Hook] = []
 
     def add(self, middleware: object, spider: Spider) -> None:
-        if hook := _hook(middleware, "process_spider_input", 1, spider):
+        if hook := self._hook(middleware, "process_spider_input", 1, spider):
             self._on_input.append(hook)
-        if hook := _hook(middleware, "process_spider_output", 2, spider):
+        if hook := self._hook(middleware, "process_spider_output", 2, spider):
             self._on_output.insert(0, hook)
-        if hook := _hook(middleware, "process_spider_exception", 2, spider):
+        if hook := self._hook(middleware, "process_spider_exception", 2, spider):
             self._on_exception.insert(0, hook)
         if hook := _hook(middleware, "process_start_requests", 1, spider):
             self._on_start.insert(0, hook)
@@ -226,13 +237,14 @@ def _is_many(result: Any) -> bool:
 class Pipelines:
     """Items go down the list."""
 
-    def __init__(self) -> None:
+    def __init__(self, stopwatch: Stopwatch) -> None:
+        self._hook = partial(_timed_hook, stopwatch)
         self._on_item: list[Hook] = []
         self._on_open: list[Hook] = []
         self.closers: list[Hook] = []
 
     def add(self, pipeline: object, spider: Spider) -> None:
-        if hook := _hook(pipeline, "process_item", 1, spider):
+        if hook := self._hook(pipeline, "process_item", 1, spider):
             self._on_item.append(hook)
         if hook := _hook(pipeline, "open_spider", 0, spider):
             self._on_open.append(hook)
@@ -248,7 +260,9 @@ class Pipelines:
 
     async def process(self, item: Any) -> Any:
         for hook in self._on_item:
-            if (item := await settle(hook(item))) is None:
+            if is_pending(item := hook(item)):
+                item = await item
+            if item is None:
                 raise CrawldError(
                     f"{hook.__qualname__} returned None: return the item, or raise DropItem"
                 )
