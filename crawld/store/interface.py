@@ -8,6 +8,8 @@ from crawld.store.records import Batch, Beginning, FailedPage, Queued, Receipt, 
 
 # No request waits longer than this for its retry, and no host rests longer.
 LONGEST_WAIT = 3600.0
+# The shelf that has, by host, a Retry-After which is longer than a run will wait.
+RETRY_AFTER_SHELF = "retry_after"
 
 
 class Store(Protocol):
@@ -98,6 +100,15 @@ class Maintenance(Protocol):
 
     def import_seen(self, fingerprints: Iterable[str]) -> tuple[int, int]:
         """Returns how many different ones were given, and how many of them were new."""
+
+    def tables(self) -> "Tables | None":
+        """For reading, also beside a crawl. None if the job has no state yet."""
+
+    def resting_hosts(self, now: float, suspects: list[str]) -> list[str]:
+        """The hosts that have a stored rest, and those `suspects` that it has requests for."""
+
+    def end_rests(self, hosts: list[str]) -> None:
+        """Works beside a crawl too, which must be told as well."""
 
     def remove_run(self, run: int) -> None:
         """Not for the latest."""

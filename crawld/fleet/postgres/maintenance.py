@@ -10,10 +10,12 @@ from itertools import islice
 
 from crawld.exceptions import JobLocked
 from crawld.fleet.postgres import queue, runs
+from crawld.fleet.postgres.commit import shelf_digest
 from crawld.fleet.postgres.connection import ROWS_AT_ONCE, among, as_json
 from crawld.fleet.postgres.schema import NOW
 from crawld.fleet.postgres.store import PostgresStore
 from crawld.store import changes, items, layout, pages, tally
+from crawld.store.interface import RETRY_AFTER_SHELF, Tables
 from crawld.store.pages import url_matches
 from crawld.store.records import Run
 
@@ -120,6 +122,29 @@ class PostgresMaintenance(PostgresStore):
         finally:
             db.close()
         return counts[0]
+
+    def tables(self) -> Tables:
+        return self._tables
+
+    def resting_hosts(self, now: float, suspects: list[str]) -> list[str]:
+        """Rests are stored by the database's clock, so `now` is not needed."""
+        source = f"""(SELECT name FROM rests WHERE until > {NOW}
+                      UNION SELECT name FROM hosts WHERE name IN :suspects
+                      UNION SELECT (name::json ->> 1) COLLATE "C" FROM shelves
+                          WHERE starts_with(name, :shelf) AND value IS NOT NULL) AS resting"""
+        shelf = f'["{RETRY_AFTER_SHELF}",'
+        rows = self._tables.select("name", source, suspects=suspects, shelf=shelf)
+        return [name for (name,) in rows]
+
+    def end_rests(self, hosts: list[str]) -> None:
+        db, keys = self._tables, [shelf_digest(RETRY_AFTER_SHELF, host) for host in hosts]
+        with self._db.transaction():
+            runs.lock(self._db)
+            db.write("DELETE FROM rests WHERE name IN :hosts", hosts=hosts)
+            db.write("UPDATE shelves SET value = NULL WHERE digest IN :keys", keys=keys)
+        # A host that one node has given back carries its rest to the next.
+        lease = f"UPDATE crawld.leases SET opens = least(opens, {NOW}) WHERE host IN :hosts"
+        db.value(lease, hosts=hosts)
 
     def remove_run(self, run: int) -> None:
         self._db.later("DELETE FROM lines WHERE run = :run", run=run)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from crawld.exceptions import JobLocked
 from crawld.store import changes, layout, pages, seen, tally
-from crawld.store.interface import Maintenance
+from crawld.store.interface import RETRY_AFTER_SHELF, Maintenance, Tables
 from crawld.store.pages import url_matches
 from crawld.store.records import Run
 from crawld.store.seen import ScrapySeen
@@ -132,6 +132,32 @@ class SqliteMaintenance(SqliteStore):
                 self._replace_seen(chain(seen.read_fingerprints(path), added))
         self._reconcile()
         return given, new
+
+    def tables(self) -> Tables | None:
+        with explained(self.path):
+            return self._db if self._is_readable() else None
+
+    def resting_hosts(self, now: float, suspects: list[str]) -> list[str]:
+        source = """(SELECT name FROM hosts WHERE rest_until > :now OR name IN :suspects
+                     UNION SELECT key FROM shelves WHERE shelf = :shelf)"""
+        with explained(self.path):
+            if not self._is_readable():
+                return []
+            rows = self._db.select(
+                "name", source, now=now, suspects=suspects, shelf=RETRY_AFTER_SHELF
+            )
+        return [name for (name,) in rows]
+
+    def end_rests(self, hosts: list[str]) -> None:
+        with explained(self.path):
+            if not self._is_readable():
+                return
+            db = connect(self.path, write=True)
+            assert db is not None
+            with closing(db), db.transaction():
+                db.write("UPDATE hosts SET rest_until = 0 WHERE name IN :hosts", hosts=hosts)
+                unshelve = "DELETE FROM shelves WHERE shelf = :shelf AND key IN :hosts"
+                db.write(unshelve, shelf=RETRY_AFTER_SHELF, hosts=hosts)
 
     def remove_run(self, run: int) -> None:
         directory = layout.run_directory(self.directory, run)
