@@ -9,6 +9,7 @@ from crawld.engine.context import BaseCrawler
 from crawld.engine.coordinator import Coordinator
 from crawld.engine.internals import Internals
 from crawld.engine.shelf import Shelf
+from crawld.util.stopwatch import Stopwatch
 from crawld.util.threads import BlockingThread
 
 
@@ -22,6 +23,7 @@ class Crawler(BaseCrawler, Protocol):
     engine: Engine
     internals: Internals
     extensions: dict[str, Any]
+    stopwatch: Stopwatch  # times users' code, so that `status` can name a slow plug-in
 
     def shelf(self, name: str) -> Shelf: ...
 

@@ -233,6 +233,26 @@ class Internals:
         return self._loop.in_flight
 
     @property
+    def transfers(self) -> int:
+        return self._fetcher.transfers
+
+    @property
+    def limits(self) -> Limits:
+        return self._limits
+
+    def busy_hosts(self) -> Iterable[Host]:
+        """Those that the run has requests for, queued or in flight."""
+        return self._scheduler.busy_hosts()
+
+    @property
+    def is_committing(self) -> bool:
+        return not self._committer.settled
+
+    @property
+    def waits_for_retry(self) -> bool:
+        return self._committer.next_due is not None
+
+    @property
     def uncommitted_items(self) -> int:
         return self._committer.uncommitted_items
 

@@ -186,6 +186,7 @@ class PageProcessor:
             page.keeps_links = page.result.validators is not None
         request = page.request
         callback: Any = request.callback or self._crawler.spider.parse
+        callback = self._chain.stopwatch.timed_now(callback)
         await self._call(page, lambda: callback(response, **request.cb_kwargs))
 
     async def _replay_links(self, page: PageTransaction) -> None:
