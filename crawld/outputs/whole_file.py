@@ -25,8 +25,6 @@ from crawld.outputs.sinks.sqlite import SqliteTable
 from crawld.store.layout import make_directory, sync_directory
 from crawld.util.clock import Reactor
 
-_BUSY_SECONDS = 10.0
-
 
 def write_items(path: str | Path, lines: Iterable[bytes], job: Job) -> int:
     """Makes these items all that the file holds, and returns their number. It blocks.
@@ -46,8 +44,7 @@ def write_items(path: str | Path, lines: Iterable[bytes], job: Job) -> int:
     try:
         make_directory(target.parent)
         if output.format == "sqlite":
-            output = output.model_copy(update={"path": str(target)})
-            _WholeTable(output, job, target.parent, no_reactor).replace(target, batches)
+            SqliteTable(output, job, target.parent, no_reactor).replace_rows(target, batches)
         else:
             sink = cast(FileSink, make_sink(output, job, target.parent, no_reactor))
             with _replacing(target) as draft:
@@ -118,18 +115,3 @@ def _replacing(target: Path) -> Iterator[OpenFile]:
             draft.path.unlink(missing_ok=True)
             raise
     sync_directory(target.parent)
-
-
-class _WholeTable(SqliteTable):
-    """Replaces a job's rows in one transaction, as the file may hold other tables and jobs."""
-
-    def replace(self, path: Path, batches: _Batches) -> None:
-        with closing(sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None)) as db:
-            db.execute("BEGIN IMMEDIATE")
-            for batch in batches:
-                if batch.replaces:
-                    self._is_new_batch(
-                        db, batch
-                    )  # makes crawld's own tables, and checks their format
-                self._store(db, batch)
-            db.execute("COMMIT")

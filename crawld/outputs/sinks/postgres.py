@@ -1,4 +1,4 @@
-"""A table in PostgreSQL. The batch's key is stored in the same transaction as its rows."""
+"""A table in a PostgreSQL database of the user's."""
 
 import hashlib
 import re
@@ -10,10 +10,10 @@ import psycopg
 
 from crawld.config import database_url
 from crawld.config.pages import FieldRule
-from crawld.outputs import identity
 from crawld.outputs.cursor import Batch
-from crawld.outputs.sinks.base import Checkpoint, Item, OutputError, Sink
-from crawld.outputs.sinks.postgres_table import KEY, Table
+from crawld.outputs.sinks.base import Checkpoint, OutputError
+from crawld.outputs.sinks.postgres_table import Table
+from crawld.outputs.sinks.tables import KEY, TableSink
 
 _NUL = re.compile(rb"(\\\\)|\\u0000")
 _LONGEST_KEY = 1000  # bytes; an index takes no entry of more than about 2,700
@@ -24,7 +24,7 @@ _SETTINGS = """
 """
 
 
-class PostgresTable(Sink):
+class PostgresTable(TableSink):
     """Each batch has its own connection, so a restart of the server leaves nothing to mend."""
 
     closing_seconds = 30.0
@@ -58,18 +58,17 @@ class PostgresTable(Sink):
             raise OutputError(f"cannot write to PostgreSQL at {server}: {cause[:500]}") from None
 
     def _store(self, table: Table, content: bytes) -> None:
-        items: list[Item] = [orjson.loads(line) for line in content.splitlines()]
-        fields, upsert = self.fields_of(items), self.output.mode == "upsert"
-        latest, gone = identity.latest_and_gone(items, self.key_fields) if upsert else ({}, [])
-        items = list(latest.values()) if upsert else items
+        items = [orjson.loads(line) for line in content.splitlines()]
+        fields = self.fields_of(items)
+        items, keys, gone = self.sort_out(items)
         values = {field: [item.get(field) for item in items] for field in fields}
-        table.prepare(values, self._declared_types(), keyed=upsert)
+        table.prepare(values, self._declared_types(), keyed=self.upserts)
         rows, misfits = table.rows_of(items, values)
-        if upsert:
-            for row, key in zip(rows, latest, strict=True):
+        if self.upserts:
+            for row, key in zip(rows, keys, strict=True):
                 row[KEY] = _short(key)
             table.delete(self.job.name, [_short(key) for key in gone])
-        table.insert(rows, upsert=upsert)
+        table.insert(rows, upsert=self.upserts)
         for field in misfits.keys() - self._misfits:
             self._misfits.add(field)
             self.warnings.append(
@@ -102,6 +101,7 @@ def _without_nul(content: bytes) -> bytes:
 
 
 def _short(key: str) -> str:
+    """A key that is too long for an index is replaced by its beginning and its hash."""
     if len(raw := key.encode()) <= _LONGEST_KEY:
         return key
     return f"{key[:200]}…{hashlib.sha256(raw).hexdigest()}"

@@ -1,9 +1,8 @@
 """The SQL that keeps a user's PostgreSQL table in step with the fields of its items."""
 
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import count
 from typing import Any, TypeAlias
 
 import orjson
@@ -11,16 +10,24 @@ import psycopg
 
 from crawld.config.outputs import POSTGRES_NAME_BYTES
 from crawld.outputs.sinks import postgres_types as types
-from crawld.outputs.sinks.base import OVERFLOW, Item, OutputError
+from crawld.outputs.sinks.base import OVERFLOW, Item
+from crawld.outputs.sinks.tables import (
+    KEY,
+    OWN_COLUMNS,
+    column_names,
+    on_conflict,
+    quoted,
+    refuse_newer,
+)
 from crawld.store.records import ADDED_FIELDS
 
 Values: TypeAlias = Mapping[str, list[Any]]  # by field, one for each item
 
 VERSION = 1
-KEY = "_key"
 # A row must fit in 8 kB, of which each long value takes 18 bytes.
 MAX_COLUMNS = 400
-# More than the last one, for a node of a fleet that wakes up long after another took its place.
+# Keys of batches, for each output. The last one is not enough: a node of a fleet may wake up and
+# send its batch long after another node has taken its place.
 _BATCHES_KEPT = 1000
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 _BOOKKEEPING = """
@@ -40,7 +47,7 @@ class Column:
     name: str
     type: str
     is_ours: bool  # crawld gave it this type; any other is the user's, and the server converts
-    is_guess: bool = False  # it has had no value yet
+    is_guess: bool = False  # it has had no value yet, so the first one may change its type
 
 
 class Table:
@@ -49,8 +56,8 @@ class Table:
     def __init__(self, db: psycopg.Connection[Any], name: str) -> None:
         self._db = db
         schema, _, self._name = name.rpartition(".")
-        self._schema = _quoted(schema or self._usual_schema())
-        self._table = f"{self._schema}.{_quoted(self._name)}"
+        self._schema = quoted(schema or self._usual_schema())
+        self._table = f"{self._schema}.{quoted(self._name)}"
         self._lock(self._table)
         self._types: dict[str, str] = {}  # of all its columns, by name
         self._columns: dict[str, Column] = {}  # by field
@@ -62,12 +69,7 @@ class Table:
         if not (self._exists(batches) and self._exists(f"{self._schema}._crawld_columns")):
             self._lock(batches)
             self._run(_BOOKKEEPING.format(schema=self._schema))
-        newest = self._value(f"SELECT max(version) FROM {batches}") or VERSION
-        if newest > VERSION:
-            raise OutputError(
-                f"_crawld_batches has format {newest}, and this crawld writes up to {VERSION}: "
-                "upgrade it"
-            )
+        refuse_newer(batches, self._value(f"SELECT max(version) FROM {batches}"), VERSION)
         self._run(
             f"""DELETE FROM {batches} WHERE output = $1 AND place < (SELECT place FROM {batches}
                 WHERE output = $1 ORDER BY place DESC OFFSET {_BATCHES_KEPT} LIMIT 1)""",
@@ -91,7 +93,10 @@ class Table:
             self._add_key_index()
 
     def rows_of(self, items: list[Item], values: Values) -> tuple[list[Item], dict[str, str]]:
-        """Items by column, and for each field that has values which do not fit, its type."""
+        """The items keyed by column name, with values that fit no column moved to `_extra`.
+
+        Also returns the fields that had a value of the wrong type, each with its column's type.
+        """
         columns = self._columns
         if all(field in columns and columns[field].name == field for field in values):
             rows = items
@@ -118,10 +123,9 @@ class Table:
         """All in one JSON value, since each statement would wait for the interpreter lock."""
         names = [column.name for column in self._columns.values()]
         names += [OVERFLOW] * (OVERFLOW in self._types) + [KEY] * upsert
-        listed = ", ".join(map(_quoted, names))
-        shape = ", ".join(f"{_quoted(name)} {self._types[name]}" for name in names)
-        updates = ", ".join(f"{name} = excluded.{name}" for name in map(_quoted, names))
-        conflict = f"ON CONFLICT (_job, {KEY}) DO UPDATE SET {updates}" if upsert else ""
+        listed = ", ".join(map(quoted, names))
+        shape = ", ".join(f"{quoted(name)} {self._types[name]}" for name in names)
+        conflict = on_conflict(names) if upsert else ""
         self._run(
             f"""INSERT INTO {self._table} ({listed})
                 SELECT * FROM json_to_recordset($1::json) AS given ({shape}) {conflict}""",
@@ -148,8 +152,8 @@ class Table:
 
     def _add(self, field: str, values: list[Any], declared: str | None) -> None:
         taken = {column.name for column in self._columns.values()}
-        taken.update(ADDED_FIELDS, _SYSTEM_COLUMNS, (KEY, OVERFLOW))
-        free = (name for name in _names_for(field) if name not in taken)
+        taken.update(ADDED_FIELDS, _SYSTEM_COLUMNS, OWN_COLUMNS)
+        free = (name for name in column_names(field, _shorten) if name not in taken)
         name = field if field in ADDED_FIELDS else next(free)
         if name in self._types:
             column = Column(name, self._types[name], is_ours=False)
@@ -161,9 +165,10 @@ class Table:
         self._remember(field, column)
 
     def _adapt(self, field: str, column: Column, values: list[Any], declared: str | None) -> None:
+        """Changes the column's type, if a wider one holds more of these values."""
         if not column.is_ours or values.count(None) == len(values):
             return
-        name = _quoted(column.name)
+        name = quoted(column.name)
         wanted, conversion = types.widened(column.type, values), name
         if column.is_guess and not self._has_row(f"{name} IS NOT NULL"):
             wanted, conversion = types.first_type(values, declared) or column.type, "NULL"
@@ -205,7 +210,7 @@ class Table:
 
     def _add_column(self, name: str, column_type: str) -> None:
         if name not in self._types:
-            self._run(f"ALTER TABLE {self._table} ADD {_quoted(name)} {column_type}")
+            self._run(f"ALTER TABLE {self._table} ADD {quoted(name)} {column_type}")
             self._types[name] = column_type
 
     def _add_key_index(self) -> None:
@@ -224,7 +229,7 @@ class Table:
             """SELECT coalesce((SELECT nspname FROM pg_namespace JOIN pg_class
                    ON relnamespace = pg_namespace.oid WHERE pg_class.oid = to_regclass($1)),
                current_schema())""",
-            _quoted(self._name),
+            quoted(self._name),
         )
         return str(found or "public")
 
@@ -245,12 +250,5 @@ class Table:
         return self._db.execute(sql.encode(), parameters or None)
 
 
-def _names_for(field: str) -> Iterator[str]:
-    for number in count(1):
-        ending = f"_{number}" if number > 1 else ""
-        cut = (field or "_").encode()[: POSTGRES_NAME_BYTES - len(ending)]
-        yield cut.decode(errors="ignore") + ending
-
-
-def _quoted(name: str) -> str:
-    return '"{}"'.format(name.replace('"', '""'))
+def _shorten(name: str, ending: str) -> str:
+    return name.encode()[: POSTGRES_NAME_BYTES - len(ending)].decode(errors="ignore") + ending
