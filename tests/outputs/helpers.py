@@ -25,6 +25,20 @@ def webhook(url, more=""):
     return f'\n[[outputs]]\nformat = "webhook"\nurl = "{url}"\n{more}\n'
 
 
+def command(*arguments, more=""):
+    return f'\n[[outputs]]\nformat = "command"\nrun = {json.dumps(arguments)}\n{more}\n'
+
+
+def notify(*receivers, more=""):
+    urls = [f"json://127.0.0.1:{receiver.port}/" for receiver in receivers]
+    return f'\n[[outputs]]\nformat = "notify"\nurls = {json.dumps(urls)}\n{more}\n'
+
+
+def postgres(url, more=""):
+    value = f'{{ env = "{url["env"]}" }}' if isinstance(url, dict) else f'"{url}"'
+    return f'\n[[outputs]]\nformat = "postgres"\nurl = {value}\n{more}\n'
+
+
 def flat_site(*titles):
     leaves = {f"/{title}": page(title) for title in titles}
     return {"/": page("home", *leaves), **leaves}

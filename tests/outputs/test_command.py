@@ -1,11 +1,10 @@
-import json
 from pathlib import Path
 
 import pytest
 
 from crawld.exceptions import ConfigError
 from crawld.outputs.sinks import command as module
-from tests.outputs.helpers import flat_site, output, titles
+from tests.outputs.helpers import command, flat_site, output, titles
 from tests.support.simulation import Simulation
 from tests.support.system import wait_until
 
@@ -15,10 +14,6 @@ ALWAYS = 'revisit = "always"\n'
 @pytest.fixture
 def sim(tmp_path):
     return Simulation(tmp_path, flat_site("a", "b"))
-
-
-def command(*arguments, more=""):
-    return f'\n[[outputs]]\nformat = "command"\nrun = {json.dumps(arguments)}\n{more}\n'
 
 
 def has_ended(pid_file):
@@ -75,7 +70,7 @@ def test_one_that_hangs_is_ended_with_its_children(sim, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("end", ["terminate", "kill"])
 def test_it_does_not_outlive_crawld_and_runs_again_later(project, serve, end):
-    script = "echo {run} >> runs; test -e pid || { echo $$ > pid; exec sleep 100; }"
+    script = "echo {run} >> runs; test -e pid || { sleep 100 & echo $! > pid; wait; }"
     job = f'start = "{serve(flat_site()).url}/"' + command("sh", "-c", script)
     process, pid = project.start("run", project.job(job)), project.etc / "pid"
     wait_until(lambda: pid.exists() and pid.read_text())

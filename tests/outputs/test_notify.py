@@ -4,6 +4,7 @@ import pytest
 
 from crawld.exceptions import ConfigError
 from crawld.outputs.sinks.notify import MAX_LINES
+from tests.outputs.helpers import notify
 from tests.support.site import Reply
 
 JOB = """
@@ -18,11 +19,6 @@ JOB = """
 @pytest.fixture
 def inbox(serve):
     return serve({"*": ""})
-
-
-def notify(*receivers, more=""):
-    urls = [f"json://127.0.0.1:{receiver.port}/" for receiver in receivers]
-    return f'[[outputs]]\nformat = "notify"\nurls = {json.dumps(urls)}\n{more}'
 
 
 def crawl(sim, job, prices):

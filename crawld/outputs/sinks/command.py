@@ -1,6 +1,5 @@
 """Runs a program after each run that passed."""
 
-import ctypes
 import os
 import select
 import signal
@@ -8,8 +7,8 @@ import subprocess
 import tempfile
 import threading
 import time
-from contextlib import suppress
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from crawld.config import Job
@@ -26,7 +25,8 @@ _PAUSE_AFTER_HANG = 60.0
 _POLL_SECONDS = 0.05
 _KEPT_BYTES = 4096  # of the end of what it prints
 _QUOTED_CHARACTERS = 300
-_PR_SET_PDEATHSIG = 1
+# Reads the id of a process group, and kills that group if its input ends before a second line.
+_WATCHDOG = 'read group && { read spared || kill -s KILL -- "-$group"; }'
 
 
 class Command(RunSink):
@@ -57,21 +57,24 @@ class Command(RunSink):
     def _run(self, items: RunItems, path: Path) -> None:
         run, began = (items.run.number, items.run.started), time.monotonic()
         file = str(path.absolute())
-        process = self._start([fill_in(text, self.job, run, file) for text in self.output.run])
-        self._group = process.pid
-        with process:
+        arguments = [fill_in(text, self.job, run, file) for text in self.output.run]
+        with _watchdog() as orders, self._start(arguments) as process:
+            self._group = process.pid
             try:
+                os.write(orders, b"%d\n" % process.pid)
                 printed = self._watch(process, began + self.output.timeout)
                 has_hung = process.poll() is None
             finally:
                 self._end(process)
-        if process.returncode == 0 and not has_hung:
-            return
+            if process.returncode == 0 and not has_hung:
+                os.write(orders, b"\n")  # what it has left in the background may go on
+                return
         if has_hung:
             limit = format_duration(self.output.timeout)
             cause, wait = f"was ended after its timeout of {limit}", _PAUSE_AFTER_HANG
         else:
-            # A slow one is not begun again just before a run that is ending gives up on it.
+            # The pause grows with its duration. So a run that is ending leaves a slow command
+            # for later, and does not start it again only to cut it short.
             cause, wait = _how_it_ended(process.returncode), 2 * (time.monotonic() - began)
         raise OutputError(f"for run {items.run.number} it {cause}{self._quote(printed)}", wait)
 
@@ -87,8 +90,6 @@ class Command(RunSink):
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
-                # If crawld is killed, nothing else would end it, and it would be started twice.
-                preexec_fn=partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGKILL),
             )
         except OSError as error:
             raise OutputError(f"cannot run {error.filename}: {error.strerror}") from None
@@ -126,6 +127,23 @@ class Command(RunSink):
         text = self.job.secrets.mask_message(printed.decode(errors="replace"))
         last = printable(" ".join(text.split()))[-_QUOTED_CHARACTERS:]
         return last and f": {last}"
+
+
+@contextmanager
+def _watchdog() -> Iterator[int]:
+    """A pipe to a process that ends the command and its children, even if crawld is killed.
+
+    Otherwise they would still be running when the command is started again.
+    """
+    with subprocess.Popen(
+        ["/bin/sh", "-c", _WATCHDOG],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,  # a worker's process group is killed with it
+    ) as watchdog:
+        assert watchdog.stdin is not None
+        yield watchdog.stdin.fileno()
 
 
 def _how_it_ended(status: int) -> str:
