@@ -157,11 +157,11 @@ def _describe(output: Output) -> tuple[str, str]:
         scheme = scheme_of(output.urls[0])
         return scheme, f"notify {scheme}"
     if output.format == "postgres" and output.url:
-        label = f"postgres table {output.table}"
-        if isinstance(output.url.shown, dict):
-            return f"{output.url.shown} {output.table}", label
+        # Without the server: its name may change, or differ between the nodes of a fleet, and the
+        # table would then get every item again.
         options = database_url.parts_of(output.url.reveal())
-        return f"{database_url.server_of(options)}/{options.get('dbname')} {output.table}", label
+        database = options.get("dbname") or options.get("user")
+        return f"{database} {output.table}", f"postgres table {output.table}"
     if url := output.url:
         # A token in the query, or behind a reference, can be renewed without sending all again.
         parts = urlsplit(url.reveal())

@@ -10,9 +10,10 @@ from crawld.exceptions import ConfigError
 from crawld.outputs.sinks.base import OutputError
 from crawld.outputs.sinks.formats import make_sink
 from crawld.outputs.sinks.postgres_table import MAX_COLUMNS
-from tests.outputs.helpers import batch, give
+from tests.outputs.helpers import batch, give, postgres
 from tests.support.daemon import Chain, RunningDaemon
 from tests.support.postgres import PASSWORD, query
+from tests.support.site import page
 from tests.support.system import wait_until
 
 KEYED = {"pages": {"k": {"key": "id", "fields": {"id": "b"}}}}
@@ -133,6 +134,16 @@ def test_a_batch_that_comes_again_is_stored_once_even_after_others(database):
     assert column(database, "n") == [1, 2]
 
 
+def test_a_url_that_is_spelled_anew_or_moved_to_a_secret_repeats_nothing(
+    sim, database, monkeypatch
+):
+    sim.pages = {"/": page("home")}
+    sim.crawl(postgres(database))
+    monkeypatch.setenv("DATABASE", database.replace("127.0.0.1", "localhost"))
+    assert "outputs/problems" not in sim.crawl(postgres({"env": "DATABASE"}), fresh=True).stats
+    assert column(database, "_run") == [1, 2]
+
+
 def test_a_newer_format_is_refused(database):
     give(table(database), {"n": 1})
     query(database, "UPDATE _crawld_batches SET version = 2")
@@ -166,7 +177,7 @@ def test_every_item_arrives_once_through_kills_and_restarts(project, serve, clus
             return 0
 
     chain = Chain(serve)
-    project.job(chain.job() + f'[[outputs]]\nformat = "postgres"\nurl = "{database}"')
+    project.job(chain.job() + postgres(database))
     daemon = RunningDaemon(project)
     wait_until(count)
     # The server is slow to commit, so the batch arrives after the process that sent it has died.
