@@ -271,21 +271,18 @@ async def _feed_at_rest(feed: Feed, run: RunState, reactor: Reactor) -> None:
             timer.reset(seconds)
 
     feeding = Deferred.fromCoroutine(feed.catch_up(run, progressed, live=False, final=True))
+    is_cut_short = False
     try:
         await feeding
     except CancelledError:
+        is_cut_short = True  # its thread may be stuck in a write, and must not be waited for
         if timer.active():
             raise
         raise Busy(BEHIND) from None
-    except Exception:
-        await feed.settle()
-        raise
-    else:
-        await feed.settle()
     finally:
         if timer.active():
             timer.cancel()
-        await feed.close()
+        await feed.close(wait=not is_cut_short)
 
 
 def _is_full(directory: Path) -> bool:

@@ -71,17 +71,18 @@ class Feed:
             self._forget_confirmed()
             self._thread.call(self._file.release)
 
-    async def settle(self) -> None:
-        """After a round: waits until the cursor has been released, as before a process exits."""
-        await self._thread.call(lambda: None)
+    async def close(self, *, wait: bool = False) -> None:
+        """A write that has begun goes on in its thread; the next round will find it done.
 
-    async def close(self) -> None:
-        """A write that has begun goes on in its thread; the next round will find it done."""
+        With `wait`, it returns only once the cursor is released, as before a process exits.
+        """
         self._closed = True
         self._forget_confirmed()
-        self._thread.call(self._file.close)
+        released = self._thread.call(self._file.close)
         self._thread.stop()
         await self.sink.close()
+        if wait:
+            await released
 
     def _load(self, latest: int) -> Cursor:
         self._file.create(Cursor(1 if self.sink.wants_history else latest))

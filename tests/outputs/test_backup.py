@@ -7,7 +7,6 @@ from contextlib import closing
 
 import pytest
 from click.testing import CliRunner
-from crawld.store.history import last_run
 
 from crawld.cli import main
 from crawld.outputs.delivery import catch_up
@@ -15,6 +14,7 @@ from crawld.store import layout
 from crawld.store.backup import locks, snapshot
 from crawld.store.backup.create import MANIFEST, back_up
 from crawld.store.backup.restore import restore
+from crawld.store.sqlite.store import last_run
 from tests.outputs.helpers import flat_site, output, read, titles
 from tests.support.daemon import RunningDaemon
 from tests.support.reactor import react

@@ -107,3 +107,24 @@ def test_today_is_the_day_on_which_the_run_began_in_the_jobs_zone(sim, out):
     sim.crawl(job + output("csv", "{today:%Y/%m}/{today}.csv.gz"))
     for day in (15, 16):
         assert titles(out.parent / f"2027/01/2027-01-{day}.csv.gz") == ["home", "a", "b"]
+
+
+def test_items_that_failed_a_check_do_not_slip_in_with_a_run_that_skips_their_pages(sim, out):
+    job = """
+        checks.min_fill = { price = 0.9 }
+        pages.list.follow = { css = "a", kind = "leaf" }
+        pages.leaf.fields = { title = "h1", price = "i" }
+    """
+
+    def crawl(priced, unpriced, **options):
+        sim.pages = flat_site(*priced, *unpriced)
+        sim.pages |= {f"/{name}": page(name) + "<i>9</i>" for name in priced}
+        return sim.crawl(job + PASSED, **options).status
+
+    assert crawl("ab", "") == "finished"
+    assert crawl("ab", "cd") == "failed"
+    crawl("abcd", "")
+    crawl("abcde", "")
+    assert [item for item in read(out) if item["price"] is None] == []
+    assert crawl("abcde", "", fresh=True) == "finished"
+    assert set(titles(out)) == set("abcde")
