@@ -1,5 +1,6 @@
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.harness import CRAWLD, Cost, require, scratch, serve, show, timed
@@ -7,6 +8,7 @@ from tests.support.postgres import Postgres, query
 
 ITEMS = int(os.environ.get("CRAWLD_BENCH_ITEMS", 1_000_000))
 PER_PAGE = 500
+EXPORTS = ("a.jsonl.gz", "a.csv")
 
 JOB = """
 start = "{url}/{pages}.json"
@@ -32,15 +34,15 @@ def main() -> None:
             (site / f"{number}.json").write_text(json.dumps({"products": products}))
         (site / "none.json").write_text('{"products": []}')
         with serve(site) as server:
-            few, many = (
-                _measure(directory / str(items), items, server.url, cluster.new_database())
-                for items in (ITEMS // 10, ITEMS)
-            )
-    for label, cost in many.items():
-        memory = f"{cost.peak_megabytes:.0f} MB ({few[label].peak_megabytes:.0f} MB for a tenth)"
-        show(label, f"{ITEMS / cost.seconds:,.0f} items/s, {memory}")
-    alone, delivering = (cost.seconds for cost in list(many.values())[:2])
-    show("A crawl with the table against one without", f"{delivering / alone:.2f} times as long")
+            few = _measure(directory, ITEMS // 10, server.url, cluster, (*EXPORTS, "a.xlsx"))
+            many = _measure(directory, ITEMS, server.url, cluster, EXPORTS)
+    for label, tenth in few.items():
+        if cost := many.get(label):
+            memory = f"{cost.peak_megabytes:.0f} MB ({tenth.peak_megabytes:.0f} MB for a tenth)"
+            show(label, f"{ITEMS / cost.seconds:,.0f} items/s, {memory}")
+        else:  # a workbook of them all would take longer than the rest together
+            rate = ITEMS / 10 / tenth.seconds
+            show(f"{label}, of a tenth", f"{rate:,.0f} items/s, {tenth.peak_megabytes:.0f} MB")
 
 
 def _product(number: int) -> dict[str, object]:
@@ -53,29 +55,28 @@ def _product(number: int) -> dict[str, object]:
     }
 
 
-def _measure(directory: Path, items: int, site: str, database: str) -> dict[str, Cost]:
-    directory.mkdir()
-    all_pages, costs = f"{{1..{items // PER_PAGE}}}", {}
+def _measure(
+    root: Path, items: int, site: str, cluster: Postgres, exports: Sequence[str]
+) -> dict[str, Cost]:
+    (directory := root / str(items)).mkdir()
+    database, costs = cluster.new_database(), {}
 
     def step(label: str, *arguments: str) -> None:
         costs[label] = timed([*CRAWLD, *arguments], directory)
 
-    def crawl(label: str, name: str, mode: str = "", pages: str = all_pages) -> None:
-        output = OUTPUT.format(url=database, mode=mode) if mode else ""
-        (directory / f"{name}.toml").write_text(JOB.format(url=site, pages=pages) + output)
-        step(label, "run", f"{name}.toml")
-        if mode:
-            counts = query(database, f"SELECT count(*), count(DISTINCT id) FROM {mode}")
-            require(counts == [(items, items)], f"{mode} has {counts} rows, not {items}")
+    def crawl(label: str, mode: str, pages: str) -> None:
+        job = JOB.format(url=site, pages=pages) + OUTPUT.format(url=database, mode=mode)
+        (directory / "shop.toml").write_text(job)
+        step(label, "run", "shop.toml")
+        counts = query(database, f"SELECT count(*), count(DISTINCT id) FROM {mode}")
+        require(counts == [(items, items)], f"{mode} has {counts} rows, not {items}")
 
-    crawl("Crawl with no output", "plain")
-    crawl("Crawl into PostgreSQL, append", "both", "append")
-    crawl("A new upsert output takes the backlog", "plain", "upsert", pages="none")
-    for name in ("a.jsonl.gz", "a.csv", "a.sqlite", "a.xlsx"):
-        step(f"export -o {name}", "export", "plain", "-o", name)
+    crawl("Crawl into PostgreSQL, append", "append", f"{{1..{items // PER_PAGE}}}")
+    crawl("A new upsert output takes the backlog", "upsert", "none")
+    for name in exports:
+        step(f"export -o {name}", "export", "shop", "-o", name)
         wrote = f"Wrote {items:,} items to {name}"
         require(wrote in (directory / "output").read_text(), f"{name} lacks items")
-    step("export --current -o a.jsonl", "export", "plain", "--current", "-o", "a.jsonl")
-    step("backup of both jobs", "backup", "backup.tar.gz")
+    step("backup", "backup", "backup.tar.gz")
     step("restore", "restore", "backup.tar.gz", "--state", "restored")
     return costs
