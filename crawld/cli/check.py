@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -64,9 +64,9 @@ def check(targets: tuple[Path, ...], config: Path | None) -> None:
             report(ConfigError(f"{target}: holds no job files; `crawld new NAME URL` writes one"))
         for path in files:
             try:
-                job = _check_job(path, settings)
+                notes = _check_job(path, settings)
                 click.echo(f"{path}: ok")
-                for note in _notes(job):
+                for note in notes:
                     click.echo(printable(f"{path}: note: {note}"))
             except ConfigError as error:
                 report(error)
@@ -78,7 +78,8 @@ def _has_settings(directory: Path) -> bool:
     return (directory / paths.SETTINGS_FILE).exists()
 
 
-def _check_job(path: Path, settings: DaemonSettings | None) -> Job:
+def _check_job(path: Path, settings: DaemonSettings | None) -> list[str]:
+    """Raises ConfigError, or returns notes on the job."""
     from twisted.internet.task import Clock
 
     from crawld import scrapy_bridge
@@ -102,12 +103,13 @@ def _check_job(path: Path, settings: DaemonSettings | None) -> Job:
         raise ConfigError(document.place(Problem(("pages", rendered[0], "render"), cause))[1])
     try:
         # Building a crawler builds every plug-in, and touches neither disk nor network.
-        scrapy_bridge.call_apart(
-            job, lambda: Crawler(job, Runtime(Clock()), Path("jobs", job.name))
-        )
+        build = partial(Crawler, job, Runtime(Clock()), Path("jobs", job.name))
+        if job.scrapy:
+            return scrapy_bridge.check_apart(job, build)
+        build()
     except ConfigError as error:
         raise ConfigError("\n".join(f"{path}: {one}" for one in str(error).splitlines())) from None
-    return job
+    return list(_notes(job))
 
 
 def _notes(job: Job) -> Iterator[str]:

@@ -82,6 +82,8 @@ class OutputStream(threading.Thread):
         self._only_new = only_new
         self._closed = threading.Event()
         self.error: OSError | None = None
+        # What the job's Python prints must not come between the items.
+        self._out, sys.stdout = sys.stdout, sys.stderr
         crawler.signals.connect(self.start, signals.engine_started)
 
     def run(self) -> None:
@@ -91,7 +93,7 @@ class OutputStream(threading.Thread):
                 is_last = self._closed.is_set()
                 if lines := layout.read_lines(path, offset, _READ_BYTES):
                     offset += len(lines)
-                    _print(lines)
+                    self._print(lines)
                 elif is_last:
                     return
                 else:
@@ -110,12 +112,11 @@ class OutputStream(threading.Thread):
         if run.status == "finished" and not self._only_new and crawler.settings.emit == "all":
             for line in _site(crawler, run):
                 if orjson.loads(line)["_run"] != run.number:
-                    _print(line + b"\n")
+                    self._print(line + b"\n")
 
-
-def _print(lines: bytes) -> None:
-    sys.stdout.buffer.write(printable_json(lines))
-    sys.stdout.buffer.flush()
+    def _print(self, lines: bytes) -> None:
+        self._out.buffer.write(printable_json(lines))
+        self._out.buffer.flush()
 
 
 def _items_file(crawler: Crawler, number: int) -> Path:

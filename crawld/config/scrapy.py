@@ -10,6 +10,7 @@ from crawld.config.table import REQUIRED, Parsed, Table, key
 from crawld.config.values import Flag, Line, Option
 
 PROJECT_FILE = "scrapy.cfg"
+SETTINGS_MODULE = "settings"  # of a project that has no scrapy.cfg, and is started by a script
 
 # Keys that do not go with [scrapy], and why.
 _EXCLUDED = {
@@ -32,6 +33,11 @@ def project_folder(text: str, base_dir: Path) -> Path:
             raise ValueError(f"there is no {folder}")
         nearby = [*(up / PROJECT_FILE for up in folder.parents), *folder.glob(f"*/{PROJECT_FILE}")]
         found = next((file.parent for file in nearby if file.is_file()), None)
+        if not found and (folder / f"{SETTINGS_MODULE}.py").is_file():
+            return folder
+        found = found or next(
+            (file.parent for file in folder.glob(f"*/{SETTINGS_MODULE}.py")), None
+        )
     except OSError as error:
         raise ValueError(f"cannot read {folder}: {error.strerror}") from None
     advice = f"; did you mean {found}?" if found else ""

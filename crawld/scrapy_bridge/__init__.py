@@ -14,15 +14,16 @@ from crawld.exceptions import ConfigError
 if TYPE_CHECKING:
     from crawld.scrapy_bridge.bridge import Bridge
 
-_is_prepared = False
+_is_prepared = _will_run = False
 
 
-def prepare_process(job: Job) -> None:
+def prepare_process(job: Job, *, will_run: bool = True) -> None:
     """Gives the process to a [scrapy] job, before any reactor is imported. Other jobs need nothing.
 
     The project's modules, working directory and logging then belong to the whole process.
+    Unless the job `will_run`, as in a check, loading the project empties none of its files.
     """
-    global _is_prepared
+    global _is_prepared, _will_run
     if job.scrapy is None or _is_prepared or "twisted.internet.reactor" in sys.modules:
         return
     import asyncio
@@ -33,7 +34,7 @@ def prepare_process(job: Job) -> None:
     os.environ["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""
     asyncio.set_event_loop(loop := asyncio.new_event_loop())
     asyncioreactor.install(loop)  # type: ignore[no-untyped-call]
-    _is_prepared = True
+    _is_prepared, _will_run = True, will_run
 
 
 def load(job: Job, arguments: Mapping[str, Any]) -> "Bridge":
@@ -45,51 +46,46 @@ def load(job: Job, arguments: Mapping[str, Any]) -> "Bridge":
         )
     from crawld.scrapy_bridge.bridge import Bridge
 
-    return Bridge(job, arguments)
+    return Bridge(job, arguments, will_run=_will_run)
 
 
 def job_files(job: Job) -> dict[str, str]:
     """The text of a job for each spider of this job's project, by file name."""
     assert job.scrapy is not None
-    prepare_process(job)
+    prepare_process(job, will_run=False)
     from crawld.scrapy_bridge.templates import job_files
 
     return job_files(job.scrapy.project)
 
 
-def call_apart(job: Job, function: Callable[[], object]) -> None:
-    """Calls it in a child that is prepared for a [scrapy] job; for any other job, in this process.
+def check_apart(job: Job, build_crawler: Callable[[], Any]) -> list[str]:
+    """Builds a [scrapy] job's crawler in a child, since projects often share module names.
 
-    Two projects often have modules of the same name. Raises the child's ConfigError.
+    Returns a note on each setting that has no effect. Raises the child's ConfigError.
     """
-    if job.scrapy is None:
-        function()
-        return
     import multiprocessing
 
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
 
-    def call() -> None:
-        prepare_process(job)
+    def check() -> None:
+        prepare_process(job, will_run=False)
         try:
-            function()
+            sender.send(build_crawler().spider.project.notes)
         except ConfigError as error:
             sender.send(str(error))
-        else:
-            sender.send("")
-        sys.stdout.flush()
         os._exit(0)  # threads that the project has started must not keep it waiting
 
-    child = context.Process(target=call)
+    child = context.Process(target=check)
     child.start()
     sender.close()
     try:
-        error = receiver.recv()
+        answer: list[str] | str = receiver.recv()
     except EOFError:
-        error = f"{job.name}: scrapy: loading the project ended the process"
+        answer = f"{job.name}: scrapy: loading the project ended the process"
     finally:
         receiver.close()
         child.join()
-    if error:
-        raise ConfigError(error)
+    if isinstance(answer, str):
+        raise ConfigError(answer)
+    return answer

@@ -16,12 +16,13 @@ from crawld.scrapy_bridge.spider import ScrapySpider
 class Bridge:
     """A loaded project: the job with its settings, and the components that stand for it."""
 
-    def __init__(self, job: Job, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, job: Job, arguments: Mapping[str, Any], *, will_run: bool) -> None:
         assert job.scrapy is not None
         if not hasattr(scrapy.Spider, "start_requests"):
             scrapy.Spider.start_requests = stock_start_requests  # type: ignore[attr-defined]
+        arguments = {**job.overrides, **arguments}  # -a may give those that [args] lacks
         try:
-            with loading(job.scrapy.project, f"{job.name}: scrapy"):
+            with loading(job.scrapy.project, f"{job.name}: scrapy", will_run=will_run):
                 project = Project(job, job.scrapy, arguments)
         except ConfigError as error:
             raise ConfigError(job.secrets.mask_message(str(error))) from None

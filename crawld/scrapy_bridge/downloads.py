@@ -18,11 +18,12 @@ from crawld.exceptions import CrawldError, DownloadError, HostGivenUp, IgnoreReq
 from crawld.http.headers import Headers
 from crawld.http.request import OWN_FINGERPRINT, Request
 from crawld.http.response import Response
+from crawld.http.urls import host_of
 from crawld.scrapy_bridge import private
 from crawld.scrapy_bridge.envelopes import NOT_ON_THE_WEB, Envelopes, Exchange, address_of
 from crawld.scrapy_bridge.hooks import Hook, hook_of, in_task, send
 from crawld.scrapy_bridge.project import Project
-from crawld.scrapy_bridge.settings import NO_SIZE_LIMIT
+from crawld.scrapy_bridge.settings import NO_SIZE_LIMIT, OWN_DOWNLOADER
 from crawld.util.user_code import is_pending
 
 Answer = scrapy.Request | scrapy.http.Response
@@ -41,8 +42,11 @@ _ip_address = lru_cache(maxsize=256)(ip_address)
 
 
 class Downloads:
-    """The middlewares above it see what the project's have made of a response; those below, the
-    response as it came."""
+    """The project's downloader middlewares, as one of crawld's.
+
+    crawld's middlewares above it see what the project's have made of a response. Those below it
+    see the response as it came.
+    """
 
     def __init__(self, crawler: Crawler, project: Project, envelopes: Envelopes) -> None:
         self._crawler = crawler
@@ -65,6 +69,7 @@ class Downloads:
             self._own_headers.add(b"User-Agent")
         # Requests that the middlewares have passed, and that were put back until their host's turn.
         self._put_back: LRUCache[tuple[str, Any], Exchange] = LRUCache(1000)
+        self._noted_keys: set[str] = set()
         crawler.signals.connect(self._page_finished, signals.page_finished)
 
     def _hooks(self, name: str, *arguments: str) -> list[Hook]:
@@ -103,6 +108,7 @@ class Downloads:
             answer = self._as_scrapys(response, request)
             if "download_latency" in envelope.meta:
                 request.meta["download_latency"] = envelope.meta["download_latency"]
+            request.meta.setdefault("download_slot", host_of(envelope.url))
             self._send(scrapy_signals.response_downloaded, response=answer, request=request)
             self._send(scrapy_signals.request_left_downloader, request=request)
         exchange.is_prepared = False
@@ -173,6 +179,7 @@ class Downloads:
     def _prepare(self, envelope: Request, request: scrapy.Request, url: str) -> None:
         """Makes the envelope ask for just what the middlewares have left of the request."""
         attempt, meta, http = envelope.attempt, envelope.meta, self._crawler.settings.http
+        self._check_meta(request, host_of(url))
         if (envelope.url, envelope.method, envelope.body) != (url, request.method, request.body):
             meta[OWN_FINGERPRINT] = envelope.fingerprint  # it stays the same page
             envelope.url, envelope.method, envelope.body = url, request.method, request.body
@@ -188,6 +195,16 @@ class Downloads:
         usual = getattr(self._project.spider, "download_maxsize", http.max_size)
         meta["download_maxsize"] = int(request.meta.get("download_maxsize", usual) or NO_SIZE_LIMIT)
 
+    def _check_meta(self, request: scrapy.Request, host: str) -> None:
+        """Names the keys that only Scrapy's own downloader carries out."""
+        if request.meta.get("bindaddress"):  # it must not go out from another address
+            cause = f"meta['bindaddress'] cannot be honoured: {OWN_DOWNLOADER}"
+            raise DownloadError(cause, "bad_request")
+        for key, usual in (("download_slot", host), ("download_fail_on_dataloss", True)):
+            if request.meta.get(key, usual) != usual and key not in self._noted_keys:
+                self._noted_keys.add(key)
+                self._crawler.log.warning("meta[%r] has no effect: %s", key, OWN_DOWNLOADER)
+
     def _set_headers(self, sent: Headers, theirs: ScrapyHeaders) -> None:
         """`sent` has the job's own headers by now, and crawld's defaults."""
         for name in (b"Accept", b"User-Agent"):
@@ -200,7 +217,8 @@ class Downloads:
                 sent[name] = values
 
     def _as_scrapys(self, response: Response, request: scrapy.Request) -> scrapy.http.Response:
-        headers, url, body = ScrapyHeaders(response.headers.items()), request.url, response.body
+        headers, body = ScrapyHeaders(response.headers.items()), response.body
+        url = request.url.partition("#")[0]
         cls = responsetypes.from_args(headers=headers, url=url, body=body)
         options: dict[str, Any] = {"protocol": response.protocol}
         if response.ip_address:

@@ -2,8 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 import scrapy
 from scrapy.http import Response
@@ -15,21 +14,37 @@ from crawld.scrapy_bridge.envelopes import Envelopes, Exchange
 from crawld.scrapy_bridge.project import Project
 
 
-class Engine:
+class _Part:
+    """A part of Scrapy's engine. Code that reaches for its internals is told why it has none."""
+
+    def __init__(self, name: str, **attributes: Any) -> None:
+        self._name = name
+        vars(self).update(attributes)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"{self._name}.{name} cannot be honoured: the engine is crawld's")
+
+
+class Engine(_Part):
     """Has the documented methods of Scrapy's ExecutionEngine, and passes them to crawld's."""
 
     envelopes: Envelopes
 
     def __init__(self, crawler: Crawler, project: Project) -> None:
+        super().__init__("engine")
         self._engine = engine = crawler.engine
         self._internals = crawler.internals
         self.crawler = project.crawler
         self.spider = project.spider
         self.settings, self.signals = project.crawler.settings, project.crawler.signals
         # Where Crawler.get_spider_middleware and its kin look.
-        self.downloader = SimpleNamespace(middleware=_manager(project.downloader_middlewares))
-        self.scraper = SimpleNamespace(
-            spidermw=_manager(project.spider_middlewares), itemproc=_manager(project.pipelines)
+        self.downloader = _Part(
+            "engine.downloader", middleware=_manager(project.downloader_middlewares)
+        )
+        self.scraper = _Part(
+            "engine.scraper",
+            spidermw=_manager(project.spider_middlewares),
+            itemproc=_manager(project.pipelines),
         )
         self.scheduler = _Scheduler(lambda: len(engine.scheduler))
 
@@ -91,10 +106,11 @@ class Engine:
         return f"<Scrapy's view of {self._engine!r}>"
 
 
-class _Scheduler:
+class _Scheduler(_Part):
     """Says how many requests are waiting."""
 
     def __init__(self, count: Callable[[], int]) -> None:
+        super().__init__("engine.scheduler")
         self._count = count
 
     def __len__(self) -> int:
@@ -104,5 +120,5 @@ class _Scheduler:
         return self._count() > 0
 
 
-def _manager(components: list[Any]) -> SimpleNamespace:
-    return SimpleNamespace(middlewares=components)
+def _manager(components: list[Any]) -> _Part:
+    return _Part("a manager of components", middlewares=components)

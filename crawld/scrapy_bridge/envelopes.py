@@ -37,6 +37,7 @@ _MAX_PICKLE_BYTES = 800_000  # in JSON, beside the rest of an envelope
 _MAX_BODY_BYTES = 16 * 1024  # a longer one is in the pickle alone
 
 # Keys of an envelope's meta.
+_CALLBACK = "scrapy_callback"  # as `crawld try --kind` asks for
 _PICKLE, _TOKEN, _UNSTORED = "scrapy", "scrapy_token", "scrapy_unstored"
 # What crawld's middlewares read, under the names that Scrapy's use or that a redirect passes on.
 _SHARED_KEYS = (
@@ -124,6 +125,8 @@ class Envelopes:
             changes["url"] = envelope.url.partition("#")[0]  # as `drop_params` does
         if "redirect_again" in meta:  # after a ban page, its hops must not count as repeats
             changes["dont_filter"] = True
+        if name := meta.get(_CALLBACK):
+            changes["callback"] = getattr(self._project.spider, name)
         if changes:
             exchange.request = exchange.request.replace(**changes)
         request = exchange.request
@@ -220,7 +223,6 @@ class Envelopes:
         if _PICKLE not in meta:  # crawld's own, as for robots.txt, or the operator's
             return scrapy.Request(
                 envelope.url,
-                callback=getattr(self._project.spider, envelope.kind or "", None),  # `try --kind`
                 method=envelope.method,
                 body=envelope.body,
                 headers=dict(envelope.headers.items()),

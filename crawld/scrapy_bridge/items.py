@@ -1,9 +1,13 @@
 """Takes items through the project's pipelines and signals, and makes plain data of them."""
 
 import asyncio
+import base64
 import inspect
-import logging
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Iterable, Mapping
+from datetime import date, time
+from enum import Enum
+from numbers import Integral
 from typing import Any
 
 import scrapy
@@ -19,10 +23,12 @@ from crawld.engine.context import as_failure
 from crawld.exceptions import describe
 from crawld.scrapy_bridge.hooks import Hook, hook_of, send_and_wait, start_task
 from crawld.scrapy_bridge.project import Project
+from crawld.scrapy_bridge.stats import ITEM_COUNT
 from crawld.spider.base import PageError
 from crawld.util.user_code import is_pending, settle
 
-_ATOMS = frozenset({str, int, float, bool, type(None)})
+_ATOMS = frozenset({str, float, bool, type(None)})
+_JSON_INTEGERS = range(-(2**63), 2**64)
 
 
 class Pipelines:
@@ -80,7 +86,8 @@ class Pipelines:
             self._crawler.log.error("A pipeline raised: %s", describe(error), exc_info=error)
             self._crawler.stats.inc_value("item_error_count")
             return PageError(f"an item was not stored: {describe(error)}")
-        await self._send(scrapy_signals.item_scraped, last, response)
+        self._crawler.stats.inc_value(ITEM_COUNT)
+        await self._send(scrapy_signals.item_scraped, item, response)
         return last
 
     async def _send(
@@ -93,10 +100,10 @@ class Pipelines:
 
     def _note_drop(self, item: Any, drop: DropItem) -> None:
         crawler = self._crawler
-        crawler.log.log(logging.DEBUG, "Dropped an item: %s", drop)
+        crawler.log.debug("Dropped an item: %s", drop)
         crawler.signals.send(
             signals.item_dropped,
-            item=plain(item),
+            item=item,
             response=None,
             exception=drop,
             spider=crawler.spider,
@@ -104,18 +111,46 @@ class Pipelines:
 
 
 def plain(value: Any) -> Any:
-    """A copy of an item in dicts and lists, with what Scrapy's JSON exporter makes of the rest."""
-    if type(value) in _ATOMS:
+    """A copy of an item that JSON can hold, with its fields' serializers applied.
+
+    A project that stores its items itself may leave anything in them, such as MongoDB's ids.
+    """
+    if type(value) in _ATOMS or (type(value) is int and value in _JSON_INTEGERS):
         return value
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | deque):
         return [plain(one) for one in value]
-    if type(value) is dict:
+    if isinstance(value, set | frozenset):
+        return sorted(map(plain, value), key=repr)
+    if type(value) is not dict and is_item(value):
+        fields = ItemAdapter(value)
+        return {name: _serialized(fields, name) for name in fields}
+    if isinstance(value, Mapping):
         return {name: plain(one) for name, one in value.items()}
+    return _plain_scalar(value)
+
+
+def _serialized(fields: ItemAdapter, name: str) -> Any:
+    serializer = fields.get_field_meta(name).get("serializer")
+    return plain(serializer(fields[name]) if serializer else fields[name])
+
+
+def _plain_scalar(value: Any) -> Any:
+    if isinstance(value, date | time | Enum):
+        return value
+    if isinstance(value, Integral):
+        return int(value) if int(value) in _JSON_INTEGERS else str(value)
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return base64.b64encode(value).decode()
     if isinstance(value, scrapy.Request):
         return f"<{type(value).__name__} {value.method} {value.url}>"
     if isinstance(value, Response):
         return f"<{type(value).__name__} {value.status} {value.url}>"
-    if isinstance(value, Mapping) or is_item(value):
-        fields = value if isinstance(value, Mapping) else ItemAdapter(value)
-        return {name: plain(one) for name, one in fields.items()}
-    return value
+    # What text cannot stand for, such as a generator or an array, fails its page with the reason.
+    cls: Any = type(value)
+    has_text = cls.__str__ is not object.__str__ and not issubclass(cls, Iterable)
+    return str(value) if has_text or isinstance(value, str) else value

@@ -14,7 +14,7 @@ from scrapy.spidermiddlewares.httperror import HttpError as ScrapyHttpError
 
 from crawld.engine.component import Crawler
 from crawld.engine.context import as_failure
-from crawld.exceptions import CrawldError, HttpError, IgnoreRequest
+from crawld.exceptions import CrawldError, HttpError, IgnoreRequest, describe
 from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.scrapy_bridge import private
@@ -76,13 +76,16 @@ class Pages:
 
     async def start(self) -> AsyncIterator[Any]:
         internals, notes = self._crawler.internals, self._crawler.run.notes
-        outputs, items = self.chain.start(), 0
+        outputs, items, is_first = self.chain.start(), 0, True
         while True:
             output = _Output(None)
             # An item that an earlier process stored has been replayed, and is not to come twice.
             is_repeat = items < notes.get("scrapy_start_items", 0)
             if not await in_task(internals, self._next_start(outputs, output, is_repeat)):
+                if is_first:
+                    self._crawler.log.warning("The spider has given no start requests")
                 return
+            is_first = False
             if not output.requests:
                 items += 1
                 notes["scrapy_start_items"] = max(items, notes.get("scrapy_start_items", 0))
@@ -239,7 +242,10 @@ class Pages:
                 f"got {type(item).__name__}, which is not an item or a request"
             )
         else:
-            output.ready[place] = plain(item)
+            try:
+                output.ready[place] = plain(item)
+            except Exception as error:  # of a field's serializer
+                output.ready[place] = PageError(f"an item was not stored: {describe(error)}")
             if self._replay.wants_final and (line := self._replay.line_for(item)):
                 output.replay_lines.append(line)
 

@@ -1,11 +1,12 @@
 """Loads a project as `scrapy crawl` does: its settings, its spider and its components."""
 
 import logging
+import os
 import sys
 import traceback
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,14 @@ from scrapy.exceptions import NotConfigured, ScrapyDeprecationWarning
 from scrapy.settings import Settings
 from scrapy.spiderloader import get_spider_loader
 from scrapy.utils.misc import build_from_crawler, load_object
-from scrapy.utils.project import get_project_settings
+from scrapy.utils.project import ENVVAR, get_project_settings
 
 from crawld.config import Job
 from crawld.config.document import suggest
-from crawld.config.scrapy import Scrapy
+from crawld.config.scrapy import PROJECT_FILE, SETTINGS_MODULE, Scrapy
 from crawld.exceptions import ConfigError, describe
 from crawld.scrapy_bridge import private, settings
+from crawld.scrapy_bridge.side_effects import printing_to_stderr, sparing_files
 from crawld.scrapy_bridge.stats import SharedStats
 from crawld.util.user_code import USER_ERRORS
 
@@ -38,7 +40,7 @@ class Project:
         self.job_sets_user_agent = "user_agent" in job.http.model_fields_set
         _refuse_untested_version()
         private.quicken_links()
-        given = _project_settings(self.folder)
+        given = _project_settings(self.folder, table.settings.get("SETTINGS_MODULE"))
         settings.override(given, job, table)
         AddonManager.load_pre_crawler_settings(given)
         loader = get_spider_loader(given)
@@ -84,18 +86,18 @@ class Project:
         return built
 
 
-def spider_classes(folder: Path) -> dict[str, type]:
-    with loading(folder, str(folder)):
+def spider_classes(folder: Path) -> dict[str, type[scrapy.Spider]]:
+    with loading(folder, str(folder), will_run=False):
         _refuse_untested_version()
         loader = get_spider_loader(_project_settings(folder))
         return {name: loader.load(name) for name in sorted(loader.list())}
 
 
 @contextmanager
-def loading(folder: Path, where: str) -> Iterator[None]:
+def loading(folder: Path, where: str, *, will_run: bool) -> Iterator[None]:
     """Runs a project's code in its folder, and turns what it raises into a ConfigError."""
     try:
-        with chdir(folder):
+        with chdir(folder), printing_to_stderr(), nullcontext() if will_run else sparing_files():
             yield
     except ConfigError as error:
         raise ConfigError("\n".join(f"{where}: {one}" for one in str(error).splitlines())) from None
@@ -114,10 +116,18 @@ def _place_of(error: BaseException, folder: Path) -> str:
     return f"{own[-1].filename}:{own[-1].lineno}: " if own else ""
 
 
-def _project_settings(folder: Path) -> Settings:
+def _project_settings(folder: Path, module: object = None) -> Settings:
     # They say what a later Scrapy will drop, and the bridge goes on calling the old hooks.
     warnings.filterwarnings("ignore", category=ScrapyDeprecationWarning)
     sys.path.insert(0, str(folder.resolve()))
+    if not (folder / PROJECT_FILE).exists():
+        module = module or SETTINGS_MODULE
+        if (folder / "__init__.py").exists():  # its modules may name it as their package
+            sys.path.append(str(folder.resolve().parent))
+    # A daemon runs many projects, so a module named in its environment cannot be meant for all.
+    os.environ.pop(ENVVAR, None)
+    if module:
+        os.environ[ENVVAR] = str(module)  # for the project's own calls of get_project_settings
     return get_project_settings()
 
 

@@ -58,7 +58,7 @@ _TWINS = [
     )
 ]
 
-_OWN_DOWNLOADER = "crawld downloads with libcurl"
+OWN_DOWNLOADER = "crawld downloads with libcurl"
 _REFUSED = {
     "SCHEDULER": "crawld keeps the queue",
     "ITEM_PROCESSOR": "crawld calls the pipelines",
@@ -75,20 +75,38 @@ _REFUSED = {
             "DOWNLOAD_TLS_MAX_VERSION",
             "DOWNLOAD_TLS_MIN_VERSION",
         ),
-        _OWN_DOWNLOADER,
+        OWN_DOWNLOADER,
     ),
 }
-_QUEUE_ORDER = "requests of one priority go first in, first out"
-_OWN_LOG = "the log is the run's crawl.log"
 _NOTED = {
     "JOBDIR": 'crawld keeps the queue itself; revisit = "never" skips what earlier runs fetched',
     "DOWNLOAD_FAIL_ON_DATALOSS": "a body that is cut short always fails",
     "DOWNLOAD_DELAY_JITTER": "the delay is not varied",
+    "DOWNLOAD_WARNSIZE": "only DOWNLOAD_MAXSIZE is heeded",
+    "DUPEFILTER_DEBUG": "repeats are counted, not logged",
+    "ROBOTSTXT_PARSER": "crawld reads robots.txt",
+    "SCRAPER_SLOT_MAX_ACTIVE_SIZE": "crawld bounds the pages in hand",
     "SCHEDULER_PRIORITY_QUEUE": "hosts take turns",
-    "SCHEDULER_MEMORY_QUEUE": _QUEUE_ORDER,
-    "SCHEDULER_DISK_QUEUE": _QUEUE_ORDER,
-    **dict.fromkeys(("LOG_FILE", "LOG_STDOUT", "LOG_FORMAT", "LOG_FORMATTER"), _OWN_LOG),
-    **dict.fromkeys(("DNS_RESOLVER", "TWISTED_DNS_RESOLVER", "DNS_TIMEOUT"), _OWN_DOWNLOADER),
+    **dict.fromkeys(
+        (f"SCHEDULER_{x}_QUEUE" for x in ("MEMORY", "DISK", "START_MEMORY", "START_DISK")),
+        "requests of one priority go first in, first out",
+    ),
+    **dict.fromkeys(
+        (f"LOG_{x}" for x in ("FILE", "STDOUT", "FORMAT", "DATEFORMAT", "FORMATTER")),
+        "the log is the run's crawl.log",
+    ),
+    **dict.fromkeys(
+        (f"TELNETCONSOLE_{x}" for x in ("HOST", "PORT", "USERNAME", "PASSWORD")),
+        "the console is the daemon's",
+    ),
+    **dict.fromkeys(
+        ("DNS_RESOLVER", "TWISTED_DNS_RESOLVER", "DNS_TIMEOUT", "DNSCACHE_ENABLED"), OWN_DOWNLOADER
+    ),
+}
+_UNSENT_SIGNALS = {
+    "headers_received": OWN_DOWNLOADER,
+    "bytes_received": OWN_DOWNLOADER,
+    "robots_parsed": "crawld reads robots.txt",
 }
 _OF_AUTOTHROTTLE = [f"AUTOTHROTTLE_{x}" for x in ("START_DELAY", "MAX_DELAY", "TARGET_CONCURRENCY")]
 
@@ -136,11 +154,12 @@ def leave_out_twins(settings: Settings, stats_class: type) -> None:
 
 def job_with(settings: Settings, job: Job) -> Job:
     """The job as it runs, with the project's settings in place of crawld's defaults."""
-    per_host = settings["CONCURRENT_REQUESTS_PER_IP"] or settings["CONCURRENT_REQUESTS_PER_DOMAIN"]
+    per_address = settings.getint("CONCURRENT_REQUESTS_PER_IP")
+    per_host = per_address or settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN")
     has_robots = RobotsTxtMiddleware in _classes(settings, "DOWNLOADER_MIDDLEWARES")
     theirs = {
         "concurrency": settings.getint("CONCURRENT_REQUESTS") or 1000,  # 0 is no limit
-        "per_host": max(int(per_host), 1),
+        "per_host": max(per_host, 1),
         "delay": max(settings.getfloat("DOWNLOAD_DELAY"), 0),
         "autothrottle": settings.getbool("AUTOTHROTTLE_ENABLED"),
         "robots": has_robots and settings.getbool("ROBOTSTXT_OBEY"),
@@ -189,10 +208,11 @@ def refuse_unsupported(settings: Settings) -> None:
         for name, why in _REFUSED.items()
         if _is_changed(settings, name)
     ]
+    handlers = settings.getwithbase("DOWNLOAD_HANDLERS")  # those of other schemes run as they are
     found += [
-        f"DOWNLOAD_HANDLERS: {handler} for {scheme} cannot be honoured: {_OWN_DOWNLOADER}"
-        for scheme, handler in settings.getdict("DOWNLOAD_HANDLERS").items()
-        if handler not in (None, default_settings.DOWNLOAD_HANDLERS_BASE.get(scheme))
+        f"DOWNLOAD_HANDLERS: {handlers[scheme]} for {scheme} cannot be honoured: {OWN_DOWNLOADER}"
+        for scheme in ("http", "https")
+        if handlers[scheme] != default_settings.DOWNLOAD_HANDLERS_BASE[scheme]
     ]
     if settings["TWISTED_REACTOR"] not in (None, "", _ASYNCIO_REACTOR):
         found.append(
@@ -209,27 +229,28 @@ def refuse_unsupported(settings: Settings) -> None:
 
 
 def refuse_unsent_signals(crawler: Crawler) -> None:
-    for name in ("headers_received", "bytes_received"):
-        for receiver in receivers(crawler, getattr(signals, name)):
+    """A handler that is connected later, as by a pipeline, is refused when the run opens."""
+    for name, why in _UNSENT_SIGNALS.items():
+        for receiver in receivers(crawler, getattr(signals, name, name)):
             raise ConfigError(
                 f"{getattr(receiver, '__qualname__', receiver)} cannot be honoured: the signal "
-                f"{name} is not sent, since {_OWN_DOWNLOADER}"
+                f"{name} is not sent, since {why}"
             )
 
 
 def notes(settings: Settings) -> list[str]:
-    """On settings that have no effect, and whose loss changes no item."""
+    """On settings that have no effect, but that the spider can run without."""
     noted = dict(_NOTED)
     if settings.getbool("AUTOTHROTTLE_ENABLED"):
         noted |= dict.fromkeys(_OF_AUTOTHROTTLE, "crawld's autothrottle follows the latency")
     found = [
         f"{name} has no effect: {why}" for name, why in noted.items() if _is_changed(settings, name)
     ]
-    if settings["CONCURRENT_REQUESTS_PER_IP"]:
+    if settings.getint("CONCURRENT_REQUESTS_PER_IP"):
         found.append("CONCURRENT_REQUESTS_PER_IP is applied to each host name, not each address")
     return found
 
 
 def _is_changed(settings: Settings, name: str) -> bool:
     value, default = settings[name], vars(default_settings).get(name)
-    return bool(value or default) and value != default
+    return bool(value or default) and str(value) != str(default)  # as -s gives it, it is text

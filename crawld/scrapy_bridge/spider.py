@@ -4,7 +4,7 @@ import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from scrapy import exceptions as errors
 from scrapy import signals as scrapy_signals
@@ -26,6 +26,7 @@ from crawld.scrapy_bridge.pages import Pages
 from crawld.scrapy_bridge.pickles import Pickles
 from crawld.scrapy_bridge.project import Project
 from crawld.scrapy_bridge.replay import Replay
+from crawld.scrapy_bridge.settings import refuse_unsent_signals
 from crawld.scrapy_bridge.state import SpiderState
 from crawld.scrapy_bridge.stats import SharedStats, share_stats
 from crawld.spider.base import Spider
@@ -40,16 +41,19 @@ class ScrapySpider(Spider):
 
     project: ClassVar[Project]  # given by a subclass, since a crawler is given a class
 
-    def __init__(self) -> None:
-        project, crawler = self.project, self.crawler
-        super().__init__(project.spider.name)
+    @classmethod
+    def from_crawler(cls, crawler: Any, *args: Any, **kwargs: Any) -> Self:
+        """Without the job's arguments. They are the project's, and may have any name."""
+        return cls(crawler)
+
+    def __init__(self, crawler: Crawler) -> None:
+        project = self.project
+        super().__init__(project.spider.name, crawler=crawler)
         statuses = project.crawler.settings.getlist("HTTPERROR_ALLOWED_CODES")
         self.handle_httpstatus_list = getattr(project.spider, "handle_httpstatus_list", statuses)
         self.handle_httpstatus_all = project.crawler.settings.getbool("HTTPERROR_ALLOW_ALL")
         # For [scope] allow and deny. Scrapy's own middleware sees to `allowed_domains`.
         self.allowed_domains = ["*"]
-        for note in project.notes:
-            crawler.log.warning("%s", note)
         share_stats(project.crawler, crawler.stats)
         engine = Engine(crawler, project)
         project.crawler.engine = engine  # type: ignore[assignment]
@@ -118,6 +122,8 @@ class Lifecycle:
         crawler, project = self._crawler, self._project
         os.chdir(project.folder)  # projects name their files relative to it
         forward_logs(crawler.log)
+        for note in project.notes:
+            crawler.log.warning("%s", note)
         crawler.reactor.suggestThreadPoolSize(
             project.crawler.settings.getint("REACTOR_THREADPOOL_MAXSIZE")
         )
@@ -145,6 +151,7 @@ class Lifecycle:
         self._is_open = True
         self._close_as_asked(await self._send(scrapy_signals.spider_opened, spider=project.spider))
         await self._send(scrapy_signals.engine_started)
+        refuse_unsent_signals(project.crawler)
         if state.lacks_attributes:
             # start() is not called again once it has ended, and may be what opens a connection.
             with suppress(Exception):

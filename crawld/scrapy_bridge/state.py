@@ -1,5 +1,7 @@
 """Keeps the spider's attributes and the cookie jars with each commit, for a continued run."""
 
+import codecs
+import io
 from collections import deque
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +18,7 @@ MAX_BYTES = 8 * 2**20  # of all attributes together, as stored
 _MAX_PICKLE_BYTES = 32 * 2**20  # of one, before it is compressed
 _MAX_START_URLS = 10_000
 _COOKIES = "/cookies"
+_FILES = io.IOBase | codecs.StreamReaderWriter
 _FROM_THE_CODE = private.DERIVED_ATTRIBUTES | {
     "rules",
     "custom_settings",
@@ -77,6 +80,9 @@ class SpiderState:
                     self._warn(key, f"no longer loads ({error}), so it starts anew")
 
     def begin(self) -> None:
+        for key, value in self._attributes() if self._stored else ():
+            if isinstance(value, _FILES) and "w" in str(getattr(value, "mode", "")):
+                self._warn(key, 'is a file that was opened with "w" again, and has lost its lines')
         self._is_live = True
 
     def end(self) -> None:

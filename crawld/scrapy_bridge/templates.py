@@ -4,6 +4,8 @@ import inspect
 import re
 from pathlib import Path
 
+from scrapy import Spider
+
 from crawld.config import paths
 from crawld.config.writing import to_toml
 from crawld.exceptions import ConfigError
@@ -29,11 +31,12 @@ def job_files(folder: Path) -> dict[str, str]:
     return files
 
 
-def _arguments(cls: type) -> str:
+def _arguments(cls: type[Spider]) -> str:
     """Those that the spider's __init__ names, for the user to fill in."""
+    parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]  # after self
     lines = [
         f'# {one.name} = ""{"  # the spider needs this one" * (one.default is one.empty)}\n'
-        for one in inspect.signature(cls).parameters.values()
+        for one in parameters
         if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY) and one.name != "name"
     ]
     return f"\n{_ARGUMENTS}{''.join(lines)}" if lines else ""

@@ -42,9 +42,9 @@ class Teashop:
         self.job(spider, scrapy, top)
         return self.project.run()
 
-    def under_scrapy(self, spider, *settings):
+    def under_scrapy(self, spider, *settings, flags=()):
         command = [sys.executable, "-m", "scrapy", "crawl", spider, "-a", f"base={self.site.url}"]
-        command += [f"--set={one}" for one in settings]
+        command += [*flags, *(f"--set={one}" for one in settings)]
         env = os.environ | {"TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS": ""}
         subprocess.run(command, cwd=self.scrapys_folder, env=env, check=True, capture_output=True)
         return in_order(read_lines(self.scrapys_folder / "feed.jsonl"))

@@ -79,6 +79,12 @@ def pages():
         "/moved": redirect("/target/1", 301),
         "/refresh": '<meta http-equiv="refresh" content="0; url=/target/2">',
         "/moved-again": redirect("/target/3"),
+        "/to-a-part": redirect("/target/1#part"),
+        "/empty": "",
+        "/poll": page("not yet"),
+        "/cookie": lambda hit: Reply(
+            hit.headers["Cookie"] or "", headers={"Set-Cookie": f"jar={hit.path[-1]}"}
+        ),
         "/flaky": flaky,
         "/zipped": Reply(gzip.compress(page("zipped").encode()), 200, {"Content-Encoding": "gzip"}),
         "/gbk": Reply(page("龙井").encode("gbk"), 200, {"Content-Type": "text/html; charset=gbk"}),

@@ -16,6 +16,7 @@ from crawld.crawler import Crawler
 from crawld.engine.runtime import Runtime
 from crawld.exceptions import ConfigError
 from crawld.scrapy_bridge import links
+from crawld.scrapy_bridge.items import plain
 from tests.scrapy_bridge import shop
 from tests.scrapy_bridge.conftest import SOURCE, in_order
 from tests.support.site import Reply
@@ -73,7 +74,8 @@ def test_check_names_what_cannot_be_honoured_and_keeps_projects_apart(teashop):
     teashop.job("rule", name="b")
     handlers = 'DOWNLOAD_HANDLERS = { https = "browser.Handler" }'
     teashop.job("rules", f'settings = {{ SCHEDULER = "redis.Scheduler", {handlers} }}', name="c")
-    teashop.job("rules", 'settings = { JOBDIR = "crawls" }', name="d")
+    teashop.job("scribe", 'settings = { JOBDIR = "crawls", LOG_LEVEL = "ERROR" }', name="d")
+    (teashop.folder / "scribe.txt").write_text("of the last run")
     # Another project, whose package has the same name.
     other = teashop.job("rules", name="e")
     other.write_text(other.read_text().replace("under-crawld", "under-scrapy"))
@@ -84,19 +86,65 @@ def test_check_names_what_cannot_be_honoured_and_keeps_projects_apart(teashop):
 
     done = teashop.project.crawld("check")
     assert done.returncode == 2
-    assert [line.rpartition("/")[2] for line in done.stdout.splitlines()] == [
+    lines = done.stdout.splitlines()
+    assert [line.rpartition("/")[2].partition(": crawld")[0] for line in lines] == [
         "a.toml: ok",
         "d.toml: ok",
+        "d.toml: note: JOBDIR has no effect",
     ]
     for message in (
         "b: scrapy: the project has no spider 'rule'; did you mean 'rules'?",
         "c: scrapy: SCHEDULER = 'redis.Scheduler' cannot be honoured",
         "c: scrapy: DOWNLOAD_HANDLERS: browser.Handler for https cannot be honoured",
-        "JOBDIR has no effect",
         f"{broken}:2: ModuleNotFoundError: No module named 'no_such_driver'",
     ):
         assert message in done.stderr
     assert not (teashop.folder / "built").exists()
+    assert (teashop.folder / "scribe.txt").read_text() == "of the last run"
+
+
+def test_the_settings_may_be_found_without_scrapy_cfg_or_be_named(teashop):
+    (teashop.folder / "scrapy.cfg").unlink()
+    package = teashop.folder / "teashop"
+    with pytest.raises(ConfigError, match=f"did you mean {package}"):
+        job_from_dict({"scrapy": TABLE | {"project": str(teashop.folder)}}, "job", package)
+    (package / "other.py").write_text("from settings import *\nBOT_NAME = 'other'")
+    teashop.folder = package
+    teashop.project.env["SCRAPY_SETTINGS_MODULE"] = "of.another.project"
+    assert teashop.under_crawld("scribe").items[0]["bot"] == "teashop"
+    named = 'settings = { SETTINGS_MODULE = "other" }'
+    assert teashop.under_crawld("scribe", named).items[0]["bot"] == "other"
+
+
+def test_values_that_json_lacks_are_stored_as_text():
+    class ObjectId:
+        def __str__(self):
+            return "5f1d"
+
+    lazy = map(str, [])
+    item = {"_id": ObjectId(), "big": [2**64, 1], "text": "茶".encode(), "data": b"\xff", "x": lazy}
+    assert plain(item) == {
+        "_id": "5f1d",
+        "big": ["18446744073709551616", 1],
+        "text": "茶",
+        "data": "/w==",
+        "x": lazy,  # which the store refuses by name
+    }
+
+
+def test_what_only_scrapys_engine_has_is_named(teashop):
+    teashop.edit(
+        "spiders/habits.py",
+        "        for number in range(9):\n",
+        '        yield response.follow("/tea/2", meta={"bindaddress": ("127.0.0.1", 0)})\n'
+        '        yield response.follow("/tea/3", self.log, meta={"download_slot": "slow"})\n'
+        "        for number in self.crawler.engine.downloader.slots:\n",
+    )
+    run = teashop.under_crawld("enough")
+    causes = failures(teashop.project)
+    assert "engine.downloader.slots cannot be honoured" in causes["tea/1"]
+    assert "meta['bindaddress'] cannot be honoured" in causes["tea/2"]
+    assert "meta['download_slot'] has no effect" in run.log
 
 
 def test_an_untested_scrapy_is_refused(monkeypatch):
@@ -118,7 +166,7 @@ def test_new_writes_a_job_for_each_spider(teashop):
     done = project.crawld("new", "--scrapy", "under-crawld")
     assert done.returncode == 0, done.stderr
     assert mine.read_text() == "# mine" and "csv.toml" in done.stdout
-    assert len(list(project.etc.glob("*.toml"))) == 10
+    assert len(list(project.etc.glob("*.toml"))) == 13
     written = project.etc / "sitemap.toml"
     project.write(
         written.name, written.read_text().replace('# base = ""', f'base = "{teashop.site.url}"')

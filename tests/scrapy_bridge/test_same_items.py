@@ -28,6 +28,23 @@ def test_a_spider_that_uses_most_of_scrapy(teashop):
     assert causes == {"missing": "HTTP 404", "broken": "HTTP 500", "raises": "ValueError: y"}
 
 
+def test_a_spider_with_common_habits(teashop):
+    flags = ["-a", "start=2024-01-01", "-a", "parse=yes"]
+    expected = teashop.under_scrapy("habits", flags=flags)
+    assert len(expected) == 17 and {"price": "¥3.00"} in expected
+    teashop.job("habits")
+    done = teashop.project.crawld("run", "job", *flags, "-o", "-")
+    assert teashop.written("feed.jsonl") == expected, done.stderr
+    # A last pipeline that returns nothing has more often forgotten to, so crawld keeps the item.
+    printed = in_order(map(json.loads, done.stdout.splitlines()))
+    assert printed == in_order([*expected, {"sieve": "out"}])
+    assert "loading\nparsing\n" in done.stderr
+
+
+def test_the_count_of_items_does_not_wait_for_a_commit(teashop):
+    assert teashop.under_crawld("enough").values("number") == [0, 1, 2]
+
+
 @pytest.mark.parametrize(("spider", "count"), [("sitemap", 3), ("xml", 2), ("csv", 2)])
 def test_generic_spiders(teashop, spider, count):
     expected = teashop.under_scrapy(spider)

@@ -121,3 +121,8 @@ class ByPath(RFPDupeFilter):
         is_seen = path in self.paths
         self.paths.add(path)
         return is_seen
+
+
+class Sieve:
+    def process_item(self, item):
+        return None if "sieve" in ItemAdapter(item) else item
