@@ -1,5 +1,6 @@
 """crawld.toml: the daemon's settings."""
 
+import grp
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,15 @@ def _host_name(text: str) -> str:
     return text
 
 
+def _group_name(text: str) -> str:
+    try:
+        grp.getgrnam(text)
+    except (KeyError, ValueError):
+        raise ValueError(f"there is no group {text!r} on this machine") from None
+    return text
+
+
+GroupName: TypeAlias = Annotated[str, Parsed(_group_name, TEXT)]
 HostName: TypeAlias = Annotated[str, Parsed(_host_name, TEXT)]
 
 
@@ -32,6 +42,12 @@ class Console(Table):
     port: Port = key(CONSOLE_PORT, "The port to listen on; 0 takes a free one")
     user: Line = key("crawld", "The user name")
     password: SecretText | None = key(None, "The password; else generated into console.password")
+
+
+class Control(Table):
+    """Who may use the commands, besides the daemon's user and root."""
+
+    group: GroupName | None = key(None, "The Unix group whose members may")
 
 
 class Memory(Table):
@@ -54,6 +70,7 @@ class Web(Table):
     host: Line = key("127.0.0.1", "The address to listen on")
     port: Port | None = key(None, "The port to listen on, or 0 for any; else there is no page")
     names: Many[HostName] = key([], "The host names by which it is reached, besides localhost")
+    control: Flag = key(False, "Whether the page can start, pause, resume and stop jobs")
 
 
 class Fleet(Table):
@@ -77,6 +94,7 @@ class DaemonSettings(Table):
     state_dir: AnyPath | None = key(None, "Where queues, items and logs are kept")
     max_running: Positive = key(16, "The most jobs that run at once")
     console: Console = key({}, "The telnet console")
+    control: Control = key({}, "Who may use the commands, besides the daemon's user and root")
     memory: Memory = key({}, "Bounds on the memory of all the daemon's processes")
     alerts: Alerts = key({}, "Who is told when something goes wrong")
     web: Web = key({}, "The status page, with /metrics and /healthz")

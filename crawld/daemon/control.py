@@ -20,6 +20,7 @@ from crawld.daemon.client import (
 )
 from crawld.daemon.commands import Commands
 from crawld.daemon.context import Context
+from crawld.daemon.group_access import GroupAccess
 from crawld.exceptions import ConfigError, CrawldError, describe
 from crawld.hosts.broker import HostBroker
 from crawld.masking import mask_known
@@ -38,7 +39,9 @@ class ControlSocket:
         self.reactor = context.reactor
         self.broker = broker
         self.connections: set[_Connection] = set()
+        self._context = context
         self._state_dir = context.state_dir
+        self._access = GroupAccess(context.state_dir / SOCKET_NAME)
         self._commands = commands
         self._address = ExitStack()
         self._port: Any = None
@@ -53,9 +56,20 @@ class ControlSocket:
             self._port = self.reactor.listenUNIX(address, factory, MAX_CONNECTIONS, mode=0o600)
         except CannotListenError as error:
             raise CrawldError(f"cannot listen on {path}: {error.socketError}") from None
+        self._access.grant(self._context.settings.control.group)
+
+    def follow(self) -> None:
+        """Takes up the settings in force."""
+        if self._port is not None:
+            try:
+                self._access.grant(self._context.settings.control.group)
+            except CrawldError as error:
+                log.error("%s", error)
 
     async def stop_listening(self, *, is_ours: bool = True) -> None:
         port, self._port = self._port, None
+        if is_ours:
+            self._access.close_directories()
         if port is not None and not is_ours:
             # stopListening would remove the socket's file, which may be another daemon's by now.
             port.stopReading()

@@ -6,6 +6,7 @@ from crawld.daemon.job import ManagedJob
 from crawld.daemon.table import JobStatus
 from crawld.problems import RUN_FAILED, Problem, as_report, crashed, outputs_behind
 from crawld.util.clock import iso_time
+from crawld.worker.protocol import Speed
 
 NO_ANSWER = "the fleet's database has not answered"
 
@@ -18,7 +19,7 @@ def status_of(job: ManagedJob, why_waiting: str) -> JobStatus:
     tick = timetable.next_tick if timetable and job.runnable else job.retry_time
     run_error = run.error if run and job.state == "failed" else None
     open_error = str(runner.error) if runner.error and str(runner.error) != job.trouble else None
-    report = as_report(problems_of(job))
+    report, speed = as_report(problems_of(job)), _speed_of(job)
     status: JobStatus = {
         "name": job.name,
         "state": job.shown_state,
@@ -36,6 +37,10 @@ def status_of(job: ManagedJob, why_waiting: str) -> JobStatus:
         "next_run": iso_time(tick) if tick else None,
         "reason": _reason(job, why_waiting),
         "error": job.unreadable or job.file_error or open_error or run_error,
+        "pages_per_minute": speed.pages_per_minute,
+        "latency": speed.latency,
+        "seconds_left": speed.seconds_left,
+        "limited_by": speed.limiter._asdict() if speed.limiter else None,
         "slowed_by": live.slowed_by if live else [],
         "outputs": outputs_of(job),
         "pid": usage.pid if usage else None,
@@ -84,6 +89,15 @@ def problems_of(job: ManagedJob) -> list[Problem]:
     ignored = job.definition.health.ignore if job.definition else []
     found = [*verdict, *found, *outputs_behind(outputs_of(job))]
     return [problem for problem in found if problem.code not in ignored]
+
+
+def _speed_of(job: ManagedJob) -> Speed:
+    runner = job.runner
+    if job.shown_state != "running":
+        return Speed()
+    if runner.status:
+        return runner.status.speed
+    return Speed(0, limiter=runner.resting.speed.limiter) if runner.resting else Speed()
 
 
 def _reason(job: ManagedJob, why_waiting: str) -> str | None:

@@ -25,6 +25,10 @@ class JobStatus(TypedDict):
     next_run: str | None
     reason: str | None
     error: str | None
+    pages_per_minute: float | None
+    latency: float | None
+    seconds_left: int | None
+    limited_by: dict[str, str | None] | None
     slowed_by: list[str]
     outputs: dict[str, str]
     pid: int | None
@@ -79,9 +83,26 @@ def _notes(job: JobStatus) -> list[str]:
         for problem in job["problems"]
         if problem["message"] not in (job["error"] or "")
     ]
-    if job["slowed_by"]:
-        notes.append(f"slowed by the limits of {', '.join(job['slowed_by'])}")
+    if speed := speed_in_words(job):
+        notes.append(speed)
+    if (limiter := job["limited_by"]) and limiter["code"] != "hours":  # which is its `reason` too
+        notes.append(f"limited by {limiter['message']}")
     return notes + [_node_line(node) for node in job.get("nodes", ())]
+
+
+def speed_in_words(job: JobStatus) -> str:
+    """As in "58 pages a minute, latency 120 ms, about 14m left". Empty if nothing is known."""
+    rate, latency, left = job["pages_per_minute"], job["latency"], job["seconds_left"]
+    parts = []
+    if rate is not None:
+        parts.append(f"{f'{rate:,.0f}' if rate >= 10 else f'{rate:.2g}'} pages a minute")
+    if latency is not None:
+        parts.append(
+            f"latency {latency:.1f} s" if latency >= 1 else f"latency {latency * 1000:.0f} ms"
+        )
+    if left is not None:
+        parts.append(f"about {_span(left)} left")
+    return ", ".join(parts)
 
 
 def _node_line(node: dict[str, Any]) -> str:
@@ -101,11 +122,13 @@ def _aligned(row: tuple[str, ...], widths: list[int]) -> str:
 
 def _relative(moment: str, now: str) -> str:
     seconds = round((datetime.fromisoformat(moment) - datetime.fromisoformat(now)).total_seconds())
-    minutes, second = divmod(abs(seconds), 60)
+    return f"in {_span(seconds)}" if seconds > 0 else f"{_span(-seconds)} ago"
+
+
+def _span(seconds: int) -> str:
+    minutes, second = divmod(seconds, 60)
     hours, minute = divmod(minutes, 60)
     days, hour = divmod(hours, 24)
     if days:
-        span = f"{days}d {hour}h"
-    else:
-        span = f"{hour}h {minute}m" if hour else f"{minute}m" if minute else f"{second}s"
-    return f"in {span}" if seconds > 0 else f"{span} ago"
+        return f"{days}d {hour}h"
+    return f"{hour}h {minute}m" if hour else f"{minute}m" if minute else f"{second}s"

@@ -42,6 +42,23 @@ class Assignment:
     last_run: int = 0
 
 
+class Limiter(NamedTuple):
+    """The one thing that keeps a job from going faster. docs/monitoring.md lists the codes."""
+
+    code: str
+    name: str | None  # of the host, the other job or the plug-in
+    message: str  # reads on from "limited by"
+
+
+class Speed(NamedTuple):
+    """How a run has lately been going. None stands for what is not known."""
+
+    pages_per_minute: float | None = None
+    latency: float | None = None  # seconds
+    seconds_left: int | None = None
+    limiter: Limiter | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class RunStatus:
     """An open run at one moment."""
@@ -55,6 +72,7 @@ class RunStatus:
     outputs: dict[str, str] = field(default_factory=dict)  # those that are behind, and why
     is_endless: bool = False
     rests_for: float = 0  # seconds for which every host that it has work for is resting
+    speed: Speed = field(default_factory=Speed)
 
 
 class RunListener(Protocol):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from crawld.daemon.alerts.watch import Alerts
 from crawld.daemon.context import Context
+from crawld.daemon.job_states import Event
 from crawld.daemon.jobs import JobRegistry
 from crawld.daemon.memory import MemoryGuard
 
@@ -19,3 +20,4 @@ class Monitor:
     alerts: Alerts
     authenticate: Callable[[str, str], Awaitable[bool]]  # takes the user and the password
     state_loss: Callable[[], Awaitable[str | None]]  # says what has been deleted, if anything
+    act: Callable[[Event, str], Awaitable[list[str]]] | None = None  # as `Commands.act`
