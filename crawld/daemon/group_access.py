@@ -81,10 +81,10 @@ class GroupAccess:
                     *(group, directory) * 2,
                 )
                 continue
-            if not acl[_OWNING_GROUP, _NO_ID] & _PASS:
-                # Only this directory kept the daemon's own group from the jobs' cookies.
-                (jobs := state / "jobs").mkdir(exist_ok=True)
-                jobs.chmod(jobs.stat().st_mode & ~(stat.S_IRWXG | stat.S_IRWXO))
+            # It may be this directory alone that kept the daemon's own group from the cookies.
+            shut = stat.S_IRWXO | (0 if acl[_OWNING_GROUP, _NO_ID] & _PASS else stat.S_IRWXG)
+            (jobs := state / "jobs").mkdir(exist_ok=True)
+            jobs.chmod(jobs.stat().st_mode & ~shut)
             _set_entry(directory, gid, acl.get((_GROUP, gid), 0) | _PASS)
             if (_GROUP, gid) not in acl:
                 self._opened.append((directory, gid))

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from crawld.exceptions import StoreError
-from crawld.store.layout import replace_file
+from crawld.store.layout import close_to_others, replace_file
 
 log = logging.getLogger("crawld.alerts")
 
@@ -18,6 +18,8 @@ VERSION = 1
 
 @dataclass
 class Alert:
+    """One message, and who has had it."""
+
     title: str
     body: str
     level: str  # as apprise names them
@@ -27,6 +29,8 @@ class Alert:
 
 @dataclass
 class Book:
+    """What alerts.json holds."""
+
     troubles: list[str] = field(default_factory=list)  # "KIND", or "KIND/JOB"
     unsent: list[Alert] = field(default_factory=list)  # oldest first
 
@@ -52,3 +56,4 @@ def read_book(state_dir: Path) -> Book:
 
 def write_book(state_dir: Path, content: bytes) -> None:
     replace_file(state_dir / FILE_NAME, content)
+    close_to_others(state_dir / FILE_NAME)
