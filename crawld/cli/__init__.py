@@ -9,40 +9,59 @@ from crawld.cli.completion import JobName
 from crawld.exceptions import ConfigError, CrawldError
 from crawld.util.text import printable
 
-# A command's module is imported only when it runs, which keeps `crawld status` quick.
-_MODULE_OF = {
-    "run": "run",
-    "check": "check",
-    "new": "new",
-    "show": "show",
-    "schema": "schema",
-    "try": "try_page",
-    "shell": "shell",
-    "test": "test_job",
-    "repair": "repair",
-    "daemon": "daemon",
-    "demo": "demo",
-    "status": "status",
-    "start": "control",
-    "pause": "control",
-    "resume": "control",
-    "stop": "control",
-    "cancel": "control",
-    "reload": "control",
-    "shutdown": "control",
-    "runs": "history",
-    "failed": "history",
-    "export": "export",
-    "backup": "backup",
-    "restore": "backup",
-    "accept": "maintain",
-    "retry": "maintain",
-    "forget": "maintain",
-    "import-seen": "maintain",
+# By task, each command and its module. That is imported only when the command runs, which keeps
+# `crawld status` quick.
+_TASKS = {
+    "Write and mend a job": {
+        "new": "new",
+        "check": "check",
+        "try": "try_page",
+        "shell": "shell",
+        "run": "run",
+        "test": "test_job",
+        "repair": "repair",
+        "show": "show",
+        "schema": "schema",
+    },
+    "Run the daemon": {
+        "daemon": "daemon",
+        "demo": "demo",
+        "reload": "control",
+        "shutdown": "control",
+    },
+    "See how jobs are doing": {
+        "status": "status",
+        "est": "steer",
+        "queue": "steer",
+        "logs": "logs",
+        "runs": "history",
+        "failed": "history",
+    },
+    "Start and stop jobs": {
+        "start": "start",
+        **dict.fromkeys(("pause", "resume", "stop", "cancel"), "control"),
+    },
+    "Steer a run": dict.fromkeys(("tune", "add", "block", "unblock", "wake"), "steer"),
+    "Get items out, and look after the state": {
+        "export": "export",
+        **dict.fromkeys(("accept", "retry", "forget", "import-seen"), "maintain"),
+        **dict.fromkeys(("backup", "restore"), "backup"),
+    },
 }
+_MODULE_OF = {name: module for task in _TASKS.values() for name, module in task.items()}
 
 
 class _Commands(click.Group):
+    """Loads a command when it is asked for, and lists them all by task."""
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _MODULE_OF))
+        for task, names in _TASKS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            rows = [(f"{one.name:{width}}", one.get_short_help_str(200)) for one in commands]
+            with formatter.section(task):
+                formatter.write_dl(rows)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULE_OF)
 

@@ -1,4 +1,4 @@
-"""crawld start, pause, resume, stop, cancel, reload and shutdown"""
+"""crawld pause, resume, stop, cancel, reload and shutdown"""
 
 import os
 from pathlib import Path
@@ -15,15 +15,21 @@ from crawld.util.text import printable
 NO_DAEMON = 3
 
 
-def ask_daemon(config: Path | None, state: Path | None, command: str, job: str | None) -> Any:
-    unreadable = None
+def find_daemon(config: Path | None, state: Path | None) -> tuple[Path, ConfigError | None]:
+    """Its state directory, and why that is only a guess."""
     try:
-        state_dir = paths.state_dir(state, paths.config_dir(config))
+        return paths.state_dir(state, paths.config_dir(config)), None
     except ConfigError as error:
         # A daemon runs on with a crawld.toml that has since been broken: try the usual place.
-        state_dir, unreadable = paths.state_dir(state, Path(os.devnull)), error
+        return paths.state_dir(state, Path(os.devnull)), error
+
+
+def ask_daemon(
+    config: Path | None, state: Path | None, command: str, job: str | None, /, **arguments: Any
+) -> Any:
+    state_dir, unreadable = find_daemon(config, state)
     try:
-        return ask(state_dir, command, job)
+        return ask(state_dir, command, job, **arguments)
     except NoDaemon as error:
         if unreadable:
             raise unreadable from None
@@ -31,9 +37,13 @@ def ask_daemon(config: Path | None, state: Path | None, command: str, job: str |
         raise click.exceptions.Exit(NO_DAEMON) from None
 
 
+def echo_lines(lines: list[str], *, err: bool = False) -> None:
+    click.echo(printable("\n".join(lines), keep="\n"), err=err)
+
+
 def _command(name: str, summary: str, details: str, *, takes_job: bool = True) -> click.Command:
     def send(config: Path | None, state: Path | None, job: str | None = None) -> None:
-        click.echo(printable("\n".join(ask_daemon(config, state, name, job)), keep="\n"))
+        echo_lines(ask_daemon(config, state, name, job))
 
     command = config_option(state_option(send))
     example = f"crawld {name}"
@@ -44,7 +54,6 @@ def _command(name: str, summary: str, details: str, *, takes_job: bool = True) -
     return click.command(name, help=f"{summary}\n\n{details}\n\n\b\nExample:\n  {example}")(command)
 
 
-start = _command("start", "Run a job now.", "A stopped or paused run is continued.")
 pause = _command(
     "pause", "Pause a job.", "Transfers in flight end and none starts, even after a restart."
 )

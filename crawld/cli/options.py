@@ -27,6 +27,7 @@ argument_option = click.option(
     metavar="NAME=VALUE",
     help="Override one of the job's [args] for this run. Repeat it for a list.",
 )
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
 cache_option = click.option(
     "--cache",
     is_flag=True,

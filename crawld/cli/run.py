@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,7 @@ _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 @click.option(
     "--fresh", is_flag=True, help="Drop the queue, or the cache, and fetch everything again."
 )
+@click.option("--now", is_flag=True, help="Crawl at once, though it is outside the job's hours.")
 @click.option(
     "-o",
     "--output",
@@ -42,6 +44,7 @@ def run(
     arguments: tuple[str, ...],
     cache: bool,
     fresh: bool,
+    now: bool,
     output: Path | None,
     only_new: bool,
     config: Path | None,
@@ -62,10 +65,11 @@ def run(
 
     from crawld import scrapy_bridge
     from crawld.cli.progress import Progress
-    from crawld.cli.summary import summarize
     from crawld.config import load_job, load_settings, paths
     from crawld.crawler import Crawler
     from crawld.daemon.beside import runtime_beside
+    from crawld.daemon.summary import exit_status, first_failures, summarize
+    from crawld.extensions.hours import KeepHours
     from crawld.util.clock import steady_reactor
 
     config_dir = paths.config_dir(config)
@@ -93,10 +97,15 @@ def run(
             crawler: Crawler = rehearsal.Rehearsal(job, directory, state_dir, responses)
         else:
             crawler = Crawler(job, runtime_beside(steady_reactor(), state_dir), directory, fresh)
+        if job.hours and not now:
+            KeepHours.from_crawler(crawler)
         progress.follow(crawler)
         stream = OutputStream(crawler, only_new=only_new) if is_piped else None
         closed = _crawl(crawler, received)
-    click.echo(summarize(crawler, closed, is_rehearsal=cache), err=is_piped)
+    with closing(crawler._make_store()) as store:
+        failures = first_failures(store) if closed.stats.get("request_failed_count") else []
+    summary = summarize(crawler.settings, closed, directory, failures, is_rehearsal=cache)
+    click.echo(summary, err=is_piped)
     for number in _STOPPING:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
@@ -111,7 +120,7 @@ def run(
         raise CrawldError(f"the output is incomplete: {error.strerror}") from None
     if received and closed.ended is None:
         raise SystemExit(128 + received[0])
-    raise SystemExit(1 if closed.status == "failed" or closed.stats.get("outputs/problems") else 0)
+    raise SystemExit(exit_status(closed))
 
 
 def _crawl(crawler: Crawler, received: list[int] | None = None) -> Run:

@@ -18,6 +18,7 @@ from crawld.config.arguments import (
     resolve,
 )
 from crawld.config.fetching import Http, Login, Scope, UrlPattern
+from crawld.config.hours import DailyRange
 from crawld.config.job_secrets import secrets_of
 from crawld.config.modules import load_object
 from crawld.config.outputs import Output
@@ -78,7 +79,8 @@ class SharedKeys(Table):
     """The keys of a job that crawld.toml may give defaults for."""
 
     schedule: Timetable | None = key(None, 'Cron, "@daily" and its kin, or "every 15m"')
-    timezone: Timezone | None = key(None, "The time zone of cron and {today}; else the machine's")
+    hours: Many[DailyRange] = key([], 'Crawl only at these times of day, as in "22:00-06:00"')
+    timezone: Timezone | None = key(None, "The zone of cron, hours and {today}; else the machine's")
     overlap: Literal["skip", "queue"] = key("skip", "What becomes of a tick during a run")
     enabled: Flag = key(True, "false parks the job")
     revisit: Revisit = key("auto", "When a page that is done is fetched again")

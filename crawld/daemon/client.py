@@ -23,6 +23,10 @@ class NoDaemon(CrawldError):
     """No daemon is running on this state directory."""
 
 
+class NoAnswer(CrawldError):
+    """The daemon was there, but has ended or is stuck."""
+
+
 @contextmanager
 def socket_address(state_dir: Path) -> Iterator[str]:
     """A name for the control socket that fits a Unix address, however long its path is."""
@@ -37,14 +41,17 @@ def socket_address(state_dir: Path) -> Iterator[str]:
         os.close(descriptor)
 
 
-def ask(state_dir: Path, command: str, job: str | None = None) -> Any:
+def ask(state_dir: Path, command: str, job: str | None = None, /, **arguments: Any) -> Any:
     """The daemon's answer to one command. For "shutdown" it comes once the daemon has stopped."""
-    request = {"version": PROTOCOL_VERSION, "command": command, "job": job}
+    request = {"version": PROTOCOL_VERSION, "command": command, "job": job, "arguments": arguments}
+    line = json.dumps(request).encode() + b"\n"
+    if len(line) > MAX_REQUEST_BYTES:
+        raise ConfigError(f"the command is longer than the limit of {MAX_REQUEST_BYTES:,} bytes")
     try:
         with socket.socket(socket.AF_UNIX) as connection, socket_address(state_dir) as address:
             connection.settimeout(ANSWER_SECONDS)
             connection.connect(address)
-            connection.sendall(json.dumps(request).encode() + b"\n")
+            connection.sendall(line)
             with connection.makefile("rb") as replies:
                 line = replies.readline()
     except (FileNotFoundError, ConnectionRefusedError, NotADirectoryError):
@@ -54,9 +61,9 @@ def ask(state_dir: Path, command: str, job: str | None = None) -> Any:
             f"{state_dir / SOCKET_NAME}: permission denied; run this as the daemon's user, or root"
         ) from None
     except OSError as error:
-        raise CrawldError(f"the daemon did not answer: {error.strerror or error}") from None
+        raise NoAnswer(f"the daemon did not answer: {error.strerror or error}") from None
     if not line.endswith(b"\n"):
-        raise CrawldError("the daemon ended before it answered")
+        raise NoAnswer("the daemon ended before it answered")
     reply = json.loads(line)
     if "error" in reply:
         raise (ConfigError if reply["bad_config"] else CrawldError)(reply["error"])

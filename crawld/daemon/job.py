@@ -1,9 +1,9 @@
-"""A job as the daemon holds it: its definition, its state, and the run that it owes."""
+"""A job as the daemon holds it: turns what happens to it into the events of `job_states`."""
 
-import logging
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Protocol
+from typing import Any, Protocol
 
 from twisted.internet.defer import Deferred, TimeoutError
 
@@ -12,18 +12,16 @@ from crawld.daemon import signals
 from crawld.daemon.context import Context, log
 from crawld.daemon.job_states import HELD, Event, State, Wish, after
 from crawld.daemon.late_outputs import LateOutputs
+from crawld.daemon.planner import Planner
 from crawld.daemon.run_handle import Launcher, RunHandle
 from crawld.daemon.runner import Runner
 from crawld.daemon.saved_state import JobStorage, SavedJobState
-from crawld.daemon.timetable import Planner, retry_time
 from crawld.exceptions import ConfigError, CrawldError, StoreError, StoreUnavailable
 from crawld.hosts.broker import OuterLeases
-from crawld.store.records import Beginning, Run
+from crawld.store.records import Run
 from crawld.util.clock import wall_time
 from crawld.worker.protocol import Assignment
 
-# How long an endless run keeps its place under `max_running`, once it has had to wait for it.
-ENDLESS_SECONDS = 60
 # How long a command waits for a run to open or close.
 SETTLE_SECONDS = 10
 _EVENT_FOR: dict[str, Event] = {"finished": "finish", "cancelled": "finish", "failed": "fail"}
@@ -34,13 +32,11 @@ class Line(Protocol):
 
     def admit(self) -> None: ...
 
-    def is_anyone_waiting(self) -> bool: ...
-
     def forget_removed(self) -> None: ...
 
 
 class ManagedJob:
-    """Decides when the job runs. Its Runner carries that out, and `job_status` describes it."""
+    """Keeps a job's state. Its Planner says which runs it owes, and its Runner opens them."""
 
     def __init__(
         self,
@@ -56,19 +52,18 @@ class ManagedJob:
         self.since = 0.0
         self.definition: Job | None = None  # the last good one
         self.run: Run | None = None  # the open run as it opened, or else the latest
+        self.ended_runs: deque[Run] = deque(maxlen=4)  # for those who wait for one to end
         self.removed = False
         self.file_error: str | None = None
         self.unreadable: str | None = None  # why its stored state cannot be used
         self.saved = SavedJobState()
-        self.planner = Planner()
+        self.planner = Planner(self)
         self.runner = Runner(self, launcher, context.reactor)
         self.late_outputs = LateOutputs(context.reactor, self._deliver_late)
         self._context, self._launcher, self._line = context, launcher, line
         self._ending: str | None = None  # "stopped" or "cancelled", until the run has recorded it
-        self._is_continuing = self._is_inspected = False
-        self._wants_whole_run = False  # the run that it owes is more than a retry
-        self._keeps_place_until = 0.0
-        self._announced: tuple[str | None, str | None] = (None, None)
+        self._is_inspected = False
+        self._announcer = signals.Announcer(context.signals, self, name)
         self.storage = make_storage(self)
 
     # How it stands
@@ -83,17 +78,14 @@ class ManagedJob:
         return self._can_continue and self._ending != "cancelled"
 
     @property
-    def owes_run(self) -> bool:
-        return self.saved.owed_after is not None and self.saved.owed_after >= self.run_number
-
-    @property
     def has_work(self) -> bool:
-        return self.unfinished or self.owes_run
+        return self.unfinished or self.planner.owes_run
 
     @property
     def has_open_run(self) -> bool:
         """Or one that has only given up its process, and that `open_run` brings back."""
-        is_parked = self.runner.resting or (self.state == "paused" and self.unfinished)
+        is_held = self.state == "paused" or (self.state == "waiting" and not self.storage.address)
+        is_parked = self.runner.resting or (is_held and self.unfinished)
         return self.runner.is_active or bool(is_parked and self.runnable)
 
     @property
@@ -114,9 +106,12 @@ class ManagedJob:
 
     @property
     def retry_time(self) -> float | None:
-        if self.definition is None or self.definition.schedule or self.state in HELD:
-            return None
-        return retry_time(self.run) if self.runnable and not self.runner.error else None
+        return None if self.runner.error else self.planner.retry_time
+
+    @property
+    def closed_until(self) -> float | None:
+        """When its hours begin, if it is outside them."""
+        return self.planner.hours.closed_until(self._now)
 
     @property
     def shown_state(self) -> str:
@@ -130,10 +125,8 @@ class ManagedJob:
             return self.state
         if self.storage.address and (self.trouble or not self.storage.is_known):
             return "waiting"
-        if self.state in ("running", "waiting") and self.trouble not in (
-            None,
-            self.storage.unsaved,
-        ):
+        cannot_commit = self.trouble not in (None, self.storage.unsaved)
+        if self.state in ("running", "waiting") and cannot_commit:
             return "paused"
         if self.state == "running" and self.runner.error:
             return "waiting"  # it is only trying again to open its run
@@ -142,6 +135,10 @@ class ManagedJob:
     @property
     def _can_continue(self) -> bool:
         return self.run is not None and self.run.ended is None
+
+    @property
+    def _now(self) -> float:
+        return wall_time(self._context.reactor)
 
     # Its file and its stored state
 
@@ -156,11 +153,20 @@ class ManagedJob:
             self.unreadable = None
             failed = self.run is not None and self.run.status == "failed"
             self.state = self.saved.held or ("failed" if failed else "idle")
+            if self.planner.has_order and self.saved.fresh and self._can_continue:
+                self._ending = "cancelled"  # the last daemon did not get so far
+
+    async def reread_run(self, *, only_ended: bool = False) -> None:
+        """Takes in what another process, such as `crawld run`, has done to a job at rest."""
+        if not self.runner.is_active:
+            known = self.run
+            run = await self.storage.last_run(known)
+            is_wanted = run and (run.ended is not None or not only_ended)
+            if is_wanted and self.run is known and not self.runner.is_active:
+                self.run = run
 
     async def take_up_accepted_run(self) -> None:
-        if not self.runner.is_active:
-            run = await self.storage.last_run(self.run)
-            self.run = self.run if self.runner.is_active else run
+        await self.reread_run()
         await self.storage.refresh()
         if self.state == "failed" and self.run and self.run.status == "finished":
             self.late_outputs.fed([])  # those that wait for a run to pass now have its items
@@ -202,62 +208,32 @@ class ManagedJob:
 
     def plan(self) -> None:
         """Works out when the definition in force runs."""
-        assert self.definition is not None
-        now, is_shared = wall_time(self._context.reactor), bool(self.storage.address)
-        if is_shared and not (self.storage.is_known and self.definition.enabled):
-            self.planner.timetable = None  # and the other nodes' schedule is left alone
-            return
-        run = self.run
-        if is_shared and (run is None or run.crawl_hash == self.definition.crawl_hash):
-            self.saved.crawl_hash = ""  # so that an edit gets one run, not one for each node
-        if self.planner.adopt(self.definition, self.saved, run, now, is_open=self.unfinished):
-            self.owe_run()
-        self._look_at_timetable(now)
+        self.planner.adopt(self._now)
+        self._look_at_timetable(self._now)
 
-    def look(self, now: float) -> None:
-        """Called about once a second, with the time by the calendar."""
-        self._make_way_if_endless()
-        if (
-            (time := self.retry_time)
-            and now >= time
-            and not (self.runner.is_active or self.has_work)
-        ):
+    def look(self, now: float, followed: Run | None) -> None:
+        """Called about once a second, with the latest run of the job in its `run_after`."""
+        if self.state == "running" and self.closed_until:
+            self.fire("evict")
+        # While a run is opening its number is not known, so neither is that of the next.
+        may_follow = self.runnable and self.storage.is_known and self.runner.phase != "opening"
+        if followed and may_follow and self.planner.follow(followed, now):
+            self.fire("due")
+        is_at_rest = not (self.runner.is_active or self.has_work)
+        if is_at_rest and (time := self.retry_time) and now >= time:
             log.info("%s: trying its failed pages again", self.name)
-            self.saved.owed_after = self.run_number
+            self.planner.owe_retry()
             self.fire("due")
         self._look_at_timetable(now)
         self.storage.look()
         self.runner.close_if_unused()
-        if self.runner.is_active or self.storage.unsaved or self._announced[1]:
-            self._save_soon()
+        if self.runner.is_active or self.storage.unsaved or self._announcer.trouble:
             self.announce()
 
-    def owe_run(self) -> None:
-        self.saved.owed_after, self._wants_whole_run = self.run_number, True
-
     def _look_at_timetable(self, now: float) -> None:
-        if (timetable := self.planner.timetable) is None or self.definition is None:
-            return
-        is_due = timetable.is_due(now) and self.runnable
-        if is_due:
-            busy = self.state in HELD or (self.unfinished and self.state != "failed")
-            if busy and self.definition.overlap == "skip":
-                log.info("%s: a tick is skipped, since the job is %s", self.name, self.state)
-            elif busy or not self.unfinished:
-                self.owe_run()
-        if self.saved.last_tick != timetable.last_tick:
-            self.saved.last_tick = timetable.last_tick
-            self._save_soon()
-        if is_due and self.has_work:
+        if self.planner.take_tick(now) and self.has_work:
             self.fire("due")
-
-    def _make_way_if_endless(self) -> None:
-        """An endless run would otherwise keep its place under `max_running` for ever."""
-        now = self._context.reactor.seconds()
-        if self.state == "waiting":
-            self._keeps_place_until = now + ENDLESS_SECONDS if self.is_endless else 0
-        elif self.is_endless and now >= self._keeps_place_until and self._line.is_anyone_waiting():
-            self.fire("evict")
+        self._save_soon()
 
     # Events
 
@@ -265,13 +241,21 @@ class ManagedJob:
         """One of the operator's events."""
         reason = self.storage.commanded(action, reason)
         if action == "start" and not self.unfinished:
-            self.owe_run()
+            self.planner.order_run({}, fresh=False)
         elif action == "cancel":
-            self.saved.owed_after = None
+            self.planner.drop_owed_runs()
         self.expect(action)
         self.fire(action, reason)
         if for_memory:
             self.saved.held_for_memory = True
+
+    def start(self, overrides: dict[str, Any], *, fresh: bool) -> int:
+        """The operator's "start", with its options. Returns the number that its run will have."""
+        number = self.run_number + (not self.unfinished)
+        if not self.unfinished:
+            self.planner.order_run(overrides, fresh=fresh)
+        self.command("start")
+        return number
 
     def expect(self, action: Event) -> None:
         """Notes what a command, given here or on another node, means for the run."""
@@ -286,7 +270,7 @@ class ManagedJob:
     def fire(self, event: Event, reason: str = "") -> None:
         state = after(self.state, event)
         # A run that could not even open is still owed, and would fail again at once.
-        may_try_next = event == "fail" and self.owes_run and self.runner.error is None
+        may_try_next = event == "fail" and self.planner.owes_run and self.runner.error is None
         if (state == "idle" and self.has_work) or may_try_next:
             state = after(state, "due")
         if state != self.state:
@@ -299,6 +283,8 @@ class ManagedJob:
         """Brings the saved state, the line, the run and the listeners up to date."""
         if not (self.runner.handle or self._can_continue):
             self._ending = None
+        if self.run and self.run.ended is not None and self.run not in self.ended_runs:
+            self.ended_runs.append(self.run)
         self._save_soon()
         self._line.admit()
         self.runner.follow()
@@ -309,18 +295,7 @@ class ManagedJob:
 
     def announce(self) -> None:
         """Tells the log and the listeners of anything that has changed."""
-        old, old_trouble = self._announced
-        new, trouble = self._announced = self.shown_state, self.trouble
-        if trouble != old_trouble:
-            if trouble:
-                log.error("%s is held up: %s", self.name, trouble)
-            else:
-                log.info("%s can write again", self.name)
-            self._context.signals.send(signals.disk_trouble, job=self, trouble=trouble)
-        if new != old:
-            level = logging.INFO if old or new != "idle" else logging.DEBUG
-            log.log(level, "%s is %s", self.name, new)
-            self._context.signals.send(signals.job_state_changed, job=self, old=old, new=new)
+        self._announcer.tell(self.shown_state, self.trouble)
 
     async def settle(self) -> bool:
         """Waits for its run to open or close. False if that is taking long."""
@@ -382,24 +357,19 @@ class ManagedJob:
             return "leave", "shutdown"
         if self.state == "running":
             return "crawl", ""
-        return "inspect" if self._is_inspected and self.unfinished else "hold", self.saved.reason
+        opens = self.state == "waiting" and self.closed_until
+        reason = self.planner.hours.explain(opens) if opens else self.saved.reason
+        return "inspect" if self._is_inspected and self.unfinished else "hold", reason
 
     async def assignment(self) -> Assignment:
-        # The nodes' clocks differ a little, and any of them may be the one to begin the run.
-        time, now = self.retry_time, wall_time(self._context.reactor)
-        is_retry = time is not None and now > time - 5 and not self._wants_whole_run
-        self._is_continuing = self._can_continue
         await self.save()  # a tick is stored before its run, or a crash would repeat it
         assert self.definition is not None
-        node = self.storage.new_node()
-        beginning: Beginning = "retry" if is_retry else "usual"
-        return Assignment("run", self.definition, self.directory, node, beginning)
+        beginning, overrides = self.planner.next_run(self._now)
+        job = self.definition.with_overrides(overrides) if overrides else self.definition
+        return Assignment("run", job, self.directory, self.storage.new_node(), beginning)
 
     def run_opened(self, run: Run) -> None:
-        # In a fleet, the run's number shows every node which run is no longer owed.
-        if not self.storage.address:
-            is_owed = self.owes_run and (self._is_continuing or self._ending == "cancelled")
-            self.saved.owed_after = run.number if is_owed else None
+        self.planner.run_opened(run, is_cancelled=self._ending == "cancelled")
         self.run = run
         self.late_outputs.fed(self.definition.outputs if self.definition else [])
         self._context.signals.send(signals.run_opened, job=self)
@@ -416,9 +386,7 @@ class ManagedJob:
         if run.ended is not None or asked_for == self._ending:
             self._ending = None
         if run.ended is not None:
-            self._wants_whole_run &= self.owes_run
-            if self.planner.missed_edit(self.definition, run):
-                self.owe_run()
+            self.planner.run_ended(run)
         if run.ended is not None and took_part:
             # The job has logged any error, which the daemon's log repeats.
             log.info("%s: run %d %s", self.name, run.number, run.status)

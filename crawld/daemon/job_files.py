@@ -6,6 +6,7 @@ swapped whole, and a look at a few hundred files costs about a millisecond.
 
 import os
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
@@ -15,8 +16,20 @@ Stamp: TypeAlias = tuple[int, ...]
 Listing: TypeAlias = dict[Path, Stamp]
 
 
-def look(config_dir: Path) -> Listing:
-    """A stamp for each job file and crawld.toml, which differs once the file has been touched."""
+def look(config_dir: Path, bases: dict[Path, tuple[Path, ...]]) -> Listing:
+    """A stamp for each job file and crawld.toml, which differs once the file has been touched.
+
+    That of a job file also differs once one of its `bases`, the files that it extends, has been.
+    """
+    listing = _look(config_dir)
+    of_base = {base: _stamp(base) for base in set(chain(*bases.values()))}
+    return listing | {
+        path: (*listing[path], *chain(*(of_base[base] for base in bases[path])))
+        for path in bases.keys() & listing.keys()
+    }
+
+
+def _look(config_dir: Path) -> Listing:
     try:
         names = os.listdir(config_dir)  # noqa: PTH208
     except OSError:

@@ -15,7 +15,7 @@ Event: TypeAlias = Literal[
     "cancel",
     # From the daemon:
     "due",  # it has a run to begin or to continue
-    "admit",  # `max_running` has room for it
+    "admit",  # it is within its `hours`, and `max_running` has room for it
     "evict",  # it cannot run just now, and gives up its place
     "finish",
     "fail",

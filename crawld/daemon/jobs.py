@@ -1,4 +1,4 @@
-"""The daemon's jobs: made from their files, and given their turns under `max_running`."""
+"""The daemon's jobs: made from their files, and given their turns to run."""
 
 import os
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from twisted.internet.defer import CancelledError, Deferred, gatherResults
 
@@ -14,6 +15,7 @@ from crawld.config.cross_checks import python_in
 from crawld.daemon.context import Context, log
 from crawld.daemon.job import ManagedJob
 from crawld.daemon.job_status import status_of
+from crawld.daemon.rests import Rests
 from crawld.daemon.run_handle import Launcher
 from crawld.daemon.saved_state import JobStorage, LocalStorage, SavedJobState, read_saved_state
 from crawld.daemon.table import JobStatus
@@ -21,11 +23,14 @@ from crawld.exceptions import ConfigError, CrawldError, StoreError, describe
 from crawld.fleet.settings import address_for
 from crawld.store import job_file
 from crawld.store.sqlite.store import last_run
+from crawld.util.clock import iso_time
 from crawld.util.waiting import Condition
 from crawld.worker.protocol import Assignment
 
 # How long the start, a reload or a command waits for jobs' Python to be checked.
 CHECK_SECONDS = 10
+# How long an endless run keeps its place under `max_running`, once it has had to wait for it.
+ENDLESS_SECONDS = 60
 _MOST_MODULES = 5000
 
 
@@ -43,9 +48,11 @@ class JobRegistry:
     def __init__(self, context: Context, launcher: Launcher) -> None:
         self.jobs: dict[str, ManagedJob] = {}  # with those whose file is gone, until they close
         self.memory_shortage: str | None = None  # while there is one, no further run is admitted
+        self.rests = Rests(context.reactor, launcher.broker, self.listed)
         self._context = context
         self._launcher = launcher
         self._admitting = False
+        self._keeps_place_until: WeakKeyDictionary[ManagedJob, float] = WeakKeyDictionary()
         self._links: dict[Any, Any] = {}  # a `fleet.link.Link` for each database
         self._latest: dict[str, _Reading] = {}
         self._in_force: dict[str, _Reading] = {}
@@ -58,7 +65,36 @@ class JobRegistry:
     def describe(self, jobs: list[ManagedJob]) -> list[JobStatus]:
         limit = self._context.settings.max_running
         shortage = self.memory_shortage if self._running() < limit else None
-        return [status_of(job, shortage or f"max_running is {limit}") for job in jobs]
+        return [self._describe(job, shortage or f"max_running is {limit}") for job in jobs]
+
+    def _describe(self, job: ManagedJob, why_no_room: str) -> JobStatus:
+        opens = job.closed_until if job.state == "waiting" and job.runnable else None
+        status = status_of(job, job.planner.hours.explain(opens) if opens else why_no_room)
+        if opens:
+            status["next_run"] = iso_time(opens)
+        elif (name := _followed_by(job)) and name not in self.jobs and not status["reason"]:
+            status["reason"] = f"it runs after {name}, and the daemon has no such job"
+        return status
+
+    def bases(self) -> dict[Path, tuple[Path, ...]]:
+        """By job file, the files that it extends."""
+        defined = ((job, job.definition.bases) for job in self.jobs.values() if job.definition)
+        return {self._path_of(job): bases for job, bases in defined if bases}
+
+    def look(self, now: float) -> None:
+        """Called about once a second, with the time by the calendar."""
+        for job in list(self.jobs.values()):
+            self._make_way_if_endless(job)
+            followed = self.jobs.get(_followed_by(job))
+            job.look(now, followed.run if followed else None)
+        self.admit()  # for those whose hours have begun
+
+    async def look_for_other_runs(self) -> None:
+        """`run_after` also follows a run that `crawld run` has made beside the daemon."""
+        for name in {_followed_by(job) for job in self.jobs.values()}:
+            if (job := self.jobs.get(name)) and not job.has_work:
+                with suppress(StoreError):  # it is reported when the job is next run
+                    await job.reread_run(only_ended=True)
 
     async def read(self, path: Path, lost: ManagedJob | None = None) -> None:
         """`lost` is the job that the file had before its state was deleted."""
@@ -126,9 +162,6 @@ class JobRegistry:
         finally:
             self._admitting = False
 
-    def is_anyone_waiting(self) -> bool:
-        return bool(self._line())
-
     def forget_removed(self) -> None:
         for job in [job for job in self.jobs.values() if job.removed and not job.runner.is_active]:
             job.runner.abandon()
@@ -137,7 +170,16 @@ class JobRegistry:
 
     def _line(self) -> list[ManagedJob]:
         waiting = (job for job in self.jobs.values() if job.state == "waiting")
-        return [job for job in waiting if job.runnable and job.runner.phase != "delayed"]
+        able = (job for job in waiting if job.runnable and job.runner.phase != "delayed")
+        return [job for job in able if not job.closed_until]
+
+    def _make_way_if_endless(self, job: ManagedJob) -> None:
+        """An endless run would otherwise keep its place under `max_running` for ever."""
+        now = self._context.reactor.seconds()
+        if job.state == "waiting":
+            self._keeps_place_until[job] = now + ENDLESS_SECONDS if job.is_endless else 0
+        elif job.is_endless and now >= self._keeps_place_until.get(job, 0) and self._line():
+            job.fire("evict")
 
     def _running(self) -> int:
         return sum(job.state == "running" for job in self.jobs.values())
@@ -218,7 +260,7 @@ class JobRegistry:
 
             if address not in self._links:
                 self._links[address] = Link(self._launcher.broker, address)
-            return FleetStorage(job, context, self._links[address])
+            return FleetStorage(job, context, self._links[address], self.rests.end_soon)
 
         return ManagedJob(name, context, self._launcher, self, make_storage)
 
@@ -235,6 +277,11 @@ class JobRegistry:
 
     def _unlink(self, address: Any) -> Deferred[None]:
         return Deferred.fromCoroutine(self._links.pop(address).close())
+
+
+def _followed_by(job: ManagedJob) -> str:
+    """The name in its `run_after`, if it has one."""
+    return (job.definition and job.definition.run_after) or ""
 
 
 def _is_readable(job_directory: Path) -> bool:

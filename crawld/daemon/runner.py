@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import replace
 from typing import Any, Protocol
 
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, TimeoutError
 
 from crawld import signals
 from crawld.daemon.context import log
@@ -19,6 +19,9 @@ from crawld.util.waiting import Latch
 from crawld.worker.protocol import Assignment, RunStatus
 
 RETRY_SECONDS = 3
+# How long a command waits for a run to answer. It is carried out even if that takes longer.
+ANSWER_SECONDS = 2
+NO_ANSWER = object()
 # A run that nobody has used for this long, and that has nothing to do, gives up its process.
 IDLE_SECONDS = 300.0
 # Its count of pages includes a few that are not committed yet, so only a life this long proves
@@ -131,6 +134,16 @@ class Runner:
         elif (status := self.status) and status.rests_for > 2 * IDLE_SECONDS:
             self.resting = status
             self.close()
+
+    async def call(self, command: str, **arguments: Any) -> Any:
+        """The answer of `LocalRun.do_COMMAND`, or NO_ANSWER. Raises CrawldError."""
+        if self.handle is None:
+            raise CrawldError(f"{self._owner.name} has no open run")
+        try:
+            answer = Deferred.fromCoroutine(self.handle.call(command, **arguments))
+            return await answer.addTimeout(ANSWER_SECONDS, self._reactor)
+        except TimeoutError:
+            return NO_ANSWER
 
     def note_use(self) -> None:
         self._used_at = self._reactor.seconds()

@@ -1,9 +1,10 @@
 """What the daemon remembers of a job between starts, and the file that a local job has it in."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from twisted.internet.defer import DeferredLock
 
@@ -12,10 +13,17 @@ from crawld.daemon.context import Context
 from crawld.daemon.job_states import Event, State
 from crawld.exceptions import StoreError
 from crawld.hosts.broker import OuterLeases
+from crawld.store.interface import Maintenance
 from crawld.store.layout import make_directory, replace_file
 from crawld.store.records import Run
+from crawld.store.sqlite.maintenance import maintenance_of
+from crawld.store.sqlite.schema import explained
 from crawld.store.sqlite.store import last_run
+from crawld.util.clock import Reactor
+from crawld.util.threads import BlockingThread
 from crawld.worker.protocol import Assignment
+
+Answer = TypeVar("Answer")
 
 FILE_NAME = "daemon.json"
 VERSION = 2
@@ -23,13 +31,18 @@ VERSION = 2
 
 @dataclass(slots=True)
 class SavedJobState:
-    """A job's pause or stop, the run that it owes, and its place in its schedule."""
+    """A job's pause or stop, the runs that it owes, and its place in its schedule."""
 
     held: State | None = None
     reason: str = ""
     held_for_memory: bool = False
     # A run is owed until one exists with a higher number, so no crash can lose or double it.
     owed_after: int | None = None
+    # The number of the run that `crawld start` was given `-a` or `--fresh` for, and those.
+    ordered_run: int = 0
+    overrides: dict[str, Any] = field(default_factory=dict)
+    fresh: bool = False
+    followed: float = 0  # when the last run that `run_after` has acted on began
     crawl_hash: str = ""
     schedule: str = ""
     last_tick: float = 0
@@ -68,6 +81,12 @@ class JobStorage(Protocol):
 
     def commanded(self, action: Event, reason: str) -> str:
         """Returns the reason to be stored."""
+
+    def share_wake(self, hosts: list[str]) -> None:
+        """With the next `save`, has the other daemons end these hosts' rests too."""
+
+    async def use_store(self, work: Callable[[Maintenance], Answer]) -> Answer:
+        """For an operator's command, also beside a run. Raises StoreError."""
 
     def new_node(self) -> Any:
         """For `Assignment.node`."""
@@ -124,11 +143,29 @@ class LocalStorage:
     def commanded(self, action: Event, reason: str) -> str:
         return reason
 
+    def share_wake(self, hosts: list[str]) -> None:
+        pass
+
+    async def use_store(self, work: Callable[[Maintenance], Answer]) -> Answer:
+        work = explained(self._directory)(work)
+        return await on_own_thread(self._context.reactor, maintenance_of(self._directory), work)
+
     def new_node(self) -> None:
         return None
 
     def nodes(self, own_state: str) -> None:
         return None
+
+
+async def on_own_thread(
+    reactor: Reactor, store: Maintenance, work: Callable[[Maintenance], Answer]
+) -> Answer:
+    """So that a long query holds up no other job. The store is closed afterwards."""
+    thread = BlockingThread(reactor, "crawld-query")
+    answer = thread.call(work, store)
+    thread.call(store.close)
+    thread.stop()
+    return await answer
 
 
 def read_saved_state(directory: Path) -> SavedJobState:

@@ -19,7 +19,7 @@ from crawld.daemon.console.shell import Shell
 from crawld.daemon.context import Context, log
 from crawld.daemon.control import ControlSocket
 from crawld.daemon.job import ManagedJob
-from crawld.daemon.job_files import Changes, look
+from crawld.daemon.job_files import Changes, Listing, look
 from crawld.daemon.jobs import JobRegistry
 from crawld.daemon.memory import MemoryGuard
 from crawld.daemon.run_handle import Launcher
@@ -91,7 +91,7 @@ class Daemon:
                 return
             self.signals.send(signals.daemon_reloading)
             try:
-                listing = await self.context.reader.call(look, self.context.config_dir)
+                listing = await self._list_files()
                 await self._read(self._changes.accept(listing) | {self._settings_file})
                 await self.registry.checked()
             finally:
@@ -125,6 +125,9 @@ class Daemon:
     def _settings_file(self) -> Path:
         return self.context.config_dir / SETTINGS_FILE
 
+    def _list_files(self) -> Deferred[Listing]:
+        return self.context.reader.call(look, self.context.config_dir, self.registry.bases())
+
     async def _start(self) -> None:
         self.context.reader = BlockingThread(self.reactor, "crawld-reads")
         self.context.writer = BlockingThread(self.reactor, "crawld-writes")
@@ -134,7 +137,7 @@ class Daemon:
             raise ConfigError(
                 f"{self.context.config_dir}: there is no such directory; name one with --config"
             )
-        paths = self._changes.accept(await self.context.reader.call(look, self.context.config_dir))
+        paths = self._changes.accept(await self._list_files())
         self.context.settings = await self.context.reader.call(
             load_settings, self.context.config_dir
         )
@@ -171,9 +174,7 @@ class Daemon:
 
     def _beat(self) -> None:
         self._heartbeat.set(LOOK_SECONDS)
-        now = wall_time(self.reactor)
-        for job in list(self.registry.jobs.values()):
-            job.look(now)
+        self.registry.look(wall_time(self.reactor))
         if not self._reading.locked:
             Deferred.fromCoroutine(self._look_for_changes())
 
@@ -183,7 +184,7 @@ class Daemon:
             if not self.context.serving:
                 return
             try:
-                listing = await self.context.reader.call(look, self.context.config_dir)
+                listing = await self._list_files()
             except ConfigError as error:
                 self._keep_settings(error)  # and the jobs: an unreadable directory is not empty
                 self._changes.doubt(self._settings_file)
@@ -192,6 +193,7 @@ class Daemon:
             if self.reactor.seconds() >= self._looked_again + LOOK_AGAIN_SECONDS:
                 self._looked_again = self.reactor.seconds()
                 await self.registry.look_again(self._changes.is_settled)
+                await self.registry.look_for_other_runs()
             if self._changes.unsettled and self.context.serving:
                 self._heartbeat.cancel()
                 self._heartbeat.set(SETTLE_SECONDS)

@@ -5,10 +5,7 @@ that sleeps cannot strand a timer.
 """
 
 from collections.abc import Callable
-from functools import partial
 
-from crawld.config import Job
-from crawld.daemon.saved_state import SavedJobState
 from crawld.store.passes import retries_in_a_row
 from crawld.store.records import Run
 
@@ -42,43 +39,6 @@ class Timetable:
     def _count_from(self, tick: float) -> None:
         self.last_tick = tick
         self.next_tick = self.next_after(tick)
-
-
-class Planner:
-    """Works out what a job's definition calls for: a timetable, or one run for each edit."""
-
-    def __init__(self) -> None:
-        self.timetable: Timetable | None = None
-        self._is_edited_in_run = False
-
-    def adopt(
-        self, job: Job, saved: SavedJobState, run: Run | None, now: float, *, is_open: bool
-    ) -> bool:
-        """Notes the definition in `saved`. True if a run is owed for it."""
-        schedule, self.timetable = job.schedule, None
-        if not (job.enabled and schedule):
-            saved.schedule = ""
-        if not job.enabled:
-            return False
-        known_hash = saved.crawl_hash or (run.crawl_hash if run else "")
-        saved.crawl_hash = "" if schedule else job.crawl_hash
-        if schedule is None:
-            is_edited = known_hash != job.crawl_hash
-            self._is_edited_in_run |= is_edited and is_open
-            return is_edited and not is_open
-        described = f"{schedule} {job.timezone or ''}".strip()
-        if is_new := saved.schedule != described:
-            saved.schedule, saved.last_tick = described, now
-        next_after = partial(schedule.next_after, timezone=job.timezone)
-        self.timetable = Timetable(next_after, saved.last_tick)
-        return is_new and bool(schedule.interval) and run is None
-
-    def missed_edit(self, job: Job | None, ended: Run) -> bool:
-        """Whether an edit came too late for the run that has just ended, and so needs another."""
-        is_edited, self._is_edited_in_run = self._is_edited_in_run, False
-        if not is_edited or job is None or job.schedule or ended.status == "cancelled":
-            return False
-        return ended.crawl_hash != job.crawl_hash
 
 
 def retry_time(run: Run | None) -> float | None:

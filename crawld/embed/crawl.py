@@ -15,6 +15,7 @@ from crawld.crawler import Crawler
 from crawld.embed.loops import Pending, shared_runtime
 from crawld.embed.service import Embedded
 from crawld.exceptions import ConfigError
+from crawld.extensions.hours import KeepHours
 from crawld.signals import Handler
 from crawld.spider.base import Spider
 from crawld.store.layout import read_lines, run_directory
@@ -64,6 +65,8 @@ class Crawl(Embedded[Result]):
         definition, spider_class = _define(job, name, load_settings(config_dir).defaults)
         directory = paths.state_dir(state, config_dir) / "jobs" / definition.name
         self.crawler = Crawler(definition, shared_runtime(reactor), directory, fresh, spider_class)
+        if definition.hours:
+            KeepHours.from_crawler(self.crawler)
         self._run_directory: Path | None = None
         self._readers: set[Latch] = set()
         self.connect(self._opened, signals.engine_started)

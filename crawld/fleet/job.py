@@ -1,6 +1,7 @@
 """A job's state when it is the fleet's: what any daemon is told, all of them do."""
 
 import hashlib
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
@@ -13,13 +14,15 @@ from crawld.daemon.context import Context, log
 from crawld.daemon.job import ManagedJob
 from crawld.daemon.job_states import Event
 from crawld.daemon.job_status import NO_ANSWER
-from crawld.daemon.saved_state import SavedJobState
+from crawld.daemon.saved_state import Answer, SavedJobState, on_own_thread
 from crawld.daemon.timetable import Timetable
 from crawld.exceptions import StoreError
 from crawld.fleet.link import Link
 from crawld.fleet.node import NodeIdentity
+from crawld.fleet.postgres.maintenance import PostgresMaintenance
 from crawld.fleet.postgres.orders import Attendee, SharedJobState, Standing
 from crawld.hosts.broker import OuterLeases
+from crawld.store.interface import Maintenance
 from crawld.store.records import Run
 from crawld.worker.protocol import Assignment
 
@@ -30,7 +33,13 @@ ANSWER_SECONDS = 8
 class FleetStorage:
     """The `JobStorage` of a fleet job. It also brings the job in step with the other nodes."""
 
-    def __init__(self, job: ManagedJob, context: Context, link: Link) -> None:
+    def __init__(
+        self,
+        job: ManagedJob,
+        context: Context,
+        link: Link,
+        end_rests: Callable[[list[str]], object],
+    ) -> None:
         self.name = job.name
         self.address = link.address
         self.outer_leases: OuterLeases | None = link.host_leases
@@ -40,6 +49,9 @@ class FleetStorage:
         self._last_saved = SavedJobState()
         self._saving = DeferredLock()
         self._cancelled = 0  # the number of the last run that was cancelled
+        self._end_rests = end_rests
+        self._wakes = 0
+        self._woken: list[str] = []
         self._digest = ""
         self._nodes: list[Attendee] = []
         self._dissenters: list[str] = []
@@ -121,6 +133,14 @@ class FleetStorage:
             self._cancelled = self._job.run_number
         return reason and f"{reason}, on node {self._link.name}"
 
+    def share_wake(self, hosts: list[str]) -> None:
+        self._wakes, self._woken = self._wakes + 1, hosts
+
+    async def use_store(self, work: Callable[[Maintenance], Answer]) -> Answer:
+        await self.refresh()  # which soon says so if the database is away
+        store = PostgresMaintenance(self.address, self._job.directory)
+        return await on_own_thread(self._context.reactor, store, work)
+
     def new_node(self) -> NodeIdentity:
         return NodeIdentity(self.address, self._link.name)
 
@@ -155,6 +175,12 @@ class FleetStorage:
             self._cancelled,
             saved.schedule,
             saved.last_tick,
+            saved.ordered_run,
+            saved.overrides,
+            saved.fresh,
+            saved.followed,
+            self._wakes,
+            self._woken,
         )
 
     async def _consult(self) -> None:
@@ -171,7 +197,10 @@ class FleetStorage:
                 job.expect("resume")  # a new run is worth a new try
             job.run = standing.run
         # The operator may have said more while the answer was on its way.
-        self._adopt(_merged(standing.orders, told, self._own))
+        shared = _merged(standing.orders, told, self._own)
+        if shared.wakes != self._wakes and not is_first:
+            self._end_rests(shared.woken)
+        self._adopt(shared)
         if is_first and job.definition is not None:
             job.plan()
         self._keep_step()
@@ -191,6 +220,7 @@ class FleetStorage:
             job.fire("cancel")
         before, fields = job.saved, asdict(shared)
         self._cancelled = fields.pop("cancelled")
+        self._wakes, self._woken = fields.pop("wakes"), fields.pop("woken")
         job.saved = replace(before, **fields)
         if shared.last_tick != before.last_tick and job.planner.timetable:
             job.planner.timetable = Timetable(job.planner.timetable.next_after, shared.last_tick)
@@ -229,6 +259,16 @@ def _merged(
     if (after.held, after.reason) != (before.held, before.reason):
         shared = replace(shared, held=after.held, reason=after.reason)
     shared = replace(shared, cancelled=max(shared.cancelled, after.cancelled))
+    if after.wakes != before.wakes:
+        shared = replace(shared, wakes=shared.wakes + 1, woken=after.woken)
+    # A node that only forgets an order which is done must not drop a newer one.
+    has_newer_order = not after.ordered_run and shared.ordered_run != before.ordered_run
+    if _order(after) != _order(before) and not has_newer_order:
+        shared = replace(shared, **_order(after))
+    if after.followed != before.followed:
+        if shared.followed >= after.followed and shared.followed != before.followed:
+            return shared  # another daemon has seen that run finish first
+        shared = replace(shared, followed=after.followed)
     if (after.schedule, after.last_tick) != (before.schedule, before.last_tick):
         is_first = shared.last_tick == before.last_tick or shared.schedule != after.schedule
         if not is_first:
@@ -239,3 +279,7 @@ def _merged(
     if after.owed_after is not None and after.owed_after != before.owed_after:
         return replace(shared, owed_after=max(after.owed_after, shared.owed_after or 0))
     return shared
+
+
+def _order(state: SharedJobState) -> dict[str, Any]:
+    return {"ordered_run": state.ordered_run, "overrides": state.overrides, "fresh": state.fresh}

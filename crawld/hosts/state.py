@@ -117,6 +117,12 @@ class Host:
         for watcher in self._watchers:
             watcher.rest_changed(self)
 
+    def wake(self) -> None:
+        """Ends its rest, and has it tried again even if it was given up on."""
+        for failures in filter(None, (self.refusals, *self.bans.values())):
+            failures.given_up_until = 0
+        self.end_rest()
+
     def reconsider(self) -> None:
         """Call it when a claim's limits have changed."""
         in_force = self._limits_in_force()
@@ -294,6 +300,10 @@ class Politeness:
                 self._forget_unused()
             self._hosts[name] = Host(name, self._watchers)
         return self._hosts[name]
+
+    def resting(self) -> list[str]:
+        now = self._reactor.seconds()
+        return [name for name, host in self._hosts.items() if host.rest_until > now]
 
     def set_paused(self, limits: Limits, paused: bool) -> None:
         if limits.paused != paused:

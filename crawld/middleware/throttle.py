@@ -3,12 +3,15 @@
 import html
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
+from crawld import signals
 from crawld.download.response_builder import is_document
 from crawld.engine.component import Crawler
 from crawld.exceptions import DownloadError, NotConfigured
 from crawld.hosts.failures import MAX_STEPS, HostFailures
+from crawld.hosts.state import Host
 from crawld.http.cookies import http_date
 from crawld.http.encoding import decode, guess
 from crawld.http.request import Request
@@ -16,6 +19,7 @@ from crawld.http.response import Response
 from crawld.http.urls import host_of
 from crawld.middleware.base import Middleware, NowOrLater, from_the_start, has_match
 from crawld.middleware.retry import wait_before_try
+from crawld.store.interface import RETRY_AFTER_SHELF
 from crawld.util.clock import wall_time
 
 BACKOFF_STATUSES = (429, 503)
@@ -29,6 +33,9 @@ _JSON_ESCAPES = re.compile(r"(?:\\u[0-9A-Fa-f]{4}|\\/)+")
 
 MAX_THROTTLE_DELAY = 60.0
 
+_LONG_REST = 60.0  # past this, a rest may well outlast the process
+_HOSTS_SAVED = 1000
+
 
 def retry_after(response: Response, now: float) -> float:
     """The seconds that the response asks for. A date is measured by the server's own clock."""
@@ -41,12 +48,59 @@ def retry_after(response: Response, now: float) -> float:
     return min(max(moment - sent, 0), MAX_RETRY_AFTER)
 
 
+class _SavedFailures:
+    """Stores the failures of hosts that have a long rest, for the next process of the same run.
+
+    A daemon closes a run for such a rest. If the count began again each time, a host that always
+    refuses would never be given up on.
+    """
+
+    def __init__(
+        self, crawler: Crawler, kind: str, restore: Callable[[Host, HostFailures], object]
+    ) -> None:
+        self._crawler, self._kind, self._restore = crawler, kind, restore
+        self._shelf = crawler.shelf("host_failures")
+        # By host: its steps, the seconds from its first failure to its rest's end, and that end.
+        self._hosts: dict[str, Any] = {}
+        crawler.signals.connect(self._load, signals.spider_opened)
+
+    def save(self, host: str, failures: HostFailures, rest: float) -> None:
+        if rest > _LONG_REST or host in self._hosts:
+            reactor = self._crawler.reactor
+            waited = reactor.seconds() + rest - failures.began
+            self._hosts.pop(host, None)
+            self._hosts[host] = [failures.steps, waited, wall_time(reactor) + rest]
+            if len(self._hosts) > _HOSTS_SAVED:
+                del self._hosts[next(iter(self._hosts))]
+            self._store()
+
+    def forget(self, host: str) -> None:
+        if self._hosts.pop(host, None):
+            self._store()
+
+    def _store(self) -> None:
+        self._shelf.put(self._kind, {"run": self._crawler.run.number, "hosts": self._hosts})
+
+    async def _load(self) -> None:
+        crawler = self._crawler
+        stored = await self._shelf.get(self._kind)
+        if not stored or stored["run"] != crawler.run.number:
+            return
+        self._hosts = stored["hosts"]
+        now, today = crawler.reactor.seconds(), wall_time(crawler.reactor)
+        for name, (steps, waited, rest_end) in self._hosts.items():
+            # The time since the rest ended does not count: nobody was asking the host then.
+            began = now + max(0, rest_end - today) - waited
+            self._restore(crawler.internals.host(name), HostFailures(min(began, now), steps))
+
+
 class Backoff(Middleware):
     """Rests a whole host, in every job, when it answers 429 or 503."""
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
-        self._shelf = crawler.shelf("retry_after")
+        self._shelf = crawler.shelf(RETRY_AFTER_SHELF)
+        self._saved = _SavedFailures(crawler, "refusals", self._restore)
         self._last_unshelved = ""  # a host with nothing on the shelf, to save asking again
 
     def process_request(self, request: Request) -> NowOrLater[None]:
@@ -56,6 +110,9 @@ class Backoff(Middleware):
         elif host != self._last_unshelved:
             return self._recall(host)
         return None
+
+    def _restore(self, host: Host, failures: HostFailures) -> None:
+        host.refusals = host.refusals or failures
 
     async def _recall(self, host: str) -> None:
         """Obeys a long Retry-After that an earlier run received."""
@@ -79,6 +136,7 @@ class Backoff(Middleware):
             self._back_off(host.name, host.refusals, response)
         elif host.refusals and host.refusals.is_after_last_step(self.sent_at(request)):
             host.refusals = None
+            self._saved.forget(host.name)
         return response
 
     def _back_off(self, host: str, failures: HostFailures, response: Response) -> None:
@@ -91,6 +149,7 @@ class Backoff(Middleware):
         if not failures.is_hopeless(now, wait, MAX_STEPS):
             if wait > 0:
                 self.rest_host(host, wait, cause)
+                self._saved.save(host, failures, wait)
             return
         # Give up without a rest, which would keep the run open until the rest was over.
         failures.give_up(now, wait, f"{host} answered {cause}", is_outage=response.status == 503)
@@ -109,6 +168,9 @@ class Blocked(Middleware):
             raise NotConfigured
         self._signs = signs
         self._job = crawler.settings.name
+        self._saved = _SavedFailures(
+            crawler, "bans", lambda host, failures: host.bans.setdefault(self._job, failures)
+        )
 
     def process_request(self, request: Request) -> None:
         if failures := self.crawler.internals.host(host_of(request.url)).bans.get(self._job):
@@ -126,6 +188,7 @@ class Blocked(Middleware):
         last = bans.get(self._job)
         if last and response.status // 100 != 3 and last.is_after_last_step(self.sent_at(request)):
             del bans[self._job]
+            self._saved.forget(host)
         return response
 
     def _sign_of_ban(self, response: Response) -> str | None:
@@ -153,6 +216,7 @@ class Blocked(Middleware):
         if is_new_step and failures.steps == 1:
             crawler.log.warning("%s has blocked the crawl (%s)", host, sign)
         self.rest_host(host, wait, f"blocked: {sign}")
+        self._saved.save(host, failures, wait)
         return from_the_start(request, blocked_times=times)
 
 

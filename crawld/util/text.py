@@ -21,6 +21,10 @@ def printable_json(data: bytes) -> bytes:
     return text.encode()
 
 
+def counted(count: float, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def columns_of(text: str) -> int:
     """How many columns of a terminal the text takes."""
     if text.isascii():

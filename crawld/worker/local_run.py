@@ -9,6 +9,7 @@ from crawld.crawler import Crawler
 from crawld.exceptions import CrawldError, describe
 from crawld.http.request import Request
 from crawld.stats import as_data
+from crawld.store.interface import RETRY_AFTER_SHELF
 from crawld.store.records import Notes, Run
 from crawld.worker.protocol import ConsoleSession, RunListener, RunStatus
 from crawld.worker.repl import Repl, run_names
@@ -120,6 +121,21 @@ class LocalRun:
 
     async def do_block(self, regex: str) -> None:
         self._internals.block(regex)
+
+    async def do_unblock(self, regex: str) -> None:
+        self._internals.unblock(regex)
+
+    async def do_commit(self) -> dict[str, Any]:
+        """Brings the store up to date, for the supervisor to read. Returns the run's notes."""
+        if self._engine.running:
+            await self._internals.commit()
+        return as_data(dict(self.crawler.run.notes))
+
+    async def do_wake(self, hosts: list[str]) -> None:
+        """The supervisor has ended these hosts' rests in the store."""
+        for name in hosts:
+            self._internals.host(name).wake()
+            self.crawler.shelf(RETRY_AFTER_SHELF).expire(name)
 
     def _outputs_behind(self) -> dict[str, str]:
         fleet: Any = self.crawler.coordinator

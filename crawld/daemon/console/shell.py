@@ -8,9 +8,12 @@ from typing import Any
 
 from twisted.internet.defer import Deferred
 
+from crawld.config.document import listed
+from crawld.config.placeholders import as_text
 from crawld.daemon.commands import ACTIONS, Commands
 from crawld.daemon.job import ManagedJob
 from crawld.daemon.job_states import Event
+from crawld.daemon.queue_text import queue_text
 from crawld.daemon.run_handle import RunHandle
 from crawld.daemon.table import job_table
 from crawld.exceptions import CrawldError
@@ -22,13 +25,17 @@ jobs()                          the jobs, and how they are doing
 est(job)                        engine status, with what each busy host waits for
 use(job)                        select a job; a `job` that is left out is the selected one
 use(daemon)                     run Python in the supervisor, and not in a job's worker
-start(job)                      begin a run, or continue a stopped one
+start(job, args=, fresh=)       begin a run, or continue a stopped one; args={"city": "wuhan"}
 pause(job), resume(job)         start no more transfers; go on
 stop(job)                       close the run and keep its queue
 cancel(job)                     end the run and drop its queue
 tune(job, delay=, per_host=, concurrency=)
 add(job, url)                   queue a URL
 block(job, regex)               drop the URLs that match, until the run ends
+unblock(job, regex)             take that back
+wake(job, host)                 end the rest of a host, or of all the job's hosts
+queue(job, limit=), logs(job, lines=)
+                                what is queued; the end of crawl.log
 reload(), shutdown()            read the config directory again; stop the daemon
 engine, crawler, spider, stats, settings, extensions
                                 the selected job's, as in stats.get_stats()
@@ -37,7 +44,10 @@ help(value), exit()             describe a Python value; leave (or Ctrl-D)
 
 A job is a name in quotes, or a glob such as "news-*". Anything else is Python."""
 
-_VERBS = ("jobs", "est", "use", "tune", "add", "block", "reload", "shutdown")
+_VERBS = (
+    *("jobs", "est", "use", "queue", "logs", "start"),
+    *("tune", "add", "block", "unblock", "wake", "reload", "shutdown"),
+)
 _numbers = count(1)
 
 
@@ -117,6 +127,25 @@ class Shell:
         self._selected = None if job is None else self._commands.one(job).name
         return Text(f"using {self._current().name}")
 
+    def queue(self, job: str | None = None, limit: int = 20) -> Deferred[Text]:
+        """What is queued: the largest hosts, and the oldest requests."""
+        queue = Deferred.fromCoroutine(self._commands.queue(self._pattern(job), limit))
+        return queue.addCallback(lambda summary: Text(queue_text(summary)))
+
+    def logs(self, job: str | None = None, lines: int = 20) -> Deferred[Text]:
+        """The last lines of crawl.log."""
+        return _lines(self._commands.logs(self._pattern(job), lines))
+
+    def start(
+        self, job: str | None = None, args: dict[str, Any] | None = None, fresh: bool = False
+    ) -> Deferred[Text]:
+        """As `crawld start JOB`. `args` overrides arguments, as -a does."""
+        if not isinstance(args, dict | None):
+            raise CrawldError(f'args is a dict, such as {{"city": "wuhan"}}, not {args!r}')
+        given = (args or {}).items()
+        pairs = [f"{name}={as_text(one)}" for name, value in given for one in listed(value)]
+        return _lines(self._commands.start(self._pattern(job), pairs, fresh))
+
     def tune(self, job: str | None = None, **limits: Any) -> Deferred[Text]:
         """Sets delay, per_host or concurrency, until the run ends."""
         return _lines(self._commands.tune(self._pattern(job), **limits))
@@ -134,6 +163,16 @@ class Shell:
         if regex is None:
             job, regex = None, job
         return _lines(self._commands.block(self._pattern(job), regex))
+
+    def unblock(self, job: str | None = None, regex: str | None = None) -> Deferred[Text]:
+        """Takes back a `block` of the same regex."""
+        if regex is None:
+            job, regex = None, job
+        return _lines(self._commands.unblock(self._pattern(job), regex))
+
+    def wake(self, job: str | None = None, host: str | None = None) -> Deferred[Text]:
+        """Ends the rest of a host, or of all the job's hosts."""
+        return _lines(self._commands.wake(self._pattern(job), host))
 
     def reload(self) -> Deferred[Text]:
         """Reads crawld.toml and every job file again."""

@@ -1,8 +1,8 @@
 """What the daemons of a fleet agree on about a job, whether or not it is running."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -23,6 +23,13 @@ class SharedJobState:
     cancelled: int = 0  # the last run that was to be cancelled
     schedule: str = ""
     last_tick: float = 0
+    # These four are as in `daemon.saved_state`.
+    ordered_run: int = 0
+    overrides: dict[str, Any] = field(default_factory=dict)
+    fresh: bool = False
+    followed: float = 0
+    wakes: int = 0  # how often `crawld wake` has ended rests
+    woken: list[str] = field(default_factory=list)  # the hosts of the last time
 
 
 class Attendee(NamedTuple):

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from crawld.exceptions import StoreError
@@ -60,18 +61,27 @@ class PostgresStore:
             self._lock = layout.lock(self.directory)
 
     def begin(self, time: float, now: float, how: Beginning = "usual") -> Run:
-        return self._join(time, now, how, lambda last: True)
+        return self._join(time, now, how, lambda last: True, replaces=how == "fresh")
 
     def join(self, time: float, now: float, how: Beginning = "usual") -> Run:
         """The unfinished run, or a new one if the fleet owes one; else a run that has ended."""
-        return self._join(time, now, how, lambda last: orders.owes_run(self._db, last))
+        # Every node is told "fresh", and all but the first must join the run that it has begun.
+        return self._join(time, now, how, partial(orders.owes_run, self._db), replaces=False)
 
-    def _join(self, time: float, now: float, how: Beginning, is_owed: Callable[[int], bool]) -> Run:
+    def _join(
+        self,
+        time: float,
+        now: float,
+        how: Beginning,
+        is_owed: Callable[[int], bool],
+        *,
+        replaces: bool,
+    ) -> Run:
         db = self._db
         with db.transaction():
             stamps = runs.lock(db)
             run = runs.latest(db)
-            if run is None or run.ended is not None or how == "fresh":
+            if run is None or run.ended is not None or replaces:
                 if not is_owed(run.number if run else 0):
                     return run or Run(0, time, "cancelled", time)
                 run = self._new_run(run, time, now, how)

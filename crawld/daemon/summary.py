@@ -1,15 +1,17 @@
-"""What `crawld run` says when it has ended."""
+"""What `crawld run` and `crawld start --wait` say of a run that is over."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from itertools import islice
+from pathlib import Path
+from typing import Any
 
-from crawld.cli.text import counted, printable
-from crawld.crawler import Crawler
+from crawld.config import Job
 from crawld.problems import report_of
 from crawld.spider.arguments import spelled
 from crawld.store import layout
-from crawld.store.records import Run
+from crawld.store.interface import Maintenance, Store
+from crawld.store.records import FailedPage, Run
+from crawld.util.text import counted, printable
 
 _FAILURES_SHOWN = 5
 # Links that were left out though the job did not ask for that.
@@ -27,23 +29,40 @@ _LIMITS = {
 }
 
 
-def summarize(crawler: Crawler, run: Run, *, is_rehearsal: bool = False) -> str:
-    return "\n".join(printable(line) for line in _lines(crawler, run, is_rehearsal))
+def summarize(
+    job: Job, run: Run, directory: Path, failures: list[FailedPage], *, is_rehearsal: bool = False
+) -> str:
+    return "\n".join(map(printable, _lines(job, run, directory, failures, is_rehearsal)))
 
 
-def _lines(crawler: Crawler, run: Run, is_rehearsal: bool) -> Iterator[str]:
+def first_failures(store: Store | Maintenance) -> list[FailedPage]:
+    """As many as a summary shows. It blocks."""
+    return list(islice(store.failures(), _FAILURES_SHOWN))
+
+
+def exit_status(run: Run) -> int:
+    return 1 if run.status == "failed" or run.stats.get("outputs/problems") else 0
+
+
+def shown_overrides(job: Job, overrides: dict[str, Any]) -> str:
+    return job.with_overrides(overrides).secrets.mask_message(spelled(overrides))
+
+
+def _lines(
+    job: Job, run: Run, directory: Path, failures: list[FailedPage], is_rehearsal: bool
+) -> Iterator[str]:
     def count(key: str) -> float:
         value: float = run.stats.get(key, 0)
         return value
 
     which = "the rehearsal" if is_rehearsal else f"run {run.number}"
     yield (
-        f"{crawler.settings.name}: {which} {_outcome(run)} after "
+        f"{job.name}: {which} {_outcome(run)} after "
         f"{count('elapsed_time_seconds'):,.1f} s, with {counted(count('page_count'), 'page')} "
         f"and {counted(count('item_scraped_count'), 'item')}."
     )
     if run.overrides:
-        yield f"Arguments: {crawler.settings.secrets.mask_message(spelled(run.overrides))}"
+        yield f"Arguments: {shown_overrides(job, run.overrides)}"
     if is_rehearsal:
         yield f"Cache: {count('cache/hits'):,} from disk, {count('cache/stored'):,} added."
     report = report_of(run.stats, run.error)
@@ -54,7 +73,7 @@ def _lines(crawler: Crawler, run: Run, is_rehearsal: bool) -> Iterator[str]:
     for problem in report["problems"]:
         is_told = problem["message"] in (run.error or "")
         yield f"  {problem['code']}: {'see above' if is_told else problem['message']}"
-    if crawler.settings.emit == "changes":
+    if job.emit == "changes":
         changes = ("new", "changed", "gone")
         yield "Changes: " + ", ".join(f"{count(f'changes/{one}'):,} {one}" for one in changes) + "."
     if skipped := count("revisit/skipped"):
@@ -74,18 +93,19 @@ def _lines(crawler: Crawler, run: Run, is_rehearsal: bool) -> Iterator[str]:
     if failed := count("request_failed_count"):
         later = "" if is_rehearsal else ", to be tried again in the next run"
         yield f"{counted(failed, 'page')} failed{later}:"
-        with closing(crawler._make_store()) as store:
-            for page in islice(store.failures(), min(int(failed), _FAILURES_SHOWN)):
-                yield f"  {page.url}: {page.cause}"
+        yield from (f"  {page.url}: {page.cause}" for page in failures[: int(failed)])
         if failed > _FAILURES_SHOWN and not is_rehearsal:
-            yield f"  `crawld failed {crawler.settings.name}` lists them all."
-    if "output_behind" in crawler.settings.health.ignore:
+            yield f"  `crawld failed {job.name}` lists them all."
+    if "output_behind" in job.health.ignore:
         for label, problem in run.stats.get("outputs/problems", {}).items():
             yield f"Output {label} is behind: {problem}"
     if run.queued:
         goes_on = "" if is_rehearsal else ": the same command goes on from here"
         yield f"{counted(run.queued, 'request')} still queued{goes_on}."
-    yield f"Items: {layout.run_directory(crawler.directory, run.number) / layout.ITEMS}"
+    if job.fleet:
+        yield f"Items: crawld export {job.name} --run {run.number}"
+    else:
+        yield f"Items: {layout.run_directory(directory, run.number) / layout.ITEMS}"
 
 
 def _outcome(run: Run) -> str:
