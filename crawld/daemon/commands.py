@@ -151,7 +151,11 @@ class Commands:
         self, pattern: str, arguments: Sequence[str] = (), fresh: bool = False
     ) -> list[str]:
         """`arguments` are the NAME=VALUE pairs of `-a`."""
-        return [line for line, _ in (await self.start_runs(pattern, arguments, fresh)).values()]
+        started = await self.start_runs(pattern, arguments, fresh)
+        lines = [line for line, _ in started.values()]
+        if len(lines) == 1 and self.one(pattern).runner.error:
+            raise CrawldError(lines[0])
+        return lines
 
     async def start_runs(
         self, pattern: str, arguments: Sequence[str] = (), fresh: bool = False
@@ -165,8 +169,6 @@ class Commands:
             except ConfigError as refusal:
                 refusals[job] = refusal
         await _for_each(self._settle, _able(jobs, refusals))
-        if len(jobs) == 1 and jobs[0].runner.error:
-            raise CrawldError(self._state_line(jobs[0]))
         return {
             job.name: (str(refusals.get(job) or self._state_line(job)), numbers.get(job))
             for job in jobs
@@ -243,7 +245,8 @@ class Commands:
 
     async def logs(self, pattern: str, lines: object = 20) -> list[str]:
         """The last lines of the job's crawl.log."""
-        piece, found = await self.find_tail(pattern, _count(lines, "lines")), []
+        piece = await self.find_tail(pattern, _count(lines, "lines"))
+        found: list[str] = []
         while len(found) < MAX_LISTED and (piece := await self.read_log(pattern, *piece[1:])).text:
             found += piece.text.splitlines()
         return found

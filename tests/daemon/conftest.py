@@ -1,6 +1,9 @@
 import pytest
 
+from crawld.daemon import saved_state
+from tests.daemon.simulated import SimulatedDaemon
 from tests.support.daemon import Chain, RunningDaemon
+from tests.support.simulation import _Worker
 
 
 @pytest.fixture
@@ -20,3 +23,11 @@ def launch(project):
     yield start
     for daemon in started:
         assert "Traceback" not in daemon.output, daemon.output
+
+
+@pytest.fixture
+def daemon(sim, monkeypatch, caplog):
+    """The daemon on the fake clock."""
+    monkeypatch.setattr(saved_state, "BlockingThread", lambda clock, name: _Worker(clock))
+    yield SimulatedDaemon(sim)
+    assert [record for record in caplog.get_records("call") if record.exc_info] == []
