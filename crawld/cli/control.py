@@ -13,12 +13,17 @@ from crawld.exceptions import ConfigError
 from crawld.util.text import printable
 
 NO_DAEMON = 3
+_SYSTEM_STATE = Path("/var/lib/crawld")  # the system unit's StateDirectory
 
 
 def find_daemon(config: Path | None, state: Path | None) -> tuple[Path, ConfigError | None]:
     """Its state directory, and why that is only a guess."""
     try:
-        return paths.state_dir(state, paths.config_dir(config)), None
+        config_dir = paths.config_dir(config)
+        is_system = config_dir == paths.SYSTEM_DIR and config_dir.exists()
+        if is_system and not (os.access(config_dir, os.X_OK) or os.environ.get("CRAWLD_STATE")):
+            return state or _SYSTEM_STATE, None  # for a member of `[control] group`
+        return paths.state_dir(state, config_dir), None
     except ConfigError as error:
         # A daemon runs on with a crawld.toml that has since been broken: try the usual place.
         return paths.state_dir(state, Path(os.devnull)), error

@@ -9,11 +9,10 @@ from typing import Any
 
 import click
 
-from crawld.cli.control import ask_daemon
+from crawld.cli.control import ask_daemon, find_daemon
 from crawld.cli.options import config_option, state_option
 from crawld.cli.stored_job import find_job
 from crawld.cli.text import printable
-from crawld.config import paths
 from crawld.daemon.crawl_log import Piece, find_tail, read_on
 from crawld.exceptions import CrawldError
 
@@ -75,7 +74,7 @@ def _readers(
         return Piece(*ask_daemon(config, state, command, job, **arguments))
 
     try:
-        os.listdir(paths.state_dir(state, paths.config_dir(config)) / "jobs")  # noqa: PTH208
+        os.listdir(find_daemon(config, state)[0] / "jobs")  # noqa: PTH208
     except PermissionError:
         return partial(ask, "find_tail"), partial(ask, "read_log")
     except OSError:

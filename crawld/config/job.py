@@ -153,15 +153,20 @@ class Job(SharedKeys, OwnKeys):
 
     def with_overrides(self, overrides: Mapping[str, Any]) -> Self:
         job = self.model_copy()
-        job._overrides = {name: value for name, value in overrides.items() if name in self.args}
+        job._overrides = {
+            name: value for name, value in overrides.items() if name in self.args or self.scrapy
+        }
         for cached in ("secrets", "source_urls"):
             vars(job).pop(cached, None)
         return job
 
     def with_arguments(self, pairs: Iterable[str]) -> Self:
         """The job with each NAME=VALUE of `-a`. Raises ConfigError."""
+        pairs = list(pairs)
+        # A Scrapy spider takes any argument, and may act on the lack of one.
+        undeclared = {pair.partition("=")[0]: "" for pair in pairs if self.scrapy}
         try:
-            if not (overrides := parse_overrides(self.args, pairs)):
+            if not (overrides := parse_overrides(undeclared | self.args, pairs)):
                 return self
             values = resolve(self.args, overrides, SOME_RUN)
             for url in (*(start.url for start in self.start), *self.sitemaps):
@@ -182,7 +187,7 @@ class Job(SharedKeys, OwnKeys):
         urls = [*with_arguments(self._written_urls, declared), *self._origins_behind]
         if self.overrides:
             values = resolve(self.args, self.overrides, SOME_RUN)
-            given = {name: values[name] for name in self.overrides}
+            given = {name: value for name, value in values.items() if name in self.overrides}
             urls += with_arguments(self._written_urls, declared | given)
         return urls
 

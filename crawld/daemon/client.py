@@ -58,7 +58,8 @@ def ask(state_dir: Path, command: str, job: str | None = None, /, **arguments: A
         raise NoDaemon(f"no daemon is running on {state_dir}") from None
     except PermissionError:
         raise CrawldError(
-            f"{state_dir / SOCKET_NAME}: permission denied; run this as the daemon's user, or root"
+            f"{state_dir / SOCKET_NAME}: permission denied; run this as the daemon's user or root, "
+            "or as a member of its [control] group"
         ) from None
     except OSError as error:
         raise NoAnswer(f"the daemon did not answer: {error.strerror or error}") from None

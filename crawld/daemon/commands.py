@@ -21,7 +21,7 @@ from crawld.daemon.memory import megabytes
 from crawld.daemon.outcome import Outcome, outcome_of
 from crawld.daemon.runner import NO_ANSWER
 from crawld.daemon.summary import shown_overrides
-from crawld.daemon.table import DaemonStatus
+from crawld.daemon.table import DaemonStatus, speed_in_words
 from crawld.exceptions import ConfigError, CrawldError
 from crawld.http.request import Request
 from crawld.http.urls import host_of
@@ -33,6 +33,8 @@ from crawld.util.user_code import settle
 ACTIONS: tuple[Event, ...] = ("start", "pause", "resume", "stop", "cancel")
 MAX_LISTED = 10_000  # of the requests in a queue, or the lines of a log at the console
 _HOSTS_NAMED = 10
+# The keys of a status that `est` puts into words.
+_RAW = ("name", "pages_per_minute", "latency", "seconds_left", "limited_by")
 # The methods of `Commands` that the control socket calls by their own names.
 _ON_THE_SOCKET = (
     *("status", "start", "start_runs", "outcome", "accepted"),
@@ -124,7 +126,11 @@ class Commands:
             engines = await _for_each(lambda job: job.runner.call("describe"), running)
         described = {}
         for job, status in zip(jobs, self.registry.describe(jobs), strict=True):
-            facts = {key: value for key, value in status.items() if value and key != "name"}
+            facts = {key: value for key, value in status.items() if value and key not in _RAW}
+            if speed := speed_in_words(status):
+                facts["speed"] = speed
+            if status["limited_by"]:
+                facts["limited_by"] = status["limited_by"]["message"]
             if status["pid"]:
                 facts |= {"memory": megabytes(status["memory"]), "restarts": status["restarts"]}
             if nodes := status.get("nodes"):

@@ -5,6 +5,7 @@ swapped whole, and a look at a few hundred files costs about a millisecond.
 """
 
 import os
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -16,7 +17,7 @@ Stamp: TypeAlias = tuple[int, ...]
 Listing: TypeAlias = dict[Path, Stamp]
 
 
-def look(config_dir: Path, bases: dict[Path, tuple[Path, ...]]) -> Listing:
+def look(config_dir: Path, bases: Mapping[Path, Sequence[Path]] = {}) -> Listing:
     """A stamp for each job file and crawld.toml, which differs once the file has been touched.
 
     That of a job file also differs once one of its `bases`, the files that it extends, has been.

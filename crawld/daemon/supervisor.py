@@ -56,8 +56,9 @@ class Daemon:
         self._control = ControlSocket(context, self.commands("command"), launcher.broker)
         self._state_watch = StateWatch(context, registry, self._control)
         authenticate, state_loss = self.console.authenticate, self._state_watch.loss
+        act = self.commands("page").act
         self.web = WebServer(
-            Monitor(context, registry, self.memory, self.alerts, authenticate, state_loss)
+            Monitor(context, registry, self.memory, self.alerts, authenticate, state_loss, act)
         )
         self._changes = Changes()
         self._looked_again = 0.0
@@ -223,6 +224,7 @@ class Daemon:
         if settings.state_dir != self.context.settings.state_dir:
             log.warning("a new state_dir takes effect when the daemon is next started")
         self.context.settings, self.context.config_error = settings, None
+        self._control.follow()
         self.memory.watch()
         self.alerts.follow()
         self.registry.admit()

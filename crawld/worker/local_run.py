@@ -13,6 +13,7 @@ from crawld.store.interface import RETRY_AFTER_SHELF
 from crawld.store.records import Notes, Run
 from crawld.worker.protocol import ConsoleSession, RunListener, RunStatus
 from crawld.worker.repl import Repl, run_names
+from crawld.worker.speed import SpeedMeter
 
 log = logging.getLogger("crawld.daemon")
 
@@ -29,6 +30,7 @@ class LocalRun:
         self._is_open = False
         self._is_paused = False  # as the supervisor has it
         self._repls: dict[int, Repl] = {}
+        self._meter = SpeedMeter(crawler)
         crawler.signals.connect(self._opened, signals.engine_started)
         crawler.signals.connect(self._pause_changed, signals.engine_paused)
         crawler.signals.connect(self._pause_changed, signals.engine_resumed)
@@ -61,6 +63,7 @@ class LocalRun:
             outputs=self._outputs_behind(),
             is_endless=bool(health and health.is_endless),
             rests_for=self._internals.rests_for,
+            speed=self._meter.speed,
         )
 
     def pause(self, reason: str | None) -> None:
