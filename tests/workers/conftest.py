@@ -1,0 +1,3 @@
+from tests.daemon.conftest import chain, launch
+
+__all__ = ["chain", "launch"]
