@@ -10,6 +10,7 @@ WORKLOADS = {
     "bridge": "an unedited Scrapy project on the PostgreSQL manuals, under Scrapy and crawld",
     "hosts": "2,000 hosts with a delay of 2 s, a tenth of them hanging",
     "scale": "10 million URLs queued and seen, then SIGKILL (up to 40 minutes, and 5 GB of disk)",
+    "workers": "two busy jobs on two cores, 16 slow ones, and one job beside `crawld run`",
     "busy": "how soon the console and `status` answer while 20 jobs run",
     "idle": "200 scheduled jobs at rest: the daemon's CPU, and how long `crawld status` takes",
     "endurance": "memory, descriptors and threads over 2,000 scheduled runs",

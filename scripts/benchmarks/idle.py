@@ -1,6 +1,6 @@
 import time
 
-from benchmarks.daemons import daemon, status_command_times
+from benchmarks.daemons import daemon, processes_of, pss_megabytes, status_command_times
 from benchmarks.harness import cpu_seconds, scratch, show, show_waits
 from tests.support.site import Site
 
@@ -16,7 +16,10 @@ def main() -> None:
         before = cpu_seconds(process.pid)
         time.sleep(SECONDS)
         used = cpu_seconds(process.pid) - before
+        processes = processes_of(process.pid)
+        memory = pss_megabytes(processes)
         waits = status_command_times(directory)
     site.close()
     show(f"With alerts on, over {SECONDS} s", f"{used / SECONDS:.2%} of a core")
+    show("Workers; memory (PSS)", f"{len(processes[2:])}; {memory:.0f} MB")
     show_waits("`crawld status`, whole process", waits)

@@ -53,7 +53,9 @@ def test_the_stack_is_that_of_the_thread_that_crashed(tmp_path):
         "thread = threading.Thread(target=解析)\n"
         "thread.start(); thread.join()\n"
     )
-    done = subprocess.run([sys.executable, "-Xfaulthandler", script], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-Xfaulthandler", script], capture_output=True, text=True
+    )
     stack = stack_in(done.stderr).splitlines()
     assert stack[-2] == f'  File "{script}", line 2 in 解析'
     assert not any("<module>" in line for line in stack)

@@ -134,7 +134,8 @@ def test_a_check_names_what_is_wrong_with_a_jobs_python(project, chain, play):
     play(scenario)
 
 
-def test_every_example_job_can_be_sent_to_a_worker():
+def test_every_example_job_can_be_sent_to_a_worker(monkeypatch):
+    monkeypatch.setenv("PRACTICE_PASSWORD", "open sesame")
     paths = [path for path in EXAMPLES.rglob("*.toml") if path.name != "crawld.toml"]
     assert paths
     for job in map(load_job, paths):
