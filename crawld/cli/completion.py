@@ -8,6 +8,8 @@ from crawld.exceptions import ConfigError
 
 
 class JobName(StringParamType):
+    """A job's name on the command line, which the shell can complete."""
+
     def shell_complete(
         self, ctx: click.Context, param: click.Parameter, incomplete: str
     ) -> list[CompletionItem]:

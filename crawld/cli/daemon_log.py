@@ -73,6 +73,8 @@ class DaemonLog(QueueHandler):
 
 
 class _RotatingFile(RotatingFileHandler):
+    """crawld.log, which is begun anew if it has been moved or deleted."""
+
     def emit(self, record: logging.LogRecord) -> None:
         if self.stream and not self._is_in_place(self.stream.fileno()):
             with suppress(OSError):
@@ -96,12 +98,16 @@ class _RotatingFile(RotatingFileHandler):
 
 
 class _Dated(logging.Formatter):
+    """Lines for a file or a terminal, each with its time and level."""
+
     def format(self, record: logging.LogRecord) -> str:
         time = self.formatTime(record, "%Y-%m-%dT%H:%M:%S%z")
         return f"{time} {record.levelname:7} {_text(record)}"
 
 
 class _Journal(logging.Formatter):
+    """Lines for systemd's journal, which adds the time and reads a priority from each."""
+
     def format(self, record: logging.LogRecord) -> str:
         priority = _PRIORITY.get(record.levelno, 3)
         return "\n".join(f"<{priority}>{line}" for line in _text(record).splitlines())

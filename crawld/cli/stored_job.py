@@ -17,6 +17,8 @@ from crawld.store.sqlite.maintenance import maintenance_of
 
 @dataclass(frozen=True)
 class StoredJob:
+    """A job as a command finds it: its state, and its file if it still has one."""
+
     name: str
     file: Path | None
     state_dir: Path

@@ -17,7 +17,8 @@ from crawld.util.clock import Reactor, make_steady
 
 
 class _OwnReactor(PollReactor):
-    # Twisted's own can run only once in a process, and may be the host's.
+    """A reactor for one call. Twisted's global one runs only once, and may be the host's."""
+
     _registerAsIOThread = False
 
 

@@ -13,8 +13,6 @@ from typing import Any
 import orjson
 from simpleeval import EvalWithCompoundTypes, InvalidExpression
 
-from crawld.selector.expression import CONSTANTS
-
 MAX_SECONDS = 1.0  # of CPU time, so that a busy machine does not change a result
 MAX_SIZE = 10_000_000  # of all that one evaluation builds, in characters
 
@@ -207,7 +205,7 @@ class _Evaluator(EvalWithCompoundTypes):  # type: ignore[misc]
             raise ValueError(f"it builds more than the limit of {MAX_SIZE:,} characters")
 
     def _eval_name(self, node: ast.Name) -> Any:
-        return CONSTANTS[node.id] if node.id in CONSTANTS else self.names.get(node.id)
+        return self.names.get(node.id)
 
     def _eval_attribute(self, node: ast.Attribute) -> Any:
         return _member(self._eval(node.value), node.attr)

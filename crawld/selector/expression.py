@@ -51,7 +51,7 @@ class Expression:
         """A JSON value. A name that is not given is null. Raises ValueError, with the cause."""
         from crawld.selector.evaluator import evaluate
 
-        return evaluate(self._tree, names)
+        return evaluate(self._tree, {**names, **CONSTANTS})
 
 
 def _parse(text: str) -> ast.expr:

@@ -17,6 +17,8 @@ from crawld.util.user_code import is_pending
 
 
 class Interpreter(ManholeInterpreter):
+    """Twisted's manhole interpreter, with `await` at the prompt and no use of standard input."""
+
     def __init__(self, write: Callable[[str], object], namespace: dict[str, Any]) -> None:
         handler = SimpleNamespace(addOutput=lambda text, *_: write(text))
         super().__init__(handler, namespace)  # type: ignore[no-untyped-call]
@@ -90,6 +92,8 @@ class Interpreter(ManholeInterpreter):
 
 
 class _NoInput(io.StringIO):
+    """Stands in for standard input: it is empty, and cannot be closed."""
+
     def close(self) -> None:
         pass
 
