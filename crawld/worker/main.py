@@ -56,7 +56,7 @@ def main(descriptors: Descriptors) -> None:
     _ = assignment.job.secrets  # found now, so that they are masked in all that is said
     with suppress(OSError):  # so that `top` shows whose it is
         Path("/proc/self/comm").write_bytes(os.fsencode(f"crawld:{assignment.job.name}")[:15])
-    scrapy_bridge.prepare_process(assignment.job)
+    scrapy_bridge.prepare_process(assignment.job, will_run=assignment.task == "run")
     reactor = steady_reactor()
     worker = Worker(reactor, assignment, descriptors, end)
     end_start_up()

@@ -69,7 +69,8 @@ class Repl:
 
 
 def run_names(crawler: Any) -> dict[str, Any]:
-    return {"crawler": crawler} | {part: getattr(crawler, part) for part in PARTS}
+    parts = {part: getattr(crawler, part) for part in PARTS}
+    return {"crawler": crawler, **parts, "spider": crawler.spider._own}
 
 
 def prefs() -> Text:
