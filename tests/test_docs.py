@@ -24,7 +24,8 @@ def blocks(name, language):
 
 @pytest.mark.parametrize("path", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda path: path.name)
 def test_every_link_leads_somewhere(path):
-    for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):
+    prose = re.sub(r"`[^`\n]*`", "", path.read_text())
+    for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         linked = path.parent / target if target else path
         assert linked.exists(), target
         if heading:

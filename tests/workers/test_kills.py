@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.daemon import Chain
 from tests.support.project import read_lines
-from tests.support.system import wait_until
+from tests.support.system import program, wait_until
 
 SEEDS = int(os.environ.get("CRAWLD_TEST_SEEDS", 1))
 WITH_A_CHILD = """
@@ -66,6 +66,17 @@ def test_no_kill_leaves_an_orphan_or_costs_an_item(project, launch, serve, seed)
     seen.update(daemon.processes())
     assert daemon.stop() == 0
     wait_until(lambda: all(map(is_gone, seen)), timeout=10)
+
+
+def test_a_browser_does_not_outlive_its_worker(project, launch, chain):
+    program("chromium")
+    project.job(chain.job("[pages.page]\nrender = true\nfollow = {}\nfields.title = 'title'"))
+    daemon = launch()
+    worker = psutil.Process(daemon.wait_for(items=bool)["pid"])
+    started = worker.children(recursive=True)
+    assert any("chrom" in process.name() for process in started)
+    daemon.kill()
+    wait_until(lambda: all(map(is_gone, [worker, *started])))
 
 
 def test_a_job_at_rest_has_no_process(project, launch, chain):
