@@ -1,5 +1,6 @@
 """Gives a crawler what it is built from, when its job is a spider of a Scrapy project."""
 
+import gc
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,6 +27,7 @@ class Bridge:
                 project = Project(job, job.scrapy, arguments)
         except ConfigError as error:
             raise ConfigError(job.secrets.mask_message(str(error))) from None
+        gc.collect()  # what the imports left behind, which start-up would otherwise keep for good
         self.job = project.job
         self.spider_class = type("ScrapySpider", (ScrapySpider,), {"project": project})
         self.pipelines: dict[str, type] = {"scrapy": _Lifecycle}

@@ -44,7 +44,7 @@ _SHARED_KEYS = (
     *("dont_obey_robotstxt", "dont_retry", "max_retry_times", "proxy", "handle_httpstatus_all"),
     *("any_host", "checks_host", "dont_check_blocked", "ignore_error_body"),
 )
-_IMMUTABLE = frozenset({str, bytes, int, float, bool, type(None)})
+_IMMUTABLE = str | bytes | int | float | None  # with subclasses: the text of a link is one
 
 
 @dataclass(slots=True, weakref_slot=True, eq=False)
@@ -187,7 +187,7 @@ class Envelopes:
     def _may_share_objects(self, request: scrapy.Request) -> bool:
         """Several requests often carry one item, which each of their callbacks adds to."""
         values = [*request.meta.values(), *request.cb_kwargs.values()]
-        return not _IMMUTABLE.issuperset(map(type, values)) or not all(
+        return not all(isinstance(one, _IMMUTABLE) for one in values) or not all(
             one is None or (isinstance(one, MethodType) and self._pickles.is_shared(one.__self__))
             for one in (request.callback, request.errback)
         )
