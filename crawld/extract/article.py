@@ -125,12 +125,14 @@ def _byline(row: Row) -> Iterator[Element]:
         line = pending.pop()
         if not (line.is_element_node and is_shown(line)):
             continue
+        if line.tag == "pre":  # the text has begun, and a date in its code is an example
+            return
         if any(child.tag in BLOCKS and child.tag != "br" for child in line.iter()):
             pending += reversed(list(line.iter()))
             text = line.text(deep=False).strip() and visible_text(line)
         else:
             text = visible_text(line)
-            if line.tag == "p" and re.search(r"[^\W\d]{2}[.。!！]$", text) and len(text) > 30:
+            if line.tag == "p" and re.search(r"[^\W\d]{2}[.。!！:：]$", text) and len(text) > 30:
                 return
         if 0 < len(text) <= _LONGEST_BYLINE:
             lines += 1

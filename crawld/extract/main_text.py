@@ -47,6 +47,7 @@ _HOLDERS = frozenset({"article", "blockquote", "center", "div", "form", "main", 
 _PARTS = frozenset({*_HEADINGS, "p", "ul", "ol", "dl", "figure", "blockquote"})
 _BLOCK_COST = 15  # so that a label or a caption of a button counts against its surroundings
 _PARAGRAPH = 200
+_LONGEST_LABEL = 40  # such as "You may also like:"
 _NEARLY_ALL = 0.75
 
 
@@ -72,9 +73,8 @@ def find_main(top: LexborNode) -> tuple[LexborNode, set[int]] | None:
     """The element, and the `mem_id` of each element in it that is to be left out."""
     boxes = _boxes(top)
     _add_up(boxes)
-    prose = boxes[0].text - boxes[0].links
     for box in boxes[1:]:
-        box.is_clutter = _is_clutter(box, prose)
+        box.is_clutter = _is_clutter(box, boxes[0])
     _add_up(boxes)
     candidates = [boxes[0]]
     for box in candidates:
@@ -86,11 +86,13 @@ def find_main(top: LexborNode) -> tuple[LexborNode, set[int]] | None:
         return None
     skipped, inside = set(), [main]
     for box in inside:
-        for child in box.children:
-            if child.is_clutter or _is_list_of_links(child):
+        for before, child in zip([None, *box.children], box.children, strict=False):
+            if child.is_clutter:
                 skipped.add(child.node.mem_id)
-            else:
+            elif not _is_list_of_links(child):
                 inside.append(child)
+            elif not (before and _introduces_list(before)):
+                skipped.add(child.node.mem_id)
     return main.node, skipped
 
 
@@ -148,7 +150,7 @@ def _score_of_block(box: _Box) -> float:
     return prose - box.loose_links - _BLOCK_COST
 
 
-def _is_clutter(box: _Box, page_prose: float) -> bool:
+def _is_clutter(box: _Box, page: _Box) -> bool:
     """By its tag or its name. A wrapper round the whole text may have such a name too."""
     node, attributes = box.node, box.node.attributes
     if box.is_verbatim and box.parent and box.parent.is_verbatim:
@@ -164,7 +166,9 @@ def _is_clutter(box: _Box, page_prose: float) -> bool:
     if node.tag in _CONTAINERS and not is_subject:
         names += f" {anchor}"
     words = re.sub(r"[\W_\d]+|(?<=[a-z])(?=[A-Z][a-z])", " ", names).lower()
-    share = (box.text - box.links) / max(page_prose, 1)
+    share = (box.text - box.links) / max(page.text - page.links, 1)
+    if box.links and box.text < _PARAGRAPH:  # on a page of links, a footer may be all the prose
+        share = min(share, box.text / page.text)
     if _COMMENT_WORDS.search(words):
         return share < 0.98 and node.css_first(_MAIN) is None
     is_marked = node.tag in _CLUTTER_TAGS or attributes.get("role") in _CLUTTER_ROLES
@@ -219,6 +223,12 @@ def _is_lead(box: _Box) -> bool:
     return bool(_LEAD.search(box.node.attributes.get("class") or "")) or any(
         map(_is_lead, box.children)
     )
+
+
+def _introduces_list(box: _Box) -> bool:
+    """A sentence that ends in a colon makes the links after it part of the text."""
+    is_sentence = box.node.tag == "p" and box.text > _LONGEST_LABEL and not box.is_clutter
+    return is_sentence and box.node.text().rstrip().endswith((":", "："))
 
 
 def _is_list_of_links(box: _Box) -> bool:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from html import escape, unescape
+from itertools import groupby
 
 from selectolax.lexbor import LexborNode
 
@@ -39,6 +40,15 @@ _ALIASES = {
 }
 _CONTROLS = ("button", "input", "select", "svg")
 _LANGUAGE = re.compile(r"(?:^|\s)lang(?:uage)?-([\w+#-]+)")
+
+# The converter escapes either too little or all punctuation, as in "9\.1\. B\-tree". So what
+# Markdown would misread passes through it as Unicode's noncharacters, and is escaped afterwards.
+_STAND_INS = {sign: chr(0xFDD0 + number) for number, sign in enumerate("\\`*_[]<&~!")}
+_ESCAPES = str.maketrans({stand_in: f"\\{sign}" for sign, stand_in in _STAND_INS.items()})
+_MISREAD = re.compile(
+    r"[`*\[\]~] | (?<![^\W_])_ | _(?![^\W_]) | <(?![\s\d=]) | &(?=\#?\w+;) | \\(?![^\W_])",
+    re.VERBOSE,
+)
 
 
 @dataclass(slots=True)
@@ -281,16 +291,40 @@ def _as_markdown(nodes: list[_Node | str]) -> str:
         autolinks=False,
         br_in_tables=True,
         compact_tables=True,
-        escape_asterisks=True,
-        escape_underscores=True,
-        escape_misc=True,
+        escape_asterisks=False,
+        escape_underscores=False,
+        escape_misc=False,
         extract_metadata=False,
         sub_symbol="<sub>",
         sup_symbol="<sup>",
         max_depth=4 * MAX_DEPTH,
         preprocessing=PreprocessingOptions(enabled=False),
     )
-    return (convert("".join(_markup(_Node("div", nodes))), options).content or "").strip()
+    html = "".join(_markup(_with_stand_ins(_Node("div", nodes))))
+    return (convert(html, options).content or "").strip().translate(_ESCAPES)
+
+
+def _with_stand_ins(node: _Node) -> _Node:
+    """A copy in which no text outside code can be taken for Markdown or HTML."""
+
+    def replaced(text: str) -> str:
+        return _MISREAD.sub(lambda sign: _STAND_INS[sign[0]], text)
+
+    if node.tag == "code":
+        return node
+    if node.tag == "img":
+        return _Node("img", [], node.attributes | {"alt": replaced(node.attributes["alt"])})
+    children: list[_Node | str] = []
+    for is_text, run in groupby(node.children, lambda child: isinstance(child, str)):
+        if is_text:
+            children.append(replaced("".join(_words(list(run)))))
+            continue
+        for child in run:
+            assert isinstance(child, _Node)
+            if child.tag == "a" and children and isinstance(before := children[-1], str):
+                children[-1] = re.sub("!$", _STAND_INS["!"], before)  # "![" begins an image
+            children.append(_with_stand_ins(child))
+    return _Node(node.tag, children, node.attributes)
 
 
 def _as_text(nodes: list[_Node | str]) -> str:
