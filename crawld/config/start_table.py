@@ -23,6 +23,7 @@ NOT_UTF8 = "is not UTF-8; save the file as UTF-8"
 _DELIMITERS = ",;\t|"
 _KEPT_AS_TEXT = re.compile(r'="(.*)"')  # how exports stop Excel from reading 007 as 7
 _URL = re.compile(r"https?://", re.IGNORECASE)
+_TOTAL = re.compile(r"(?i)(?:(?:grand )?totals?|sum|summe|итого|합계|[合总總] ?[计計]) ?[:：]?")
 
 
 class File(Protocol):
@@ -54,6 +55,17 @@ class Header:
 
     def rows(self, lines: Iterator[str]) -> Iterator[tuple[int, dict[str, str] | ValueError]]:
         """Each row with the number of its line. `lines` are all those of the file."""
+        held = None  # until it is known whether it is the last
+        for following in self._rows(lines):
+            if held:
+                yield held
+            held = following
+        if held and isinstance(row := held[1], dict) and _is_total(list(row.values())):
+            yield held[0], ValueError("the last row looks like a total; if it is not, move it up")
+        elif held:
+            yield held
+
+    def _rows(self, lines: Iterator[str]) -> Iterator[tuple[int, dict[str, str] | ValueError]]:
         reader = csv.reader(
             islice(lines, self.lines, None),
             delimiter=self.delimiter,
@@ -73,7 +85,7 @@ class Header:
             except ValueError as error:
                 yield number, error
             else:
-                is_remark = cells[0].startswith("# ") and not any(cells[1:])
+                is_remark = cells[0].startswith(("# ", "```")) and not any(cells[1:])
                 is_heading = _folded(cells[0]) == heading[0] and [*map(_folded, cells)] == heading
                 if any(cells) and not (is_remark or is_heading):
                     yield number, dict(zip(self.names, cells, strict=True))
@@ -166,6 +178,12 @@ def _missing(rows: list[Header], needed: Sequence[str | int]) -> str:
     if any(map(_URL.match, names)):
         return f"has no column {name!r}; begin it with the columns' names, or give a number"
     return f"has no column {name!r}{suggest(name, names)}"
+
+
+def _is_total(cells: list[str]) -> bool:
+    """Alone in its row, the word may be a search term."""
+    label, *others = filter(None, cells)
+    return bool(_TOTAL.fullmatch(label)) and any(re.search(r"\d", cell) for cell in others)
 
 
 def _cell(text: str) -> str:

@@ -27,8 +27,9 @@ def rows(*numbers):
         "id\t名称\r007\t茶, green\ra/b\tx\r".encode("utf-16"),
         'sep=;\nOur list; by id\n\nid;名称;note\n="007";茶, green;"two\nlines"\n'
         "id;名称;note\na/b;x\n",
+        '```csv\nid,名称\n007,"茶, green"\na/b,x\n```\n',
     ],
-    ids=["plain", "semicolons", "utf-16", "title"],
+    ids=["plain", "semicolons", "utf-16", "title", "fenced"],
 )
 def test_a_table_is_read_however_it_was_saved(site, content):
     site.write("a.csv", content)
@@ -66,6 +67,14 @@ def test_a_bad_row_is_named_and_costs_no_other(site, caplog, row, cause):
     run = site.crawl(TABLE)
     assert (sorted(site.paths), run.stats["sources/unusable"]) == (["/2?q=b"], 1)
     assert f"a.csv:2: {cause}" in caplog.text
+
+
+def test_a_total_is_no_row_unless_others_follow_it(site, caplog):
+    site.write("a.csv", "id,名称,price\ntotal,x,1\n合计,y,1\n")
+    site.crawl(TABLE)
+    assert (
+        site.paths == ["/total?q=x"] and "a.csv:3: the last row looks like a total" in caplog.text
+    )
 
 
 @pytest.mark.parametrize(
