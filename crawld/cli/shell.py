@@ -41,7 +41,7 @@ def shell(
     job = load_job(paths.job_file(job_file, config_dir), defaults) if job_file else None
     first = url_or_file(page, job) if page else None
     job = (job or stand_in_job(first, defaults)).with_arguments(arguments)
-    scrapy_bridge.prepare_process(job)
+    scrapy_bridge.prepare_process(job, will_run=False)
     with (
         tempfile.TemporaryDirectory(prefix="crawld-shell-") as scratch,
         Progress(),

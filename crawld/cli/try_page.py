@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,6 @@ from crawld.exceptions import CrawldError
 
 if TYPE_CHECKING:
     from crawld.cli.try_page_probe import Probe
-    from crawld.config import Job
     from crawld.http.request import Request
     from crawld.masking import Secrets
 
@@ -69,7 +69,7 @@ def try_page(
     state_dir = paths.state_dir(state, config_dir)
     job = load_job(paths.job_file(job_file, config_dir), load_settings(config_dir).defaults)
     job = rehearsal.for_one_page(job.with_arguments(arguments))
-    scrapy_bridge.prepare_process(job)
+    scrapy_bridge.prepare_process(job, will_run=False)
     target, saved = url_or_file(page, job) if page else None, None
     if isinstance(target, Path):
         saved = SavedPage.read(target, job.http.max_size)
@@ -86,7 +86,9 @@ def try_page(
         crawler = rehearsal.Rehearsal(job, scratch, state_dir, responses, Probe)
         probe: Probe = crawler.extensions["rehearsal"]
         probe.aim(str(target) if target else None, kind, saved)
-        with Progress():  # shows warnings, such as why a value did not convert
+        # Progress shows warnings, such as why a value did not convert. A spider's own prints go
+        # with them, so that --json stays JSON.
+        with Progress(), redirect_stdout(sys.stderr):
             run = _crawl(crawler)
         lines = (scratch / "latest" / "items.jsonl").read_bytes().splitlines()
     items = [{k: v for k, v in orjson.loads(line).items() if k not in _OF_A_RUN} for line in lines]
@@ -99,12 +101,6 @@ def try_page(
         raise SystemExit(1)  # the warning has named the cause
     if not probe.response:
         raise CrawldError(run.error or "The job gave no page to fetch; name a URL.")
-
-
-def _harmless(job: Job) -> Job:
-    from crawld.cli.run_rehearsal import for_one_page
-
-    return for_one_page(job).model_copy(update={"fleet": False})
 
 
 def _print_json(value: Any) -> None:

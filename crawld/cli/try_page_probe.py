@@ -159,6 +159,8 @@ class Probe:
 
     def _read_as(self, kind: str, request: Request) -> Request:
         job = self._crawler.settings
+        if job.scrapy:
+            return request.replace(kind=kind, meta=request.meta | {"scrapy_callback": kind})
         if not self._crawler.spider.page_kinds:
             return request.replace(callback=kind)
         meta = kind_meta(job, kind) | {k: v for k, v in request.meta.items() if k == META_KEY}
