@@ -116,7 +116,7 @@ def _between_digits(edge: re.Match[str]) -> str:
 
 
 def _before_word(edge: re.Match[str]) -> str:
-    from crawld.extract.currencies import currency_after
+    from crawld.extract.numbers.currencies import currency_after
 
     is_currency = currency_after(_unmarked(edge.string[edge.end() :]))[0]
     return _APART if re.search(_BLOCK_EDGE, edge[0]) and not is_currency else edge[0]

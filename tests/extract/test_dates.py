@@ -3,7 +3,7 @@ from datetime import datetime
 import pytest
 
 from crawld.extract.dates import to_date
-from crawld.extract.written_dates import read_written
+from crawld.extract.dates.written import read_written
 
 
 @pytest.mark.parametrize(

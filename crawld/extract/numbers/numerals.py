@@ -3,8 +3,8 @@
 import re
 from decimal import Decimal
 
-from crawld.extract.currencies import WITH_POINT, has_three_decimals
 from crawld.extract.locales import decimal_and_group
+from crawld.extract.numbers.currencies import WITH_POINT, has_three_decimals
 
 _LONE_MARK = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 # Groups of three; of two before the last, as in India; of four, as sometimes in China.

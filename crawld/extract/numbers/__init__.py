@@ -43,6 +43,6 @@ def _read(value: object, locale: str | None, *, whole: bool) -> Decimal:
     if plain := _PLAIN.fullmatch(value):
         return Decimal(plain[1] or plain[2].replace(",", ""))
 
-    from crawld.extract.amounts import read_amount  # its patterns take a while to compile
+    from crawld.extract.numbers.amounts import read_amount  # its patterns take a while to compile
 
     return read_amount(value, locale, whole=whole)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache, partial
 
-from crawld.extract.date_words import Vocabulary, vocabulary_for, words_in
+from crawld.extract.dates.words import Vocabulary, vocabulary_for, words_in
 from crawld.extract.locales import LETTER, THAI, cldr, scripts_in, territory
 
 NOT_A_DATE = "it is not a date"

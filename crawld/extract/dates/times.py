@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
-from crawld.extract.currencies import currency_after
-from crawld.extract.date_words import UNCLEAR, Vocabulary, words_in
+from crawld.extract.dates.words import UNCLEAR, Vocabulary, words_in
+from crawld.extract.dates.zones import ZONE, in_zone
 from crawld.extract.locales import HAN, HANGUL, KANA
-from crawld.extract.zones import ZONE, in_zone
+from crawld.extract.numbers.currencies import currency_after
 
 _CLOCK = re.compile(
     r"""(?<![\d:]) (?<!\d\.) (?P<hour>\d\d?)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from crawld.extract.currencies import currency_after
 from crawld.extract.locales import (
     HAN,
     HANGUL,
@@ -17,6 +16,7 @@ from crawld.extract.locales import (
     normalize,
     scripts_in,
 )
+from crawld.extract.numbers.currencies import currency_after
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from crawld.extract.currencies import WRITTEN_FIRST, currency_after, currency_before
-from crawld.extract.scales import scale_after
+from crawld.extract.numbers.currencies import WRITTEN_FIRST, currency_after, currency_before
+from crawld.extract.numbers.scales import scale_after
 
 RAISED = "⁰¹²³⁴-⁹"
 FRACTIONS = "¼-¾⅐-⅞"

@@ -3,8 +3,7 @@
 import re
 from datetime import datetime, time
 
-from crawld.extract.date_words import MONTHS, vocabulary_for, words_in
-from crawld.extract.days import (
+from crawld.extract.dates.days import (
     BUDDHIST_OFFSET,
     BUDDHIST_YEARS,
     HIJRI_YEARS,
@@ -13,9 +12,10 @@ from crawld.extract.days import (
     is_thai,
     with_plain_years,
 )
+from crawld.extract.dates.relative import read_relative
+from crawld.extract.dates.times import clock_after, clock_before
+from crawld.extract.dates.words import MONTHS, vocabulary_for, words_in
 from crawld.extract.locales import LETTER, THAI, cldr, normalize
-from crawld.extract.relative_dates import read_relative
-from crawld.extract.times import clock_after, clock_before
 
 # As C, Java and Twitter write it: "Tue Feb 10 18:05:42 +0800 2026".
 _YEAR_AFTER_TIME = re.compile(

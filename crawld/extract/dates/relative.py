@@ -7,10 +7,10 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
-from crawld.extract.date_words import Vocabulary, dateparser_language, spellings, words_in
+from crawld.extract.dates.times import any_clock
+from crawld.extract.dates.words import Vocabulary, dateparser_language, spellings, words_in
+from crawld.extract.dates.zones import ZONE
 from crawld.extract.locales import languages_of, normalize, scripts_in
-from crawld.extract.times import any_clock
-from crawld.extract.zones import ZONE
 
 _LONGEST = 100
 _UNITS = ("year", "month", "week", "day", "hour", "minute", "second")

@@ -30,7 +30,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 def load_languages(locale: str | None) -> None:
     """Spends the half second that the first dates in words would take. It is meant for a thread."""
-    from crawld.extract.written_dates import read_written
+    from crawld.extract.dates.written import read_written
 
     with contextlib.suppress(ValueError):
         read_written("5 May 2026", locale, datetime.now())
@@ -49,7 +49,7 @@ def to_date(
     if len(text) > (_LONGEST_IN_FORMAT if format else _LONGEST):
         raise ValueError("it is too long for a date; choose a part with re")
     if format or not (found := _machine_written(text)):
-        from crawld.extract.written_dates import read_in_format, read_written
+        from crawld.extract.dates.written import read_in_format, read_written
 
         if format:
             found = read_in_format(text, format, locale)
