@@ -109,19 +109,20 @@ def label_text(label: Node) -> str:
     return label.text.rstrip(":： ")
 
 
+def unmarked_label(node: Node) -> Node | None:
+    """The first of a pair may be a label that nothing marks as one."""
+    first = node.siblings[0]
+    if node.index != 1 or len(node.siblings) != 2 or first.tag in (*HEADINGS, "a"):
+        return None
+    return first if 0 < first.size <= 16 and len(first.text.split()) < 4 else None
+
+
 def _labelled(node: Node) -> Iterator[Priced]:
-    label, cost = node.label, _LABEL
-    if label is None and node.index == 1 and len(node.siblings) == 2:
-        # The first of a pair may be a label that nothing marks as one.
-        first = node.siblings[0]
-        if (
-            0 < first.size <= 16
-            and first.tag not in (*HEADINGS, "a")
-            and len(first.text.split()) < 4
-        ):
-            label, cost = first, _LABEL + 2.5
+    label, cost = node.label or unmarked_label(node), _LABEL if node.label else _LABEL + 2.5
     if label and (text := label_text(label)) and not re.search(r"\d{3}", text):
         yield cost, f"{_tag(label)}:contains({quoted(text)}) + {_tag(node)}"
+    elif node.size < 80 and (own := re.match(r"[^\d:：]{1,24}[:：](?!//)", node.text)):
+        yield _LABEL + 0.7, f"{_tag(node)}:contains({quoted(own[0])})"
 
 
 def selectors(node: Node, top: Node | None, hints: frozenset[str] = frozenset()) -> list[Priced]:
@@ -132,9 +133,12 @@ def selectors(node: Node, top: Node | None, hints: frozenset[str] = frozenset())
     position = _position(node)
     # On a whole page, a plain tag that happens to come first is unlikely to stay so.
     found = [(cost + 2 * (top is None and cost > 2 and step.isalnum()), step) for cost, step in own]
-    found += _labelled(node)
+    labelled = list(_labelled(node))
+    found += labelled
     if ":" in position[1]:
         found.append(position)
+    if node.tag == "td" and node.siblings[-1] is node:
+        found.append((_POSITION - 0.9, "td:last-child"))
     for level, above in enumerate(islice(node.lineage(), 1, _LEVELS_UP + 1)):
         if above.tag in ("html", "body", "head"):
             break
@@ -142,15 +146,18 @@ def selectors(node: Node, top: Node | None, hints: frozenset[str] = frozenset())
             if not level:
                 found += [(cost + 1, f"> {step}") for cost, step in own[:2]]
             break
-        outer = [*steps(above, hints)[:3], *_labelled(above)]
+        outer = [*steps(above, hints)[:3], *(around := list(_labelled(above)))]
         if ":" in (place := _position(above))[1]:
             outer.append(place)
         for outer_cost, context in outer:
             cost = outer_cost + _JOINT + 0.1 * level
             # Inside a named element, a plain tag is as good as a name.
             found += [(cost + min(c, 0.4 * c + 0.6), f"{context} {step}") for c, step in own[:4]]
+            found += [(cost + c, f"{context} {step}") for c, step in labelled]
             if not level:
                 found.append((cost + max(position[0], 2), f"{context} > {position[1]}"))
+        # The same label may be in another part of the page, such as a card of a similar thing.
+        labelled += [(cost + 1, f"{step} {own[0][1]}") for cost, step in around[: not level]]
     found.append(_full_path(node, top))
     return sorted(set(found))
 
@@ -193,6 +200,7 @@ def kin_selectors(node: Node, inside: Sequence[Node] = ()) -> list[Priced]:
     for held in inside:
         cost, step = steps(held, one=False)[0]
         narrowed.append((own[0][0] + 1.5 + cost / 2, f"{own[0][1]}:has({step})"))
+        narrowed.append((_TAG + 1.5 + cost / 2, f"{tag}:has({step})"))
         child = next(one for one in held.lineage() if one.parent is node)
         step = _position(child)[1]
         narrowed.append((own[0][0] + 3.2, f"{own[0][1]}:has(> {step})"))

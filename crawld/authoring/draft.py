@@ -10,7 +10,7 @@ from crawld.authoring.extraction import Rule
 from crawld.authoring.next_page import find_next
 from crawld.authoring.rows import RowSet, find_rows
 from crawld.authoring.search import Candidate, PageIndex, Scope
-from crawld.authoring.spots import Spot
+from crawld.authoring.spots import Spot, column_heading
 from crawld.authoring.toml_text import short
 from crawld.authoring.tree import HEADINGS, Node, fold
 from crawld.authoring.values import Known, is_empty, same
@@ -55,6 +55,8 @@ def draft(index: PageIndex, given: Mapping[str, Sequence[str]]) -> Rule:
             "The page has little but scripts, so they probably load its content. Add --render, "
             "which writes a job with render = true, or give the URL of the JSON that they fetch."
         )
+    if missing and (frames := examples.frame_urls(index)):
+        missing.append(f"The page shows another in a frame. If it is there, give {frames[0]}")
     if missing:
         raise NoDraft("\n".join(missing))
     lists, refusals = find_rows(scope, example), []
@@ -172,6 +174,8 @@ def _field(name: str, texts: Sequence[str], own: Scope, rows: list[Scope]) -> Ru
             if not (typed := _with_type(name, texts[0], rule, own, rows)):
                 continue
             rule = typed
+        elif known.form == "text" and not rule.keys() & {"many", "then"}:
+            rule |= _later_type(name, texts[0], rule, own, rows or [own])
         if rival := next((one for one in trials[1:] if _is_rival(one, best, known)), None):
             raise NoDraft(
                 f"{name}: {texts[0]!r} stands in two places that fit equally well, "
@@ -252,9 +256,12 @@ def _likeness(found: Node | None, example: Node) -> float:
     """A selector that is too wide reads some other element in the rows that lack the field."""
     if found is None or found.tag != example.tag:
         return -0.5
+    cells = [next((n for n in one.lineage() if n.tag == "td"), None) for one in (found, example)]
+    one, two = (cell and column_heading(cell) for cell in cells)
+    if one and two and one.parent is not two.parent:  # in another table, the heading decides
+        return 1 if fold(one.text) == fold(two.text) else -0.5
     if found.kinds & example.kinds:
         return 1
-    cells = [next((n for n in one.lineage() if n.tag == "td"), None) for one in (found, example)]
     if cells[0] and cells[1] and cells[0].index != cells[1].index:
         return 0 if len(cells[0].siblings) < len(cells[1].siblings) else -0.5
     if found.label and example.label and found.label.tag != "dt":
@@ -283,6 +290,17 @@ def _is_rival(other: _Trial, best: _Trial, known: Known) -> bool:
     pairs = zip(best.values, other.values, strict=True)
     differing = [(a, b) for a, b in pairs if not (is_empty(a) or is_empty(b) or a == b)]
     return len({str(b) for b in other.values}) > 1 and bool(differing)
+
+
+def _later_type(name: str, text: str, rule: Rule, own: Scope, rows: list[Scope]) -> Rule:
+    """The one type that reads every row. With two, such as day or month first, it stays text."""
+
+    def count(steps: Rule) -> int:
+        reader = own.index.extraction.field(rule | steps)
+        return sum(reader.read(row.row) is not None for row in rows[:500]) if reader else 0
+
+    fitting = [one for one in examples.later_types(name, text) if count(one) == count({})]
+    return fitting[0] if len(fitting) == 1 else {}
 
 
 def _with_type(name: str, text: str, rule: Rule, own: Scope, rows: list[Scope]) -> Rule | None:

@@ -53,6 +53,19 @@ def is_whole_number(name: str, example: str) -> bool:
     return not (is_price or re.search(r"[.,]\d\d?(?![\d万萬亿億])", example))
 
 
+def later_types(name: str, example: str) -> list[dict[str, str]]:
+    """Types to try on a field that was found as text, such as "[05.01.2026]" or "9円（税込）"."""
+    bare = example.strip("[]()【】（） ")
+    if found := re.fullmatch(r"\d\d?([./-])\d\d?\1\d{4}", example):
+        orders = ["%d.%m.%Y"] if found[1] == "." else ["%d.%m.%Y", "%m.%d.%Y"]
+        return [{"type": "date", "format": one.replace(".", found[1])} for one in orders]
+    if bare != example and _DATE.fullmatch(bare):
+        return [{"type": "date"}]
+    is_price = "price" in names.words(name) and re.search(_CURRENCY, example)
+    has_one_number = len(re.findall(r"\d[\d.,]*", example)) == 1
+    return [{"type": "float"}] if is_price and has_one_number else []
+
+
 def suit_type(written: Sequence[Any], converted: Sequence[Any], own: Any) -> bool:
     """Whether a type loses nothing in the other rows. `own` is the example's row, as written."""
     pairs = [
@@ -102,4 +115,14 @@ def is_script_shell(index: PageIndex) -> bool:
         return False
     tree = markup.tree
     mounts = tree.select(tree.root, "#root, #app, #__next, #__nuxt, app-root, [ng-view]")
-    return len(tree.text) < _LEAST_TEXT_OF_A_PAGE or any(node.size < 20 for node in mounts)
+    frame = tree.select(tree.root, "body > header, nav, aside, footer, #header, #footer")[:50]
+    around = sum(one.size for one in frame if not any(o is not one and o.holds(one) for o in frame))
+    return len(tree.text) - around < _LEAST_TEXT_OF_A_PAGE or any(one.size < 20 for one in mounts)
+
+
+def frame_urls(index: PageIndex) -> list[str]:
+    """What looks like a part of the page may be another page, shown in a frame."""
+    tree = index.scope.markup.tree if index.scope.markup else None
+    frames = tree.select(tree.root, "frame[src], iframe[src]") if tree else []
+    urls = (index.response.urljoin(one.attrs["src"]) for one in frames)
+    return [url for url in urls if url.startswith("http")]

@@ -69,7 +69,9 @@ class Extraction:
             return None
         return Reader(Fields("", fields, self.job.load, self._tally))
 
-    def rows(self, each: Rule | None, within: Row, headings: Collection[str] = ()) -> list[Row]:
+    def rows(
+        self, each: Rule | None, within: Row, headings: Collection[str] | None = ()
+    ) -> list[Row]:
         """`headings` are the columns that the fields name, which a table may not mark as such."""
         if not each:
             return [within]

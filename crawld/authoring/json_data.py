@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 from crawld.authoring import css, values
@@ -14,15 +15,20 @@ from crawld.authoring.extraction import Extraction, Rule
 from crawld.authoring.tree import Node, Tree, fold
 from crawld.authoring.values import Known
 from crawld.extract.rows import Element, Page
+from crawld.selector import embedded_json
 
 Path: TypeAlias = tuple[str | int, ...]
 
 MOST_LEAVES = 500_000
+# What a search API puts around the words that were searched for.
+HIGHLIGHT = re.compile(r"</?(?:em|mark|font|strong|b|span)\b[^<>]*>")
 
 _TYPE = re.compile(r"""(?:"@type"\s*:\s*\[?\s*"|itemtype=["']?)(?:https?:[\\/\w.]*/)?(\w+)""")
 # These describe a part of the page's subject, or the site, and not the subject itself.
 _LESSER_TYPES = re.compile(r"\w*(?:Offer|Rating|List|ListItem)|Person|Organization|Brand|Web\w+")
 _SCRIPT_NAME = re.compile(r"([A-Za-z_$][\w$]{2,})\s*(?:=|\(|:)\s*(?:JSON\.parse|[\[{])")
+_ASSIGNMENT = re.compile(r"\b((?:(?:var|let|const) |window\.)[\w$]+)\s*=\s*[\[{]")
+_MOST_VARIABLES = 8
 _NAMING_KEYS = ("name", "label", "key", "title", "propertyID", "type", "@type")
 
 
@@ -57,7 +63,8 @@ class JsonData:
     def _by_text(self) -> dict[str, list[Leaf]]:
         index = defaultdict(list)
         for leaf in self.leaves:
-            index[fold(str(leaf.value))].append(leaf)
+            text = str(leaf.value)
+            index[fold(HIGHLIGHT.sub("", text) if "</" in text else text)].append(leaf)
         return index
 
     def find(self, known: Known, page: Page) -> list[Leaf]:
@@ -143,12 +150,33 @@ def scripts(page: Page, tree: Tree, top: Node) -> Iterator[JsonData]:
         if not re.search(r"[\[{]", text):
             continue
         data = Element(page, tree.document, node.raw).data
-        if not data or not isinstance(data, dict | list):
+        if not isinstance(data, dict | list):
             continue
         for cost, query in _script_selectors(node, text):
             if tree.first(top, query) is node:
                 yield JsonData(data, {"css": query}, cost)
                 break
+        # `json` reads a script's first value. A later one is cut out by its variable's name.
+        for found in islice(_ASSIGNMENT.finditer(text), 1, _MOST_VARIABLES):
+            if (later := embedded_json(text[found.start() :])) and later != data:
+                name = found[1]
+                xpath = f"substring-after(//script[contains(., '{name}')], '{name}')"
+                yield JsonData(later, {"xpath": xpath}, 3.0)
+
+
+def attributes(tree: Tree, top: Node) -> Iterator[JsonData]:
+    """The JSON in attributes, where some frameworks put a page's data."""
+    seen = set()
+    for node in tree.nodes[top.number : top.last + 1]:
+        for name, text in node.attrs.items():
+            if text.startswith(('{"', '[{"')) and name not in seen and _is_plain(name):
+                seen.add(name)
+                if data := embedded_json(text):
+                    yield JsonData(data, {"css": f"[{name}]::attr({name})"}, 2.5)
+
+
+def _is_plain(name: str) -> bool:
+    return bool(re.fullmatch(r"[a-z][\w-]*", name))
 
 
 def _script_selectors(node: Node, text: str) -> Iterator[tuple[float, str]]:

@@ -1,6 +1,8 @@
 """Decides whether a field is broken, and which rule, if any, gives its known values again."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -9,9 +11,11 @@ from crawld.authoring import evidence, names
 from crawld.authoring.evidence import Finding, Pair, Slot, without
 from crawld.authoring.extraction import Extraction, Rule
 from crawld.authoring.search import Candidate, Scope
-from crawld.authoring.spots import Spot
+from crawld.authoring.spots import Spot, caption_of
 from crawld.authoring.toml_text import Edit, short
+from crawld.authoring.tree import fold
 from crawld.authoring.values import Known, is_empty, same
+from crawld.extract.numbers import to_float
 
 _PAIRS_LEARNED_FROM = 4
 _SPOTS_TRIED = 8
@@ -40,6 +44,7 @@ class _Contender:
     candidate: Candidate
     score: _Score
     likeness: float  # to the place where the field was
+    label: str  # what a reader sees before the value, on page after page
 
 
 class FieldRepair:
@@ -66,13 +71,26 @@ class FieldRepair:
         total, misread = len(self._known), self._misread(now)
         if slot.now != slot.then and len(now.lost) < total / 2:
             return None  # it has been edited on purpose
-        if not misread and len(now.matched) >= _ENOUGH * total:
+        label_now = self._label_read_by(self._slot.now)
+        has_strayed = bool(self._old_label and label_now and label_now != self._old_label)
+        is_fine = not misread and len(now.matched) >= _ENOUGH * total
+        if is_fine and not has_strayed:
             return None
+        if not (is_fine or has_strayed) and self._has_only_changed(now):
+            return self._changes_often(now)
         found = self._contenders()
         fitting = [one for one in found if self._fits(one, now)]
+        if is_fine or (label_now and label_now == self._old_label):
+            # It has a value under its own label, or its old values under another. So only a
+            # place with the field's label, and other values, can be a better one.
+            fitting = [one for one in fitting if self._has_its_label(one)]
+            fitting = [one for one in fitting if has_strayed or one.score.values != now.values]
         if fitting:
             return self._choose(fitting, found, now)
-        return self._no_repair(found, now, misread)
+        if is_fine:
+            message = f"gives its old values, but from under {label_now!r}, not {self._old_label!r}"
+            return Finding(slot.label, message, is_broken=False)
+        return self._no_repair(found, now, misread, has_strayed)
 
     # What was known
 
@@ -109,12 +127,45 @@ class FieldRepair:
         marked = sum(self._forms(pair)[0].is_distinctive for pair in self._known)
         return 2 * marked >= len(olds) and 2 * len(set(map(repr, olds))) > min(len(olds), 8)
 
+    @cached_property
+    def _old_label(self) -> str:
+        caption = self._old_spot.caption if self._old_spot else ""
+        return _as_label(caption, [pair.old for pair in self._known])
+
+    @cached_property
+    def _qualifiers(self) -> frozenset[str]:
+        return names.qualifiers(f"{self._slot.name} {self._old_name} {self._old_label}")
+
+    def _label_read_by(self, rule: Any) -> str:
+        """The label of the place that a rule's selector finds now, if it has one throughout."""
+        pairs, queries = evidence.spread(self._known, 6), evidence.source_of(rule).get("css", ())
+        nodes = (pair.new.first_match({"css": query}) for pair in pairs for query in queries[:1])
+        captions = Counter(caption_of(node) for node in nodes if node)
+        caption, count = captions.most_common(1)[0] if captions else ("", 0)
+        return caption if 2 * count > len(pairs) > 1 else ""
+
+    def _has_its_label(self, one: _Contender) -> bool:
+        return bool(one.label) and one.label == self._old_label
+
+    def _has_another_label(self, one: _Contender) -> bool:
+        """Such as "Deposit", where the field had "Rent". Equal numbers do not outweigh that."""
+        if not (one.label and self._old_label) or self._has_its_label(one):
+            return False
+        shorter, longer = sorted((one.label, self._old_label), key=len)
+        if names.qualifiers(f"{one.label} {longer.replace(shorter, ' ')}") - self._qualifiers:
+            return True
+        is_related = shorter in longer
+        is_named = names.words(one.label) & names.words(f"{self._slot.name} {self._old_label}")
+        is_number = self._forms(self._known[0])[0].form in ("number", "date")
+        return is_number and not (is_related or is_named or one.likeness >= 2 * _CLEAR_LEAD)
+
     def _is_another_thing(self, spot: Spot) -> bool:
         """Such as a price that is struck out, or called the old one, where the field's was not."""
         if spot.is_struck and not (self._old_spot and self._old_spot.is_struck):
             return True
-        own = names.qualifiers(f"{self._slot.name} {self._old_name}")
-        return bool(names.qualifiers(spot.name) - own)
+        if self._old_label and spot.caption == self._old_label:
+            return False
+        return bool(names.qualifiers(spot.name) - self._qualifiers)
 
     def _is_beside_the_point(self, spot: Spot) -> bool:
         was_aside = bool(self._old_spot and self._old_spot.is_aside)
@@ -167,19 +218,35 @@ class FieldRepair:
                 rules = pair.new.candidates(spot, endings, accepts, hints, pair.values)
                 if not rules or any(repr(one.rule) in tried for one in rules):
                     continue  # the same place, on another page
+                label = _as_label(spot.caption, [one.new for one in present])
+                if label and not (rules := self._keeping_to(label, rules)):
+                    continue
                 scored = [(one, self._score(one.reader.read)) for one in rules]
 
-                def rank(one: tuple[Candidate, _Score]) -> tuple[int, int, float]:
+                def rank(one: tuple[Candidate, _Score], label: str = label) -> tuple[float, ...]:
                     matched = sum(pair in learned for pair in one[1].matched)
-                    return -matched, len(one[1].added), one[0].cost
+                    is_by_label = bool(label) and label in fold(str(one[0].rule))
+                    return -matched, len(one[1].added), one[0].cost - is_by_label
 
                 # The pages that are kept back for checking choose no rule, but can rule one out.
                 scored.sort(key=rank)
                 sound = (one for one in scored[:6] if self._is_sound(one[1]))
                 best, score = next(sound, scored[0])
                 tried.add(repr(best.rule))
-                found.append(_Contender(best, score, self._likeness(spot)))
+                likeness = self._likeness(spot) + (bool(label) and label == self._old_label)
+                found.append(_Contender(best, score, likeness, label))
         return found
+
+    def _keeping_to(self, label: str, rules: list[Candidate]) -> list[Candidate]:
+        """Without those that read another line on some page, where one is missing above it."""
+
+        def strays(one: Candidate) -> bool:
+            own = caption_of(one.node) if one.node else ""
+            found = (pair.new.first_match(one.rule) for pair in self._pairs)
+            others = (caption_of(node) for node in found if node)
+            return own == label and any(other not in ("", label) for other in others)
+
+        return [one for one in rules if not strays(one)]
 
     def _is_sound(self, score: _Score) -> bool:
         """Whether it reads the one place throughout, and nothing else where that is missing."""
@@ -201,6 +268,12 @@ class FieldRepair:
         score, spot, total = one.score, one.candidate.spot, len(self._known)
         if self._is_beside_the_point(spot) or not self._is_sound(score):
             return False
+        if self._has_its_label(one):
+            return len(score.matched) >= _ENOUGH_FOR_A_RIVAL * total and (
+                not self._checked or any(pair in score.matched for pair in self._checked)
+            )
+        if self._has_another_label(one):
+            return False
         is_telling = self._is_distinctive or len({repr(self._old[p]) for p in score.matched}) >= 5
         least = _ENOUGH if is_telling else _ENOUGH_IF_COMMON
         checked = sum(pair in score.matched for pair in self._checked)
@@ -212,12 +285,39 @@ class FieldRepair:
         if len(olds) > 1 and len({repr(score.values[pair]) for pair in self._known}) == 1:
             return False
         is_named = one.likeness >= _CLEAR_LEAD
-        is_marked = (
-            self._is_distinctive or len(olds) >= 3 or self._forms(self._known[0])[0].is_distinctive
-        )
-        if not (is_marked or is_named):
+        is_marked = any(known.is_distinctive for known in self._forms(self._known[0]))
+        if not (is_marked or self._is_distinctive or len(olds) >= 3 or is_named):
+            return False
+        if not is_named and self._has_a_newer_neighbour(one):
             return False
         return not (self._is_twin(one) or self._was_another_value(one, now))
+
+    def _has_a_newer_neighbour(self, one: _Contender) -> bool:
+        """After a sale on the whole site, the old prices may stand beside the new, unnamed."""
+
+        def has_one(pair: Pair) -> bool:
+            node, old = pair.new.first_match(one.candidate.rule), self._old[pair]
+            around = node and node.wrappers()[-1]
+            for other in (
+                around.siblings[max(0, around.index - 2) : around.index + 3] if around else ()
+            ):
+                with suppress(ValueError):
+                    value = to_float(other.text) if other.size < 20 else old
+                    spots = pair.new.spots(known := Known.of(value))
+                    is_new = value != old and _is_near(value, old) and not pair.old.spots(known)
+                    if is_new and not all(map(self._is_beside_the_point, spots)):
+                        return True
+            return False
+
+        pairs = evidence.spread(one.score.matched, 6) if self._type in ("int", "float") else []
+        return 2 * sum(map(has_one, pairs)) > len(pairs)
+
+    def _has_only_changed(self, now: _Score) -> bool:
+        """Whether the rule gives numbers like the old ones, which the old pages did not have."""
+        near = [pair for pair in now.changed if _is_near(now.values[pair], self._old[pair])]
+        own = [pair for pair in near if not self._reads_another_thing(pair, now)]
+        is_varied = len({now.values[pair] for pair in own}) > 1 or len(self._known) == 1
+        return is_varied and len(own) + len(now.matched) >= _MOSTLY_LOST * len(self._known)
 
     def _is_twin(self, one: _Contender) -> bool:
         """Whether the value stood in more places than it does now, and the field's has gone."""
@@ -265,6 +365,7 @@ class FieldRepair:
             is_plain = spot.is_shown and "re" not in one.candidate.rule.keys() - self._steps.keys()
             return (
                 not (spot.is_schema and is_named),
+                not self._has_its_label(one),
                 not is_plain,
                 -one.likeness,
                 one.candidate.cost,
@@ -285,6 +386,8 @@ class FieldRepair:
     def _is_rival(self, other: _Contender, best: _Contender, fits: bool) -> bool:
         one, two = best.candidate.spot, other.candidate.spot
         if self._is_beside_the_point(two) or best.likeness - other.likeness >= _CLEAR_LEAD:
+            return False
+        if self._has_its_label(best) and other.label not in ("", best.label):
             return False
         if not fits:  # more of its values may have changed, as the true ones would
             is_likelier = other.likeness - best.likeness >= _CLEAR_LEAD
@@ -322,34 +425,34 @@ class FieldRepair:
             text += f", and {checked} of the {len(self._checked)} that it did not learn from"
         else:
             text += "; there was no other to check it on"
-        text += f". The old rule matches {len(now.matched)}"
-        for pair in score.changed[:2]:
-            text += f"\n{self._old[pair]!r:.60} is now {score.values[pair]!r:.60}"
-            text += f" on {pair.new.index.response.url}"
-        return text
+        return f"{text}. The old rule matches {len(now.matched)}{self._changes(score)}"
+
+    def _changes(self, score: _Score) -> str:
+        return "".join(
+            f"\n{self._old[pair]!r:.60} is now {score.values[pair]!r:.60}"
+            f" on {pair.new.index.response.url}"
+            for pair in score.changed[:2]
+        )
 
     def _no_repair(
-        self, found: list[_Contender], now: _Score, misread: list[Pair]
+        self, found: list[_Contender], now: _Score, misread: list[Pair], has_strayed: bool
     ) -> Finding | None:
         label, total = self._slot.label, len(self._known)
         is_number = self._forms(self._known[0])[0].form in ("number", "date")
         astray = [pair for pair in now.changed if self._reads_another_thing(pair, now)]
         is_lost = len(now.lost) >= _MOSTLY_LOST * total
         is_wrong = len(now.changed) >= _MOSTLY_LOST * total and (
-            2 * len(astray) > len(now.changed) or (self._is_distinctive and not is_number)
+            has_strayed
+            or 2 * len(astray) > len(now.changed)
+            or (self._is_distinctive and not is_number)
         )
         if not (is_lost or is_wrong or 4 * len(misread) >= total):
-            if len(now.matched) >= _ENOUGH * total:
-                return None
-            message = f"has its old value on only {self._share(len(now.matched))}, and no other "
-            return Finding(
-                label, f"{message}place fits better. It may just change often", None, False
-            )
+            return self._changes_often(now)
         gives = "has no value" if is_lost else "has another value"
         count = len(now.lost) if is_lost else len(now.lost) + len(now.changed)
         nearest = max(found, key=lambda one: len(one.score.matched), default=None)
         if nearest is None or len(nearest.score.matched) < _ENOUGH_FOR_A_RIVAL * total:
-            cause = "It has left the page: no place there gives its old values"
+            cause = "It has left the page, or changed everywhere: no place gives its old values"
         else:
             cause = (
                 f"It may have left the page: {self._described(nearest)}, but could well be "
@@ -357,10 +460,27 @@ class FieldRepair:
             )
         return Finding(label, f"{gives} on {self._share(count)}. {cause}")
 
+    def _changes_often(self, now: _Score) -> Finding | None:
+        if len(now.matched) >= _ENOUGH * len(self._known):
+            return None
+        message = f"has its old value on only {self._share(len(now.matched))}. It may just change"
+        return Finding(self._slot.label, f"{message} often{self._changes(now)}", is_broken=False)
+
     def _reads_another_thing(self, pair: Pair, now: _Score) -> bool:
         spots = pair.new.spots(Known.of(now.values[pair], self._type))
         is_aside = bool(spots) and all(map(self._is_beside_the_point, spots))
         return is_aside or self._was_there(pair, now.values[pair])
+
+
+def _is_near(new: Any, old: Any) -> bool:
+    are_numbers = type(new) in (int, float) and type(old) in (int, float)
+    return are_numbers and 0.5 * old <= new <= 1.5 * old
+
+
+def _as_label(caption: str, scopes: Sequence[Scope]) -> str:
+    """A caption is a label if most pages or rows have it. Otherwise it is one's title, say."""
+    count = sum(scope.shows(caption) for scope in scopes) if caption else 0
+    return caption if count > 1 and 2 * count > len(scopes) else ""
 
 
 def _value(value: Any) -> Any:
@@ -393,7 +513,7 @@ def _endings(steps: Rule, value: Any) -> list[Rule]:
     own = as_compared(steps)
     endings = [own, without(own, ["re", "replace"]), without(own, ["format"])]
     endings.append({key: own[key] for key in ("type", "timezone", "many", "join") if key in own})
-    if "type" not in own:  # from JSON to text, or back
+    if "type" not in own or ("expr" in own and type(value) is float):  # JSON to text, or back
         member = value[0] if isinstance(value, list) else value
         kinds = {bool: "bool", int: "int", float: "float", str: "str"}
         many = {"many": True} if isinstance(value, list) else {}
@@ -404,7 +524,8 @@ def _endings(steps: Rule, value: Any) -> list[Rule]:
 def _as_written(found: Rule, now: Any) -> Any:
     """A rule that was found, with the keys of the field that the search had left out."""
     if (type := _steps_of(now).get("type")) in _READ_AS_TEXT:
-        found = found | {"type": type}
+        inner = found.get("then")
+        found = found | ({"then": inner | {"type": type}} if inner else {"type": type})
     if isinstance(now, list):
         return [found, *now]
     return found | {key: now[key] for key in evidence.OF_THE_WHOLE_FIELD if key in now}

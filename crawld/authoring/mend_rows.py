@@ -189,7 +189,13 @@ class RowRepair:
         fullest = max((len(one.forms) for one in self._all), default=0)
         rows = [one for records in holders for one in records[::2] if len(one.forms) >= fullest - 1]
         present = [one for one in evidence.spread(rows, 24) if self._is_still_there(one)]
-        return evidence.spread(present or rows, _EXAMPLES)
+        # A row whose price has changed would make its title's element seem to be all of it.
+        whole = [
+            one
+            for one in present
+            if all(any(map(one.holder.new.spots, forms)) for forms in one.forms.values())
+        ]
+        return evidence.spread(whole or present or rows, _EXAMPLES)
 
     def _candidates(self) -> list[RowSet]:
         found: dict[str, RowSet] = {}

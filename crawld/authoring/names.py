@@ -18,7 +18,7 @@ _LOOKS = re.compile(
 # These differ from one row to the next.
 _STATE = re.compile(
     r"(?i)(?:.*[-_])?(?:odd|even|first|last|active|selected|current|alt|hover|open|on)(?:[-_]?row)?"
-    r"|(?:row|alt|line|bg)[-_]?(?:[012ab]|odd|even|color)"
+    r"|dark|light|striped?|zebra|(?:row|alt|line|bg)[-_]?(?:[012ab]|odd|even|color)"
 )
 _GENERATED = re.compile(r"(?:css|sc|jsx|svelte|emotion|jss|astro)-.*|_.*|.*\d{3}.*")
 _MODULE = re.compile(r"(.*[A-Za-z]{3}(?:__+|--|[_-]))([\w-]{5,10})")
@@ -49,8 +49,10 @@ _SYNONYMS = {
 _QUALIFIER = re.compile(
     r"""(?ix) \b(?: old | was | before | prev(?:ious)? | orig(?:inal)? | former | regular | rrp
         | msrp | compare | strike\w* | through | member | vip | shipping | delivery | related
-        | recommended | similar | lowest | highest | (?:list|market|retail|low|high)\ price )\b
-    | 原价 | 原價 | 定价 | 定價 | 市场价 | 市場價 | 划线 | 会员 | 會員 | 运费 | 運費 | 参考价"""
+        | recommended | similar | lowest | highest | (?:list|market|retail|low|high)\ price
+        | deposit | updated | modified | yesterday | стар(?:ая|ый) )\b
+    | 原价 | 原價 | 定价 | 定價 | 市场价 | 市場價 | 划线 | 会员 | 會員 | 运费 | 運費 | 参考价
+    | 押金 | 更新 | 昨 | 上[月周次期]"""
 )
 
 

@@ -41,8 +41,10 @@ def _link(index: PageIndex, tree: Tree) -> Rule | None:
     said = [(sureness, one) for one in links if (sureness := _says_next(one))]
     for sureness, node in sorted(said, key=lambda pair: -pair[0]):
         url = _target(index, node)
-        # In a manual, "Next" leads to the next chapter, which is no part of the list.
-        if url and (sureness > 2 or _is_in_pager(node) or _goes_on(index.response.url, url)):
+        # In a manual, "Next" leads to the next chapter, which is no part of the list. Chinese
+        # ones call it the next page, but give it a key, as DocBook and Sphinx do.
+        is_sure = sureness > 2 and "accesskey" not in node.attrs
+        if url and (is_sure or _is_in_pager(node) or _goes_on(index.response.url, url)):
             for _, query in sorted(next_selectors(node)):
                 if index.extraction.links({"css": query}, index.page, {}) == [url]:
                     return {"css": query}

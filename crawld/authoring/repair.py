@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from crawld.authoring import evidence
+from crawld.authoring import evidence, json_data
 from crawld.authoring.evidence import Finding, Pair, Slot, without
 from crawld.authoring.extraction import Extraction, Rule
 from crawld.authoring.mend_field import FieldRepair, as_compared
 from crawld.authoring.mend_links import LinkRepair
 from crawld.authoring.mend_rows import RowRepair, headings, read_values
 from crawld.authoring.search import PageIndex, Scope
-from crawld.authoring.toml_text import KeyPath
+from crawld.authoring.toml_text import KeyPath, short
 from crawld.authoring.values import Known, is_empty
 from crawld.config import Job
 from crawld.http.response import Response
@@ -36,13 +36,16 @@ def examine(
         pages.append(Pair(next(scopes), next(scopes), extraction.given(old)))
     path = ("pages", kind)
     slots = _slots(kind, (*path, "fields"), then.get("fields", {}), now.get("fields", {}))
-    if "each" in then and "each" in now:
-        found = list(_in_rows(f"{kind}.each", path, then, now, slots, pages))
-    else:
-        pages = _with_values(pages, slots) if "each" not in then else pages
-        found = (
-            list(_fields(slots, _still_items(pages, slots), "page")) if "each" not in then else []
-        )
+    found: list[Finding] = []
+    if "each" not in then:
+        pages = _with_values(pages, slots)
+        found += _fields(slots, _still_items(pages, slots), "page")
+    elif "each" in now:
+        unnamed = _unnamed_slots(kind, then, now, pages)
+        found += _in_rows(f"{kind}.each", path, then, now, [*unnamed, *slots], pages)
+        for one in (one for one in found if one.edit and not one.edit.path):
+            rule, one.edit = one.edit and short(one.edit.new), None
+            one.message = f"all_fields no longer gives it. Under fields, {rule} would"
     for number, before, rule in _follow_rules(then.get("follow", []), now.get("follow", [])):
         label = f"{kind}.follow[{number + 1}]"
         slot = Slot("link", label, (*path, "follow", number), before, rule)
@@ -61,6 +64,21 @@ def _slots(label: str, path: KeyPath, then: Rule, now: Rule) -> list[Slot]:
         Slot(name, f"{label}.{name}", (*path, name), rule, now.get(name))
         for name, rule in then.items()
     ]
+
+
+def _unnamed_slots(kind: str, then: Rule, now: Rule, pages: Sequence[Pair]) -> list[Slot]:
+    """For the keys or columns that `all_fields` gave. The file has no place for their rules."""
+    if not (then.get("all_fields") and now.get("all_fields")):
+        return []
+    extraction = pages[0].old.index.extraction
+    rows = (row for one in pages for row in extraction.rows(then["each"], one.old.row, None)[:1])
+    names = {name: None for row in rows if isinstance(row.data, dict) for name in row.data}
+    slots = []
+    for name in (one for one in names if one not in then.get("fields", {}) | now.get("fields", {})):
+        is_column = then["each"].keys() & {"table", "csv"}
+        rule = {"column": name} if is_column else {"json": json_data.expression((name,))}
+        slots.append(Slot(name, f"{kind}.{name}", (), rule, rule))
+    return slots
 
 
 def _follow_rules(then: list[Rule], now: list[Rule]) -> Iterator[tuple[int, Rule, Rule]]:

@@ -10,7 +10,7 @@ from crawld.authoring import css, json_data, search
 from crawld.authoring.extraction import Rule
 from crawld.authoring.json_data import JsonData
 from crawld.authoring.search import Markup, Scope
-from crawld.authoring.spots import JsonSpot, NodeSpot, heading_row, table_of
+from crawld.authoring.spots import JsonSpot, NodeSpot, column_heading, heading_row, table_of
 from crawld.authoring.tree import HEADINGS, Node
 from crawld.authoring.values import Known
 
@@ -127,9 +127,18 @@ def _in_markup(
         for shape in lists:
             if not any(other.is_better_than(shape) for other in lists):
                 for found in shape.row_sets(scope, top):
+                    found.fields |= _in_spanning_cells(scope, found, example)
                     found.is_in_section = any(one.is_section_of(shape) for one in fuller)
                     yield found
         fuller += lists
+
+
+def _in_spanning_cells(scope: Scope, found: RowSet, example: Example) -> set[str]:
+    """The fields whose cells reach down into the example's row from one above."""
+    if "table" not in found.each or len(found.fields) == len(example):
+        return set()
+    own = [row for row in scope.rows(found.each) if row.node is found.row][:1]
+    return {name for row in own for name, forms in example.items() if any(map(row.spots, forms))}
 
 
 class _Shape:
@@ -180,7 +189,16 @@ class _Shape:
                 fits = is_near and held == len(self._ways) and (held > 1 or not row.kinds)
             if fits and (is_near or other.is_aside == is_aside) and not self._is_heading(other):
                 self.kin.append(other)
-        return len(self.kin) > 1
+        return len(self.kin) > 1 and (row.tag != "td" or self._is_in_a_grid())
+
+    def _is_in_a_grid(self) -> bool:
+        """Cells are rows only where nearly all of a table's are alike."""
+        row = self.row
+        table = table_of(row.parent or row) or row.tree.root
+        cells = [one for one in row.tree.by_tag["td"] if table.holds(one) and one.size]
+        alike = (one for one in cells if one.kinds == row.kinds)
+        count = sum(all(self._has(one, *way) for way in self._ways) for one in alike)
+        return count >= 0.8 * len(cells) and not column_heading(row)
 
     def _are_alike(self, one: Node, other: Node) -> bool:
         """Whether two lists have the same kinds of element around them, all the way up."""
@@ -257,10 +275,19 @@ class _Shape:
     def _rank(self, other: _Shape) -> tuple[float, ...]:
         row, pair = self.row, (self, other)
         # A row's several links or cells are not rows themselves.
-        is_part = row.tag in _INLINE_TAGS and other.row.tag in _ROW_TAGS and len(self.spots) == 1
-        is_part = is_part and other.row in islice(row.lineage(), 4)
+        is_part = (
+            row.tag in _INLINE_TAGS
+            and other.row.tag in _ROW_TAGS
+            and other.row in islice(row.lineage(), 4)
+            and len({spot.node for spot in self.spots.values()}) == 1
+            and sum(one.parent is row.parent for one in self.kin) <= 3
+        )
+        # A cell may repeat the one beside it, in its text or its link.
+        texts = [one.node for one in self.spots.values() if one.is_whole and not one.attribute]
+        apart = sum(not any(o is not one and o.holds(one) for o in texts) for one in texts)
         is_close = min(len(one.kin) for one in pair) >= 0.9 * max(len(one.kin) for one in pair)
         return (
+            apart,
             not is_part,
             0 if is_close else len(self.kin),
             not self._leans_on_siblings,

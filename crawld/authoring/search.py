@@ -13,10 +13,11 @@ from typing import Any
 from crawld.authoring import json_data, values
 from crawld.authoring.extraction import Extraction, Reader, Rule
 from crawld.authoring.json_data import JsonData
-from crawld.authoring.spots import Context, JsonSpot, NodeSpot, Spot
+from crawld.authoring.spots import Context, JsonSpot, NodeSpot, Spot, heading_row
 from crawld.authoring.tree import Node, Tree, fold
 from crawld.authoring.values import Known
 from crawld.extract.rows import Element, Page, Row, Value
+from crawld.extract.tables import TableRow
 from crawld.http.response import Response
 from crawld.http.sniffing import starts_as_json
 from crawld.selector import Document, DocumentError
@@ -100,15 +101,15 @@ class PageIndex:
 class Scope:
     """A page or one of its rows, as the place in which values are looked for."""
 
-    def __init__(self, index: PageIndex, row: Row, *, has_columns: bool = False) -> None:
-        self.index, self.row, self.has_columns = index, row, has_columns
+    def __init__(self, index: PageIndex, row: Row) -> None:
+        self.index, self.row = index, row
         self._spots: dict[Known, list[Spot]] = {}
 
     def rows(self, each: Rule | None, headings: Collection[str] = ()) -> list[Scope]:
         if not each:
             return [self]
         found = self.index.extraction.rows(each, self.row, headings)
-        return [Scope(self.index, row, has_columns="table" in each) for row in found]
+        return [Scope(self.index, row) for row in found]
 
     @cached_property
     def markup(self) -> Markup | None:
@@ -131,6 +132,25 @@ class Scope:
         return following(self.node) if self.node and isinstance(self.row, Element) else []
 
     @cached_property
+    def columns(self) -> dict[Node, str]:
+        """In a table's row, its cells by heading. One with `rowspan` may be in an earlier row."""
+        if not (isinstance(self.row, TableRow) and self.node):
+            return {}
+        cells = ((self.row.cell(n), name, n) for n, name in enumerate(self.row.columns.names))
+        return {
+            node: name
+            for cell, name, place in reversed(list(cells))
+            if cell and name != str(place + 1) and (node := self.node.tree.node_of(cell.node))
+        }
+
+    def shows(self, folded: str) -> bool:
+        """Whether it has this text, or its table has it as a heading."""
+        if not self.node:
+            return False
+        parts = filter(None, [self.node, *self.following, heading_row(self.node)])
+        return any(one.tree.text.find(folded, one.start, one.end) >= 0 for one in parts)
+
+    @cached_property
     def json(self) -> list[JsonData]:
         index, row = self.index, self.row
         if not (self.markup and self.node):
@@ -139,9 +159,8 @@ class Scope:
         is_page = isinstance(row, Page)
         described = list(json_data.schema_objects(index.page, index.extraction)) if is_page else []
         scripts = json_data.scripts(index.page, self.markup.tree, self.node)
-        return described + [
-            one for one in scripts if not (described and "ld+json" in one.source["css"])
-        ]
+        others = (one for one in scripts if not (described and "ld+json" in str(one.source)))
+        return [*described, *others, *json_data.attributes(self.markup.tree, self.node)]
 
     @cached_property
     def fragments(self) -> list[tuple[Rule, Scope]]:
@@ -163,6 +182,8 @@ class Scope:
             found: list[Spot] = []
             if self.markup and self.node:
                 found += find(self.markup, known, [self.node, *self.following])
+                for cell in (one for one in self.columns if one.parent is not self.node):
+                    found += find(self.markup, known, [cell])
             for data in self.json:
                 leaves = data.find(known, self.index.page)[:MOST_SPOTS]
                 found += [JsonSpot(data, leaf) for leaf in leaves]
@@ -186,10 +207,10 @@ class Scope:
         """
         many = any(one.get("many") or "join" in one for one in endings)
         top = self.node if isinstance(self.row, Element) else None
-        context = Context(top, self.following, hints, many, self.has_columns)
+        context = Context(top, self.following, hints, many, self.columns)
         within = spot.within if isinstance(spot, NodeSpot) else None
         if within:
-            context = Context(None, [], hints, many, has_columns=False)
+            context = Context(None, [], hints, many, {})
         sources = sorted(spot.sources(context), key=lambda source: source.cost)
         # The dearest goes by position alone, and works where nothing else does.
         tried = sources[:_MOST_TRIES_PER_SPOT] + sources[_MOST_TRIES_PER_SPOT:][-3:]
@@ -224,6 +245,8 @@ class Scope:
 
 def following(row: Node) -> list[Node]:
     """The siblings that come before the next row, as a <dd> does before the next <dt>."""
+    if row.tag == "tr" and _goes_on_below(row):
+        return [row.siblings[row.index + 1]]
     found: list[Node] = []
     for sibling in row.siblings[row.index + 1 : row.index + 2 + _MOST_SIBLINGS]:
         if sibling.resembles(row):
@@ -232,6 +255,14 @@ def following(row: Node) -> list[Node]:
     before = row.siblings[max(0, row.index - 1 - _MOST_SIBLINGS) : row.index]
     period = next((n for n, one in enumerate(reversed(before)) if one.resembles(row)), None)
     return found[: period if period is not None else row.tag == "dt"]
+
+
+def _goes_on_below(row: Node) -> bool:
+    """Whether rows of several cells take turns with rows of one, such as a description."""
+    start = row.index if row.index + 3 < len(row.siblings) else max(0, row.index - 2)
+    widths = [len(one.children) for one in row.siblings[start : start + 4]]
+    width = len(row.children)
+    return width > 1 and widths == [width, 1, width, 1] and row is not row.siblings[-1]
 
 
 def find(markup: Markup, known: Known, tops: Sequence[Node]) -> list[NodeSpot]:

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from crawld.authoring import css, values
+from crawld.authoring import css, names, values
 from crawld.authoring.extraction import Rule
-from crawld.authoring.json_data import JsonData, Leaf
+from crawld.authoring.json_data import HIGHLIGHT, JsonData, Leaf
 from crawld.authoring.tree import HEADINGS, Node, Piece, fold
 from crawld.authoring.values import Known
 
 _NAMING = ("id", "class", "itemprop", "property", "name", "data-testid", "data-label", "rel")
+_LAST_LABEL = re.compile(r"((?:[^\W\d]+ )?[^\W\d]+) ?[:：]\W{0,3}$")
 _LONGEST_PART = 300
 _SELECTORS_WITH_A_REGEX = 8
 
@@ -35,7 +36,7 @@ class Context:
     following: Sequence[Node]  # the siblings that belong to the row
     hints: frozenset[str]  # words of the field's name
     many: bool
-    has_columns: bool
+    columns: Mapping[Node, str]  # in a table's row, its cells with their headings
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class JsonSpot:
     is_whole = True
     is_shown = is_struck = False
     node = attribute = None
+    caption = ""
 
     @property
     def is_schema(self) -> bool:
@@ -67,7 +69,10 @@ class JsonSpot:
 
     def sources(self, context: Context) -> Iterator[Source]:
         for cost, expression in self.data.expressions(self.leaf.path, many=context.many):
-            yield Source(cost, self.data.source | {"json": expression})
+            source = self.data.source | {"json": expression}
+            yield Source(cost, source)
+            if HIGHLIGHT.search(str(self.leaf.value)):
+                yield Source(cost + 1, source | {"then": {"css": "body"}})
 
 
 @dataclass(frozen=True)
@@ -109,9 +114,24 @@ class NodeSpot:
             found += ["title"] * (node.tag in HEADINGS)
             if label := node.label or column_heading(node):
                 found.append(label.text)
+            elif node.start and (before := node.tree.piece_at(node.start - 1).text.strip()):
+                found += [before[-20:]] * before.endswith((":", "："))
         if not self.attribute and (span := self._span(text := self._holders(None)[-1].text)):
             found += [text[: span[0]][-20:], text[span[1] :][:10]] * (len(text) < _LONGEST_PART)
         return " ".join(filter(None, found))
+
+    @property
+    def caption(self) -> str:
+        """What a reader sees it called, folded: its column's heading, or the words before it."""
+        if self.attribute:
+            return ""
+        holder = self._holders(None)[-1]
+        if self.piece and self.piece.after and self.piece.after.is_label:
+            return fold(self.piece.after.text).rstrip(":")
+        if not self.is_whole and holder.size < _LONGEST_PART and (span := self._span(holder.text)):
+            label = _LAST_LABEL.search(holder.text[: span[0]])
+            return fold(label[1]) if label else ""
+        return caption_of(holder)
 
     def _holders(self, top: Node | None) -> list[Node]:
         """The elements whose text reads as the value. A number's may hold its currency."""
@@ -122,6 +142,7 @@ class NodeSpot:
                     above.tree.text[self.node.start : self.node.end], "", 1
                 )
                 is_unit = len(extra) <= 4 and not re.search(r"[1-9]|\d{3}|[^\W\d]{3}", extra)
+                is_unit = is_unit and not found[-1].caption  # two Chinese letters may be a label
                 if found[-1] is top or above is top or above.tag == "tr" or not is_unit:
                     break
                 found.append(above)
@@ -160,7 +181,8 @@ class NodeSpot:
             yield Source(1 + extra, {"css": f"[{name}]::attr({name})"}, self.node)
         if not self.is_whole:
             for cost, query in selectors[:_SELECTORS_WITH_A_REGEX]:
-                yield from self._parts(text, cost + extra, {"css": f"{query}::attr({name})"})
+                rule = {"css": f"{query}::attr({name})"}
+                yield from self._parts(text, Source(cost + extra, rule, self.node))
 
     def _of_text(self, context: Context) -> Iterator[Source]:
         holders = self._holders(context.top)
@@ -176,13 +198,16 @@ class NodeSpot:
         if self.node.size < _LONGEST_PART:
             for node in dict.fromkeys([holders[0], holders[-1]]):
                 for source in islice(_reading(node, context, 0), _SELECTORS_WITH_A_REGEX):
-                    yield from self._parts(node.text, source.cost, source.rule)
+                    yield from self._parts(node.text, source)
 
-    def _parts(self, text: str, cost: float, rule: Rule) -> Iterator[Source]:
+    def _parts(self, text: str, whole: Source) -> Iterator[Source]:
         if span := self._span(text):
             is_number = self.known.form == "number"
             for more, pattern in values.patterns(text, *span, is_number=is_number):
-                yield Source(cost + 1.5 + more, rule | {"re": pattern})
+                # A regex with a label finds its own element among the matches. Any other would
+                # read the first that it fits, which may hold an equal value by chance.
+                node = None if re.search(r"\w(?:\\s\*)?[:：]", pattern) else whole.node
+                yield Source(whole.cost + 1.5 + more, whole.rule | {"re": pattern}, node)
 
 
 Spot = JsonSpot | NodeSpot
@@ -196,14 +221,23 @@ def _selectors(node: Node, context: Context) -> list[css.Priced]:
 
 def _reading(node: Node, context: Context, extra: float) -> Iterator[Source]:
     """The sources whose match is this element."""
-    if context.has_columns and node.parent is context.top:
-        heading = column_heading(node)
-        if heading and heading.size:
-            yield Source(0.7 + extra, {"column": heading.text})
+    if heading := context.columns.get(node):
+        yield Source(0.7 + extra, {"column": heading})
     for cost, query in _selectors(node, context):
         yield Source(cost + extra, {"css": query}, node)
-    if label := node.label:  # for a label that is part of another, which :contains() would find
-        yield Source(3.2 + extra, {"xpath": _after(label, "*", context)})
+    # For a label that is part of another, which :contains() would find.
+    if label := node.label or css.unmarked_label(node):
+        cost = 3.2 if node.label else 5.2
+        yield Source(cost + extra, {"xpath": _after(label, "*", context)})
+        if not context.top and (start := _named_part(label)):
+            yield Source(cost + extra + 1, {"xpath": start + _after(label, "*", context)})
+
+
+def _named_part(node: Node) -> str:
+    """XPath for the nearest element around it that has a lasting class."""
+    classes = (name for one in islice(node.lineage(), 2, 8) for name in one.classes)
+    lasting = (one for one in classes if names.class_cost(one) == names.MEANINGFUL)
+    return next((f"//*[has-class('{one}')]" for one in lasting if "'" not in one), "")
 
 
 def _after(label: Node, what: str, context: Context) -> str:
@@ -213,6 +247,11 @@ def _after(label: Node, what: str, context: Context) -> str:
     quoted = f'"{text}"' if "'" in text else f"'{text}'"
     start = ".//" if context.top else "//"
     return f"{start}{label.tag}[normalize-space()={quoted}]/following-sibling::{what}[1]"
+
+
+def caption_of(node: Node) -> str:
+    heading = column_heading(node.wrappers()[-1])
+    return fold(heading.text) if heading else node.caption
 
 
 def table_of(row: Node) -> Node | None:

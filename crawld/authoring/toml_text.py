@@ -11,6 +11,8 @@ from crawld.authoring.extraction import Rule
 
 KeyPath: TypeAlias = tuple[str | int, ...]
 
+_MARK = "crawld: to be replaced"
+
 
 class Edit(NamedTuple):
     """A rule of a job, and the one that is to take its place."""
@@ -61,9 +63,9 @@ def kind_table(name: str, rule: Rule) -> str:
 
 def edited(text: str, edits: Sequence[Edit]) -> str:
     """The file with these rules changed. One that it inherits is added to it."""
-    document = tomlkit.parse(text)
+    is_crlf = 0 < text.count("\r\n") == text.count("\n")
     for edit in edits:
-        holder: Any = document
+        holder: Any = (document := tomlkit.parse(text))
         path = list(edit.path)
         while len(path) > 1:
             step = path.pop(0)
@@ -73,19 +75,32 @@ def edited(text: str, edits: Sequence[Edit]) -> str:
                 path = [step]  # a list of one, written as its member alone
             elif step != 0 or isinstance(holder, list):
                 holder = holder[step]
-        _replace(holder, path[0], plain(edit.old), plain(edit.new))
-    result = tomlkit.dumps(document)
-    return re.sub(r"\r?\n", "\r\n", result) if "\r\n" in text else result
+        keys = _replace(holder, path[0], plain(edit.old), plain(edit.new))
+        text = _with_keys(tomlkit.dumps(document), keys) if keys else tomlkit.dumps(document)
+    return re.sub(r"\r?\n", "\r\n", text) if is_crlf else text
 
 
-def _replace(holder: Any, place: str | int, old: Any, new: Any) -> None:
+def _with_keys(text: str, keys: Rule) -> str:
+    """Puts them in the place of the marked line. The first takes over its comment."""
+
+    def lines(found: re.Match[str]) -> str:
+        start, equals, comment = found.groups()
+        first, *rest = (f"{start}{name}{equals}{inline(one)}" for name, one in keys.items())
+        return "\n".join([first + comment, *rest])
+
+    line = rf"""(?m)^(.*?)["']?\w+["']?([ \t]*=[ \t]*)["']+{_MARK}["']+([^\r\n]*)"""
+    return re.sub(line, lines, text)
+
+
+def _replace(holder: Any, place: str | int, old: Any, new: Any) -> Rule:
+    """Gives the keys that are still to be written, at the line that it has marked."""
     written = holder[place] if isinstance(place, int) or place in holder else None
     if isinstance(written, list) and isinstance(new, list) and new[1:] == old:
         written.insert(0, tomlkit.value(inline(new[0])))  # one more alternative
-        return
+        return {}
     if not (isinstance(written, Mapping) and isinstance(old, dict) and isinstance(new, dict)):
         holder[place] = tomlkit.value(short(new))
-        return
+        return {}
     changed = {name: value for name, value in new.items() if old.get(name) != value}
     dropped = [name for name in written if name in old and name not in new]
     if isinstance(written, InlineTable) and (dropped or changed.keys() - written.keys()):
@@ -94,8 +109,17 @@ def _replace(holder: Any, place: str | int, old: Any, new: Any) -> None:
         texts |= {name: inline(value) for name, value in changed.items()}
         members = (f"{key(name)} = {texts[name]}" for name in new if name in texts)
         holder[place] = tomlkit.value(f"{{ {', '.join(members)} }}")
-        return
-    for name in dropped:
+        return {}
+    # In a table of several lines, tomlkit would put a new key below the next table's comment.
+    added = {name: one for name, one in changed.items() if name not in written}
+    marked = (
+        next((name for name in [*dropped, *changed] if name in written), None) if added else None
+    )
+    for name in (one for one in dropped if one != marked):
         del holder[place][name]
-    for name, value in changed.items():
-        holder[place][name] = tomlkit.value(inline(value))
+    for name in (one for one in changed if not marked or one not in added):
+        holder[place][name] = tomlkit.value(inline(changed[name]))
+    if not marked:
+        return {}
+    holder[place][marked] = _MARK
+    return ({marked: new[marked]} if marked in new else {}) | added

@@ -24,12 +24,16 @@ _ASIDE = re.compile(
     r"|similar|ads?|sponsored)(?![a-z])"
 )
 _LONGEST_LABEL = 40
+_OWN_LABEL = re.compile(r"[^\d:]{1,24}:(?!//)")
+_MONEY = re.compile(r"^(?:[a-z]{0,2}[$£€¥₹₽₩]|usd|eur|gbp|cny|rmb|jpy|chf|kr)$")
+_OTHER_DIGIT = re.compile(r"(?![0-9])\d")
 
 
 def fold(text: str) -> str:
-    """Without what differs between a page and what is typed from it: spaces, case and width."""
+    """Without what differs between a page and what is typed: spaces, case, width and numerals."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", without_invisible(text))
+        text = _OTHER_DIGIT.sub(lambda digit: str(int(digit[0])), text)
     return "".join(text.casefold().split())
 
 
@@ -145,6 +149,25 @@ class Node:
         if not before or not 0 < before.size <= _LONGEST_LABEL or before.tag == self.tag == "th":
             return None
         return before if before.is_label else None
+
+    @property
+    def caption(self) -> str:
+        """The folded words that introduce it to a reader, whether marked up as a label or not.
+
+        They may be another value, such as a title. Only a caption that recurs is a label.
+        """
+        tree, outer = self.tree, self.wrappers()[-1]
+        if own := _OWN_LABEL.match(tree.text, self.start, self.end):
+            return own[0][:-1]
+        if not outer.parent or outer.start == outer.parent.start:
+            return ""
+        label = outer.label
+        start = label.start if label else tree.piece_at(outer.start - 1).start
+        text = tree.text[start : outer.start]
+        is_pair = start == outer.parent.start and outer.parent.end - outer.end <= 4
+        if not (label or is_pair or text.endswith(":")) or len(text) > _LONGEST_LABEL:
+            return ""
+        return text.rstrip(":") if re.search(r"[^\W\d]", text) and not _MONEY.search(text) else ""
 
     @property
     def is_label(self) -> bool:

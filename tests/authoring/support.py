@@ -28,7 +28,7 @@ def read(text, kind, page):
     return Extraction(job).outcome(kind, job.pages[kind], page)
 
 
-def drafted(page, **examples):
+def drafted(page, /, **examples):
     """The kind as its file holds it, and what that gives on the page."""
     page = page if isinstance(page, Response) else response(page)
     given = {name: one if isinstance(one, list) else [one] for name, one in examples.items()}

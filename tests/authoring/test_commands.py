@@ -3,7 +3,9 @@
 import zipfile
 
 from tests.authoring.redesigns import JOB, Shop
+from tests.support.daemon import RunningDaemon
 from tests.support.site import Reply
+from tests.support.system import wait_until
 
 
 def crawled(project, serve):
@@ -147,3 +149,36 @@ def test_with_no_samples_the_commands_say_why(project):
     project.job('start = "http://127.0.0.1:9/"\nspider = "mine:Spider"')
     done = project.crawld("test", "job")
     assert done.returncode == 1 and "has no [pages]" in done.stderr
+
+
+def test_a_daemons_job_is_repaired_beside_it_as_its_file_was_saved(project, serve):
+    def teas(name, price):
+        rows = "".join(
+            f"<li><b class={name}>{tea}</b><i class={price}>{12 + n}.50元</i>"
+            for n, tea in enumerate(["龙井", "普洱", "铁观音", "毛峰"])
+        )
+        return Reply(rows.encode("gbk"), headers={"Content-Type": "text/html; charset=gbk"})
+
+    site = serve({"*": teas("name", "price")})
+    (project.etc / "common").mkdir()
+    base = '[pages.tea]\neach = "li"\nfields.price = { css = ".price", type = "float" }\n'
+    project.write("common/tea.toml", base)
+    text = (
+        f'\ufeff# 茶叶\r\nextends = "common/tea.toml"\r\nstart = "{site.url}/{{1..3}}"\r\n\r\n'
+        '[pages.tea.fields]\r\n"名称"  =  ".name"  # 必填\r\n\r\n[http]\r\ndelay = 0.4\r\n'
+    )
+    (file := project.etc / "job.toml").write_bytes(text.encode())
+    daemon = RunningDaemon(project)
+    wait_until((project.directory() / "samples.zip").exists)
+    assert "tea: 3 pages kept by run 1, no change" in project.crawld("test", "job").stdout
+
+    site.pages = {"*": teas("title", "cost")}
+    site.hits.clear()
+    done = project.crawld("repair", "job", "--apply")
+    assert done.returncode == 0, done.stdout + done.stderr
+    added = 'price = { css = ".cost", type = "float" }\r\n'
+    expected = text.replace(".name", ".title").replace("必填\r\n", f"必填\r\n{added}")
+    assert file.read_bytes().decode() == expected
+    assert (project.etc / "common/tea.toml").read_text() == base
+    first, *_, last = [hit.time for hit in site.hits if hit.path != "/robots.txt"][:3]
+    assert last - first >= 0.4 and daemon.stop() == 0

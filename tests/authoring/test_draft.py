@@ -161,6 +161,8 @@ ROWS = [
             f"<script>go({{}})</script><script>window.__S__ = {json.dumps(ROWS)}</script>",
             "text/html",
         ),
+        (f"<script>var a = {{b: 1}}; var rows = {json.dumps(ROWS)};</script>", "text/html"),
+        (f"<div data-page='{json.dumps({'rows': ROWS})}'></div>", "text/html"),
         (json.dumps({"html": listed("<li class=b><b>{t}</b><i>{p}</i></li>")}), "application/json"),
         (
             listed("<item><title>{t}</title><g:cost>{p}</g:cost></item>", "{}").replace(
@@ -170,8 +172,9 @@ ROWS = [
             "application/xml",
         ),
     ],
-    ids=["list", "nested", "groups", "by id", "jsonp", "script", "html in json", "feed"],
-)
+    ids=["list", "nested", "groups", "by id", "jsonp", "script", "later variable", "attribute",
+         "html in json", "feed"],
+)  # fmt: skip
 def test_json_scripts_and_feeds(body, type):
     _, outcome = drafted(response(body, type=type), title="Dune", price="9.5")
     assert values(outcome, "title", "price") == BOOKS
@@ -185,6 +188,7 @@ def test_json_scripts_and_feeds(body, type):
         ("/", "<p class=pages><a href=?p=2>2</a><a href=?p=3>3</a></p>", ["/?p=2", "/?p=3"]),
         ("/?page=1", "", ["/?page=2"]),
         ("/intro.html", "<a rel=next href=install.html>Next</a>", []),
+        ("/ch09.html", "<a accesskey=n href=ch10.html><img alt=下一页></a>", []),
         ("/", "<a class=next href=#>Next</a>", []),
     ],
 )  # fmt: skip
@@ -206,6 +210,10 @@ def test_the_next_page_of_json():
         (["12", "7.5", "-"], [12.0, 7.5, None]),
         (["12", "007", "31"], ["12", "007", "31"]),
         (["3.11", "3.9.2", "3.10"], ["3.11", "3.9.2", "3.10"]),
+        (["١٢", "٧", "١٣٠"], [12, 7, 130]),
+        (["[2026-01-05]", "[2025-12-31]", ""], ["2026-01-05", "2025-12-31", None]),
+        (["05.01.2026", "13.02.2026", ""], ["2026-01-05", "2026-02-13", None]),
+        (["01/05/2026", "02/13/2026", ""], ["2026-01-05", "2026-02-13", None]),
         (["1.2万", "350", "3万"], [12000, 350, 30000]),
         (["2026年1月5日", "2025年12月31日", ""], ["2026-01-05", "2025-12-31", None]),
     ],
@@ -251,8 +259,55 @@ def test_an_example_that_is_not_there_gets_the_nearest_text():
         drafted(listed("<li>{t}</li>"), title="Ulyses")
     with pytest.raises(NoDraft, match="--render"):
         drafted("<div id=app></div><script src=/app.js></script>", title="Dune")
+    with pytest.raises(NoDraft, match="--render"):
+        drafted(f"{NAV * 40}<div id=list></div><script src=/app.js></script>", title="Dune")
+    with pytest.raises(NoDraft, match=f"in a frame. If it is there, give {SITE}/list"):
+        drafted("<h1>Shop</h1><iframe src=/list></iframe>", title="Dune")
 
 
 def test_examples_from_different_rows_are_refused():
     with pytest.raises(NoDraft, match="one row"):
         drafted(listed("<li class=b><b>{t}</b><i>{p}</i></li>"), title="Dune", price="7.25")
+
+
+def test_a_table_with_spanning_cells_and_two_rows_of_headings():
+    page = (
+        "<table><tr><th rowspan=2>省<th rowspan=2>市<th colspan=2>2026<tr><th>男<th>女"
+        "<tr><td rowspan=2>广东<td>广州<td>11<td>12<tr><td>深圳<td>21<td>22"
+        "<tr><td rowspan=2>浙江<td>杭州<td>31<td>32<tr><td>宁波<td>41<td>42</table>"
+    )
+    rule, outcome = drafted(page, 省="广东", 市="深圳", 女="22")
+    assert rule["fields"]["女"] == {"column": "2026 女", "type": "int"}
+    assert values(outcome, "省", "市", "女")[2:] == [("浙江", "杭州", 32), ("浙江", "宁波", 42)]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "<tr><td><a href=/b/{n}>{t}</a><td><a href=/shelf{n}/>On {t}, {p}</a>",
+        "<tr><td><a href='/On {t}, {p}'>{t}</a><td><a href=/>On {t}, {p}</a>",
+        "<tr><td><td><a><code>{t}</code></a><td><a>On <code>{t}</code>, {p}</a>",
+        "<tr><td><a>{t}</a><td>{n}<tr><td colspan=2>On {t}, {p}",
+    ],
+)
+def test_a_cell_is_no_row_because_it_repeats_another(row):
+    _, outcome = drafted(listed(row, "<table>{}</table>"), title="Dune", about="On Dune, 9.5")
+    assert values(outcome, "title", "about") == [(t, f"On {t}, {p}") for t, p in BOOKS]
+
+
+def test_the_cells_of_a_grid_are_rows():
+    cells = [f"<td><b>{title}</b><br><i>{price}</i>" for title, price in BOOKS]
+    page = f"<table><tr>{''.join(cells[:3])}<tr>{cells[3]}<td><td></table>"
+    assert values(drafted(page, title="Emma", price="12.0")[1], "title", "price") == BOOKS
+
+
+def test_search_results_lose_their_highlights():
+    titles = ["<em>龙井</em>茶", "普洱 & 红茶", "2026", "西湖<em class=k>龙井</em>"]
+    page = response(json.dumps([{"t": one} for one in titles]), type="application/json")
+    found = [item["title"] for item in drafted(page, title="龙井茶")[1].items]
+    assert found == ["龙井茶", "普洱 & 红茶", "2026", "西湖龙井"]
+
+
+def test_a_day_and_month_that_no_row_tells_apart_stay_text():
+    page = listed("<li><b>{t}</b><i>0{n}/05/2026</i>")
+    assert drafted(page, title="Dune", day="01/05/2026")[0]["fields"]["day"] == "i"

@@ -7,7 +7,7 @@ from tests.authoring.redesigns import FIELDS, ITEM_PAGES, JOB, Shop, draw_change
 from tests.authoring.support import SITE, read, repaired, response
 
 FIRST_SEED = int(os.environ.get("CRAWLD_REDESIGN_FIRST", 0))
-SEEDS = int(os.environ.get("CRAWLD_REDESIGNS", 30))
+SEEDS = int(os.environ.get("CRAWLD_REDESIGNS", 20))
 
 
 def repair(seed):

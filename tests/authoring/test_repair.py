@@ -67,12 +67,40 @@ def test_it_never_invents(old, new, cause):
     assert findings["k.price"].is_broken and cause in findings["k.price"].message
 
 
+@pytest.mark.parametrize(
+    ("new", "is_mended"),
+    [
+        ("<p>Bond: <b>{old}</b><p>Rent: <b>{price}</b>", True),
+        ("<p><i>Last rent</i><i>{old}</i><p><i>Rent</i><i>{price}</i>", True),
+        ("<p>Bond: <b class=price>{old}</b><p>Rent: <b class=v>{price}</b>", True),
+        ("<ul><li>Bond: £{old}<li>Rent: £{price}</ul>", True),
+        ("<p>Monthly rent: <b>{price}</b>", True),
+        ("<p>Bond: <b>{old}</b>", False),
+        ("<p><i>Old rent</i><i>{old}</i>", False),
+    ],
+)
+def test_a_label_outweighs_equal_numbers(new, is_mended):
+    old, new = pages("<p>Rent: <b class=price>{price}</b>"), pages(new, (1, 6))
+    text, _ = repaired(PRICE, "k", old, new)
+    if is_mended:
+        assert read(text, "k", response(new["/1"])).items == [{"price": 15.25}]
+    else:
+        assert text == PRICE
+
+
 def test_a_rule_that_fits_only_the_pages_it_was_learned_from_is_refused():
     def new(price, n, **_):
         return f"<b class=a>{price if n % 2 else n}</b>"
 
     _, findings = mend(PRICE, "<b class=price>{price}</b>", new, changed=())
     assert not findings["k.price"].edit
+
+
+def test_after_a_sale_on_the_whole_site_the_old_prices_are_not_taken():
+    for own, is_broken in [("price", False), ("new", True)]:
+        new = f"<b class={own}>{{price}}</b><b class=w>{{old}}</b>"
+        _, findings = mend(PRICE, "<b class=price>{price}</b>", new, changed=range(8))
+        assert (findings["k.price"].edit, findings["k.price"].is_broken) == (None, is_broken)
 
 
 def test_values_that_merely_change_are_no_fault():
@@ -99,6 +127,8 @@ def test_values_that_merely_change_are_no_fault():
          {"css": "#cover", "type": "file"}),
         ("{ css = '.b', type = 'html' }", "<div class=b><p>On {name}<p>More</div>", "<main><p class=x>On {name}<p>More</main>",
          {"css": "main", "type": "html"}),
+        ("{ css = '.b', type = 'text' }", "<div class=b><p>{name}<p>More</div>", '<script id=d>{{"h": "<div><p>{name}</p><p>More</p></div>"}}</script>',
+         {"css": "script[id='d']", "json": "h", "then": {"css": "div", "type": "text"}}),
         ("{ xpath = '//h2' }", "<h2>{name}</h2>", "<h1>{name}</h1>", {"css": "h1"}),
         ("{ json = 'a.name' }", '{{"a": {{"name": "{name}"}}}}', '{{"b": [{{"名称": "{name}"}}]}}', {"json": 'b[0]."名称"'}),
         ("'.n'", "<p class=n>{name}", '<script id=s type=application/json>{{"p": {{"n": "{name}"}}}}</script>',
@@ -114,7 +144,7 @@ def test_values_that_merely_change_are_no_fault():
         ("{ each = 'tr', name = 'th', css = 'td' }", "<table><tr><th>Name<td>{name}<tr><th>Weight<td>{old} g</table>",
          "<dl class=facts><dt>Name<dd>{name}<dt>Weight<dd>{old} g</dl>", {"each": ".facts dt", "name": "dt", "css": "+ dd"}),
     ],
-    ids=["re", "expr", "alternatives", "many", "date", "file", "html", "xpath", "json", "script",
+    ids=["re", "expr", "alternatives", "many", "date", "file", "html", "text in json", "xpath", "json", "script",
          "then", "object", "objects", "labels"],
 )  # fmt: skip
 def test_a_field_keeps_its_steps_and_its_shape(field, old, new, wanted):
@@ -205,6 +235,15 @@ fields = { name = { column = "Tea" }, n = { css = "td:nth-child(2)", type = "int
     assert fields == {"name": {"column": "Name"}, "n": {"column": "Number", "type": "int"}}
 
 
+def test_all_fields_has_its_rows_mended_and_a_renamed_column_told():
+    job = 'pages.k = { each = { table = "#a" }, all_fields = true }'
+    old = listing("<tr><td>{name}<td>{n}", "<table id=a><tr><th>Tea<th>Number{}</table>")
+    new = listing("<tr><td>{name}<td>{n}", "<table id=b><tr><th>Name<th>Number{}</table>")
+    text, findings = repaired(job, "k", old, new)
+    assert text == job.replace("#a", "#b") and list(findings) == ["k.each", "k.Tea"]
+    assert findings["k.Tea"].is_broken and '{ column = "Name" }' in findings["k.Tea"].message
+
+
 def apply(text, path, new, folder="."):
     def load(data):
         return job_from_dict({"start": SITE} | data, "job", folder)
@@ -233,6 +272,17 @@ def apply(text, path, new, folder="."):
 )  # fmt: skip
 def test_only_the_value_changes_in_the_file(text, path):
     assert apply(text, path, {"css": ".b"}) == text.replace('".a"', '".b"')
+
+
+@pytest.mark.parametrize(
+    ("head", "start"), [("[pages.k.fields.f]\n", "  "), ("", "pages.k.fields.f.")]
+)
+def test_new_keys_take_the_line_and_the_comment_of_the_old_one(head, start):
+    rest = f"{start}required = true\n\n# Be slow\n[http]\ndelay = 2\n"
+    text = apply(
+        f"{head}{start}css = '.a'  # why\n{rest}", ("fields", "f"), {"data": "Book", "json": "name"}
+    )
+    assert text == f'{head}{start}data = "Book"  # why\n{start}json = "name"\n{rest}'
 
 
 def test_an_inherited_rule_is_overridden_in_the_jobs_own_file(tmp_path):
