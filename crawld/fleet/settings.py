@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from crawld.exceptions import ConfigError
+from crawld.fleet.postgres.address import Address
 
 if TYPE_CHECKING:
     from crawld.config import DaemonSettings, Job
     from crawld.config.settings import Fleet
-    from crawld.fleet.postgres.address import Address
 
 # A daemon is heard from about once a second.
 SHORTEST_LEASE = 2
@@ -25,7 +26,7 @@ def address_of(name: str, fleet: Fleet) -> Address:
     if fleet.lease < SHORTEST_LEASE:
         raise ConfigError(f"{name}: [fleet] lease must be at least {SHORTEST_LEASE} s")
     try:
-        from crawld.fleet.postgres.address import Address
+        import_module("psycopg")
     except ImportError:  # psycopg raises it too, if it finds no libpq
         raise ConfigError(
             f"{name}: fleet = true needs an extra: pip install '.[fleet]' in crawld's source folder"

@@ -34,9 +34,10 @@ def summarize_queue(db: Tables | None, limit: int) -> QueueSummary:
         return QueueSummary(queued=0, retrying=0, put_off=0, hosts={}, oldest=[])
     # One statement, so that the counts are of one moment. Each of them needs only an index.
     [(queued, ready, retrying)] = db.select(
-        """count(*), (SELECT count(*) FROM queue WHERE due = 0),
-           (SELECT count(*) FROM queue WHERE due > 0)""",
-        "queue",
+        "queued, ready, retrying",
+        """(SELECT count(*) AS queued FROM queue) AS every,
+           (SELECT count(*) AS ready FROM queue WHERE due = 0) AS due,
+           (SELECT count(*) AS retrying FROM queue WHERE due > 0) AS waiting""",
     )
     hosts = db.select(
         "host, requests",

@@ -39,7 +39,7 @@ def test_real_telnet_steers_a_dropped_job_to_its_end(project, launch, chain):
         assert re.search(r"新闻 +running +1 ", telnet.run("jobs()"))
 
         assert telnet.run("pause('新闻')") == "新闻: paused"
-        wait_until(lambda: telnet.run("engine.in_flight") == "0")
+        wait_until(lambda: telnet.run("crawler.internals.in_flight") == "0")
         paused_at = len(chain.site.paths)
         assert "paused" in telnet.run("est()")
         assert telnet.run("stats.get_value('page_count')") == str(paused_at)
@@ -93,7 +93,7 @@ def test_the_console_reaches_into_a_running_crawl(project, launch, chain):
         assert daemon.jobs()["a"]["state"] == "running"
 
         assert "delay = 0.01" in run("tune('*', delay='10ms')")
-        assert run("engine.describe()['delay']") == "0.01"
+        assert re.search(r"delay +0.01\n", run("est()"))
         assert "per_host" in run("tune(per_host=0)")
         run(f"add('{chain.site.url}/extra')")
         wait_until(lambda: "extra" in daemon.titles("a"))

@@ -1,6 +1,7 @@
 """What an operator says to one daemon of a fleet, and what it answers."""
 
 import json
+import threading
 import time
 
 import pytest
@@ -40,9 +41,7 @@ def test_pause_resume_stop_and_cancel_act_on_the_whole_fleet(nodes, serve):
         first.wait_for(state="paused")
         wait_until(lambda: stands_still(web))
         console.run('tune("job", concurrency=7)')
-    with PlainSocket(first.console_port) as console:
-        console.log_in(first.password)
-        wait_until(lambda: console.run('engine.describe()["concurrency"]') == "7")
+    wait_until(lambda: first.ask("est", "job")["job"]["engine"]["concurrency"] == 7)
     second.restart()
     second.wait_for(state="paused", pages=len(web.hits))
 
@@ -165,6 +164,20 @@ def test_nodes_that_disagree_say_so_and_an_edit_gets_one_run(nodes, serve):
     assert second.wait_for(state="idle")["run"] == 2
 
 
+def test_a_node_that_joins_with_another_file_takes_no_page_out_of_the_run(nodes, serve):
+    go_on = threading.Event()
+    site = serve({"/0": page("only", "/1"), "/1": lambda _: go_on.wait(60) and Reply("", 404)})
+    job = fleet_job([site], 'pages.page = { follow = "a", fields.title = "title" }')
+    first = nodes.start(job=job)
+    first.wait_for(items=1)
+    second = nodes.start(job=f"scope.max_depth = 5\n{job}")
+    wait_until(lambda: second.ask("est", "job")["job"].get("engine", {}).get("state") == "running")
+    go_on.set()
+    wait_until(lambda: (job := first.jobs()["job"])["ended"] or job["run"] > 1)
+    runs = json.loads(first.project.crawld("runs", "job", "--json").stdout)["runs"]
+    assert (runs[-1]["status"], runs[-1]["error"]) == ("finished", None)
+
+
 def test_with_a_wrong_password_fleet_jobs_wait_and_local_jobs_go_on(nodes, serve):
     site = serve({"/0": page("only")})
     wrong = nodes.database.replace(PASSWORD, "hunter2")
@@ -233,17 +246,17 @@ def test_the_runs_of_a_job_that_was_local_are_kept_apart(nodes, serve):
     assert (runs / "000001").exists()
 
 
-def test_after_three_memory_exits_a_fleets_job_comes_back_paused(nodes, serve):
+def test_a_job_that_one_node_pauses_for_memory_is_paused_on_all(nodes, serve):
     job = fleet_job(Web(serve, 1).sites)
-    daemon = nodes.start(job=job)
-    daemon.wait_for(pages=bool)
-    assert daemon.stop() == 0
-    memo = {"version": 1, "memory_exits": [time.time()] * 3}
-    (daemon.project.state / "daemon.json").write_text(json.dumps(memo))
-    daemon.start()
-    reason = daemon.wait_for(state="paused")["reason"]
-    assert "memory limit 3 times" in reason
-    assert reason.endswith(f":{daemon.process.pid}")
+    small, other = (nodes.start(job=job) for _ in range(2))
+    small.wait_for(pages=bool)
+    with PlainSocket(small.console_port) as console:
+        run = console.log_in(small.password).run
+        run("use(daemon)")
+        run("daemon.memory._pause(daemon.registry.jobs['job'], 'memory is short')")
+    reason = other.wait_for(state="paused")["reason"]
+    assert reason.startswith("memory is short, on node ")
+    assert reason.endswith(f":{small.process.pid}")
 
 
 def test_what_a_fleet_cannot_do_is_refused(project, serve, database):
