@@ -89,7 +89,7 @@ def test_the_verbs_steer_a_run_from_the_shell_as_from_the_console(project, launc
     assert "the run blocks /2$" in said(project, "unblock", "新闻", "/4$", code=1)
     queue = said(project, "queue", "新闻", "-n", "1")
     assert queue.startswith("新闻: 5 requests queued")
-    assert queue.endswith(f"Blocked:\n  /2$\nOldest:\n  {site.url}/2")
+    assert queue.endswith(f"Blocked:\n  /2$\nOldest:\n  {site.url}/2  (page)")
     with PlainSocket(daemon.console_port) as console:
         run = console.log_in(daemon.password).run
         assert run("queue(limit=1)") == queue
