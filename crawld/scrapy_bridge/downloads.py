@@ -21,9 +21,10 @@ from crawld.http.response import Response
 from crawld.http.urls import host_of
 from crawld.scrapy_bridge import private
 from crawld.scrapy_bridge.envelopes import NOT_ON_THE_WEB, Envelopes, Exchange, address_of
-from crawld.scrapy_bridge.hooks import Hook, hook_of, in_task, send
+from crawld.scrapy_bridge.hooks import Hook, hook_of, is_stock, send
 from crawld.scrapy_bridge.project import Project
 from crawld.scrapy_bridge.settings import NO_SIZE_LIMIT, OWN_DOWNLOADER
+from crawld.scrapy_bridge.tasks import in_task
 from crawld.util.user_code import is_pending
 
 Answer = scrapy.Request | scrapy.http.Response
@@ -73,9 +74,10 @@ class Downloads:
         crawler.signals.connect(self._page_finished, signals.page_finished)
 
     def _hooks(self, name: str, *arguments: str) -> list[Hook]:
-        project = self._project
+        spider, stopwatch = self._project.spider, self._crawler.stopwatch
         found = (
-            hook_of(one, name, arguments, project.spider) for one in project.downloader_middlewares
+            hook_of(one, name, arguments, spider, None if is_stock(type(one)) else stopwatch)
+            for one in self._project.downloader_middlewares
         )
         return [hook for hook in found if hook]
 

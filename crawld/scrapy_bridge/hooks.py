@@ -1,28 +1,30 @@
-"""Calls a project's hooks and signal handlers, and runs its coroutines as asyncio tasks."""
+"""Calls a project's hooks and signal handlers."""
 
-import asyncio
 import inspect
 import logging
-import types
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
 from pydispatch.dispatcher import getAllReceivers, liveReceivers
 from scrapy import Spider
 from scrapy.crawler import Crawler
-from twisted.internet.defer import Deferred
 
-from crawld.engine.internals import Internals
-from crawld.exceptions import CrawldError
-from crawld.util.user_code import accepted_names, as_error, is_pending, is_survivable
+from crawld.util.stopwatch import Stopwatch
+from crawld.util.user_code import accepted_names, is_pending
 
 Hook = Callable[..., Any]
 
 log = logging.getLogger("scrapy.utils.signal")
 
 
-def hook_of(component: object, name: str, names: tuple[str, ...], spider: Spider) -> Hook | None:
+def hook_of(
+    component: object,
+    name: str,
+    names: tuple[str, ...],
+    spider: Spider,
+    stopwatch: Stopwatch | None = None,
+) -> Hook | None:
     """A component's method, to be called with the arguments `names`, in that order.
 
     It is also given the spider if it takes one, as hooks did before Scrapy 2.14.
@@ -40,6 +42,8 @@ def hook_of(component: object, name: str, names: tuple[str, ...], spider: Spider
     takes_spider = bool(rest) and (
         rest[0].default is rest[0].empty or (rest[0].name == "spider" and not is_stock(hook))
     )
+    if stopwatch:
+        hook = stopwatch.timed(hook)
     last = (spider,) if takes_spider else ()
     expected = [*names, "spider"][: len(names) + takes_spider]
     if taken != expected and sorted(taken) == sorted(expected):  # Scrapy passes them by name
@@ -102,62 +106,3 @@ async def send_and_wait(
         except Exception:
             log.exception("Error caught on signal handler: %r", receiver)
     return raised
-
-
-def start_task(internals: Internals, work: Awaitable[Any]) -> asyncio.Task[Any]:
-    """An asyncio task that may also await Deferreds, and counts as code of the page in hand."""
-    iterator = work.__await__()
-    send, throw = internals.within_page(iterator.send), internals.within_page(iterator.throw)
-
-    async def run() -> Any:
-        try:
-            return await _drive(send, throw)
-        except asyncio.CancelledError:
-            if task.cancelling():
-                raise
-            raise CrawldError("something that the project's code awaited was cancelled") from None
-        except BaseException as error:
-            # sys.exit() in a task would stop the event loop.
-            if isinstance(error, Exception) or not is_survivable(error):
-                raise
-            raise as_error(error) from error
-
-    task = asyncio.get_running_loop().create_task(run())
-    return task
-
-
-def in_task(internals: Internals, work: Awaitable[Any]) -> Deferred[Any]:
-    """For crawld's coroutines, which await nothing but Deferreds."""
-    return Deferred.fromFuture(start_task(internals, work))
-
-
-@types.coroutine
-def _drive(send: Hook, throw: Hook) -> Generator[Any, Any, Any]:
-    step, value = send, None
-    while True:
-        try:
-            awaited = step(value)
-        except StopIteration as end:
-            return end.value
-        try:
-            if isinstance(awaited, Deferred):
-                yield from _fired(awaited).__await__()
-            else:
-                yield awaited
-        except BaseException as error:
-            step, value = throw, error
-        else:
-            step, value = send, None
-
-
-def _fired(deferred: Deferred[Any]) -> asyncio.Future[None]:
-    """Leaves the result in the Deferred, from which the coroutine that awaits it will read it."""
-    future = asyncio.get_running_loop().create_future()
-
-    def wake(result: Any) -> Any:
-        if not future.done():
-            future.set_result(None)
-        return result
-
-    deferred.addBoth(wake)
-    return future

@@ -21,9 +21,10 @@ from crawld import signals
 from crawld.engine.component import Crawler
 from crawld.engine.context import as_failure
 from crawld.exceptions import describe
-from crawld.scrapy_bridge.hooks import Hook, hook_of, send_and_wait, start_task
+from crawld.scrapy_bridge.hooks import Hook, hook_of, send_and_wait
 from crawld.scrapy_bridge.project import Project
 from crawld.scrapy_bridge.stats import ITEM_COUNT
+from crawld.scrapy_bridge.tasks import start_task
 from crawld.spider.base import PageError
 from crawld.util.user_code import is_pending, settle
 
@@ -41,8 +42,10 @@ class Pipelines:
         self.may_wait = False  # whether any has been seen to await something
 
     def _hooks(self, name: str, *arguments: str) -> list[Hook]:
-        project = self._project
-        found = (hook_of(one, name, arguments, project.spider) for one in project.pipelines)
+        spider, stopwatch = self._project.spider, self._crawler.stopwatch
+        found = (
+            hook_of(one, name, arguments, spider, stopwatch) for one in self._project.pipelines
+        )
         return [hook for hook in found if hook]
 
     async def open(self) -> None:

@@ -20,11 +20,12 @@ from crawld.http.response import Response
 from crawld.scrapy_bridge import private
 from crawld.scrapy_bridge.downloads import as_scrapy_error
 from crawld.scrapy_bridge.envelopes import Envelopes, Exchange
-from crawld.scrapy_bridge.hooks import in_task, receivers, send, start_task
+from crawld.scrapy_bridge.hooks import receivers, send
 from crawld.scrapy_bridge.items import Pipelines, plain
 from crawld.scrapy_bridge.project import Project
 from crawld.scrapy_bridge.replay import Replay
 from crawld.scrapy_bridge.scraper import Scrape, SpiderChain
+from crawld.scrapy_bridge.tasks import in_task, start_task
 from crawld.spider.base import PageError
 
 
@@ -57,7 +58,7 @@ class Pages:
         self._envelopes = envelopes
         self._pipelines = pipelines
         self._replay = replay
-        self.chain = SpiderChain(project)
+        self.chain = SpiderChain(project, crawler.stopwatch)
         self._items_at_once = project.crawler.settings.getint("CONCURRENT_ITEMS")
         self._drops_repeats_early = False
 
@@ -132,6 +133,9 @@ class Pages:
         assert theirs is not None and theirs.request is not None
         request = theirs.request
         callback = request.callback or private.default_callback(self._project.spider)
+        if (stopwatch := self._crawler.stopwatch).is_on:
+            name = f"{type(self._project.spider).__name__}.{response.request.kind or 'parse'}"
+            callback = stopwatch.timed(callback, name)
         output = exchange.scraped or await self._scrape(
             exchange, lambda: callback(theirs, **request.cb_kwargs)
         )

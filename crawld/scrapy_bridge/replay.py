@@ -15,15 +15,18 @@ from scrapy import Spider, signals
 from scrapy.extensions.feedexport import FeedExporter, FileFeedStorage
 
 from crawld.engine.component import Crawler
-from crawld.scrapy_bridge.hooks import receivers, start_task
+from crawld.exceptions import StoreError
+from crawld.scrapy_bridge.hooks import receivers
 from crawld.scrapy_bridge.items import Pipelines
 from crawld.scrapy_bridge.pickles import Pickles, Unpicklable
 from crawld.scrapy_bridge.project import Project
+from crawld.scrapy_bridge.tasks import start_task
 from crawld.store import layout
 
 ITEMS_FILE = "scrapy-items.replay"  # of a run
 FEEDS_FILE = "scrapy-feeds.json"  # of the job
 _FIRST_RUN: Final = "scrapy_first_run"
+_FEEDS_FORMAT = 1
 _READ_BYTES = 2**20
 
 
@@ -142,7 +145,9 @@ class FeedSizes:
         self._run = run
         with suppress(FileNotFoundError, ValueError):
             stored = orjson.loads(self._path.read_bytes())
-            if (stored.get("format"), stored.get("run")) == (1, run):
+            if stored["format"] > _FEEDS_FORMAT:
+                raise StoreError(f"{self._path} was written by a newer crawld")
+            if stored["run"] == run:
                 self._sizes = stored["sizes"]
         for name, size in self._sizes.items():
             if not (path := Path(name)).is_file():
@@ -157,7 +162,7 @@ class FeedSizes:
         """Written at once, and not with a commit, which the feed's first lines might precede."""
         if str(path) not in self._sizes:
             self._sizes[str(path)] = path.stat().st_size if path.exists() else None
-            record = {"format": 1, "run": self._run, "sizes": self._sizes}
+            record = {"format": _FEEDS_FORMAT, "run": self._run, "sizes": self._sizes}
             layout.replace_file(self._path, orjson.dumps(record))
 
 

@@ -18,6 +18,7 @@ from crawld.engine.chains import MAX_OUTPUTS
 from crawld.exceptions import CrawldError
 from crawld.scrapy_bridge.hooks import Hook, hook_of, is_stock
 from crawld.scrapy_bridge.project import Project
+from crawld.util.stopwatch import Stopwatch
 from crawld.util.user_code import is_pending
 
 Outputs = Iterable[Any] | AsyncIterator[Any]
@@ -37,8 +38,9 @@ class _Layer(NamedTuple):
 class SpiderChain:
     """Responses go down the list of middlewares; what the spider gives comes back up."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, stopwatch: Stopwatch) -> None:
         self._spider = spider = project.spider
+        self._stopwatch = stopwatch
         self._middlewares = middlewares = project.spider_middlewares
         found = (hook_of(one, "process_spider_input", ("response",), spider) for one in middlewares)
         self._on_input = [hook for hook in found if hook]
@@ -46,7 +48,8 @@ class SpiderChain:
 
     def _layer(self, middleware: object) -> _Layer:
         def hook(name: str, second: str) -> Hook | None:
-            return hook_of(middleware, name, ("response", second), self._spider)
+            stopwatch = None if is_stock(type(middleware)) else self._stopwatch
+            return hook_of(middleware, name, ("response", second), self._spider, stopwatch)
 
         plain, other = (
             hook("process_spider_output", "result"),

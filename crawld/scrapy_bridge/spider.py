@@ -19,7 +19,7 @@ from crawld.http.response import Response
 from crawld.scrapy_bridge.downloads import Downloads
 from crawld.scrapy_bridge.engine import Engine
 from crawld.scrapy_bridge.envelopes import Envelopes
-from crawld.scrapy_bridge.hooks import hook_of, in_task, receivers, send, send_and_wait
+from crawld.scrapy_bridge.hooks import hook_of, receivers, send, send_and_wait
 from crawld.scrapy_bridge.items import Pipelines
 from crawld.scrapy_bridge.log import forward_logs
 from crawld.scrapy_bridge.pages import Pages
@@ -29,6 +29,7 @@ from crawld.scrapy_bridge.replay import Replay
 from crawld.scrapy_bridge.settings import refuse_unsent_signals
 from crawld.scrapy_bridge.state import SpiderState
 from crawld.scrapy_bridge.stats import SharedStats, share_stats
+from crawld.scrapy_bridge.tasks import in_task
 from crawld.spider.base import Spider
 from crawld.util.clock import Alarm
 from crawld.util.user_code import settle

@@ -9,11 +9,13 @@ from typing import Any
 from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
 
 from crawld.engine.component import Crawler
+from crawld.exceptions import StoreError
 from crawld.scrapy_bridge import private
 from crawld.scrapy_bridge.hooks import is_stock
 from crawld.scrapy_bridge.pickles import Pickles, Unpicklable
 from crawld.scrapy_bridge.project import Project
 
+_FORMAT_KEY, _FORMAT = "scrapy_format", 1
 MAX_BYTES = 8 * 2**20  # of all attributes together, as stored
 _MAX_PICKLE_BYTES = 32 * 2**20  # of one, before it is compressed
 _MAX_START_URLS = 10_000
@@ -57,7 +59,10 @@ class SpiderState:
     def load(self, stored: dict[str, Any]) -> None:
         """A run that begins a new pass over the site starts from nothing, as Scrapy does."""
         run = self._crawler.run
-        if stored.get("format") == 1 and run.oldest <= stored["run"] <= run.number:
+        version = stored.get(_FORMAT_KEY, 0)  # the job may have had another kind of spider
+        if version > _FORMAT:
+            raise StoreError("the spider's attributes were stored by a newer crawld")
+        if version and run.oldest <= stored["run"] <= run.number:
             self._stored = stored
             self._changed = set(stored["changed"])
         self._at_open = dict(self._pickled())
@@ -109,7 +114,7 @@ class SpiderState:
             else:
                 self._give_up(key)
         self._stored = {
-            "format": 1,
+            _FORMAT_KEY: _FORMAT,
             "run": self._crawler.run.number,
             "changed": sorted(self._changed),
             "unkept": sorted(self._unkept),

@@ -56,3 +56,15 @@ def test_two_projects_of_one_name_share_a_hosts_delay(teashop):
     assert times[-1] - times[0] > 11 * 0.18
     assert "SCHEDULER = 'redis.Scheduler' cannot be honoured" in str(daemon.jobs()["refused"])
     assert daemon.stop() == 0
+
+
+def test_status_names_a_slow_pipeline(teashop):
+    teashop.site.pages["*"] = "<h1>more</h1>"
+    slow = "__import__('time').sleep(0.2)\n        self.file.write("
+    teashop.edit("components.py", "self.file.write(", slow)
+    teashop.edit("settings.py", '"teashop.components.Unique": 100, ', "")
+    job = teashop.job("scribe")
+    job.write_text(job.read_text() + "last = 1000")
+    daemon = RunningDaemon(teashop.project)
+    daemon.wait_for(limited_by=lambda by: by and by["name"] == "Ledger.process_item")
+    assert daemon.stop() == 0

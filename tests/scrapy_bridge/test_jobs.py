@@ -1,9 +1,11 @@
 """A [scrapy] job among crawld's commands and tables."""
 
 import json
+import sqlite3
 import subprocess
 import sys
 import tomllib
+from contextlib import closing
 from urllib import parse
 
 import pytest
@@ -246,6 +248,19 @@ def test_a_request_that_no_longer_loads_fails_its_page_alone(teashop):
     assert "no longer loads" in run.output and "TeaLoader" in failures(teashop.project)["order/6"]
     run = teashop.project.run()
     assert (run.code, len(run.items)) == (0, 6)
+
+
+def test_attributes_that_a_newer_crawld_stored_are_refused_untouched(teashop):
+    teashop.under_crawld("counting", top="limits.pages = 2")
+    with closing(sqlite3.connect(teashop.project.directory() / "state.db")) as db:
+        query = "SELECT value FROM shelves WHERE value LIKE '%scrapy_format%'"
+        [(stored,)] = db.execute(query)
+        newer = stored.replace('"scrapy_format":1', '"scrapy_format":2')
+        with db:
+            db.execute("UPDATE shelves SET value = ? WHERE value = ?", (newer, stored))
+        run = teashop.project.run()
+        assert run.code and "stored by a newer crawld" in run.output
+        assert list(db.execute(query)) == [(newer,)]
 
 
 @given(st.lists(st.sampled_from([*"/?#.;:%=&a1 ", "..", "http://a", "https://b:1/"])).map("".join))
