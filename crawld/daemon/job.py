@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Protocol
 
-from twisted.internet.defer import Deferred, TimeoutError
+from twisted.internet.defer import Deferred
 
 from crawld.config import Job
 from crawld.daemon import signals
@@ -13,7 +13,7 @@ from crawld.daemon.context import Context, log
 from crawld.daemon.job_states import HELD, Event, State, Wish, after
 from crawld.daemon.late_outputs import LateOutputs
 from crawld.daemon.planner import Planner
-from crawld.daemon.run_handle import Launcher, RunHandle
+from crawld.daemon.run_handle import Launcher
 from crawld.daemon.runner import Runner
 from crawld.daemon.saved_state import JobStorage, SavedJobState
 from crawld.exceptions import ConfigError, CrawldError, StoreError, StoreUnavailable
@@ -22,8 +22,6 @@ from crawld.store.records import Run
 from crawld.util.clock import wall_time
 from crawld.worker.protocol import Assignment
 
-# How long a command waits for a run to open or close.
-SETTLE_SECONDS = 10
 _EVENT_FOR: dict[str, Event] = {"finished": "finish", "cancelled": "finish", "failed": "fail"}
 
 
@@ -59,10 +57,9 @@ class ManagedJob:
         self.saved = SavedJobState()
         self.planner = Planner(self)
         self.runner = Runner(self, launcher, context.reactor)
-        self.late_outputs = LateOutputs(context.reactor, self._deliver_late)
-        self._context, self._launcher, self._line = context, launcher, line
+        self.late_outputs = LateOutputs(self, context, launcher)
+        self._context, self._line = context, line
         self._ending: str | None = None  # "stopped" or "cancelled", until the run has recorded it
-        self._is_inspected = False
         self._announcer = signals.Announcer(context.signals, self, name)
         self.storage = make_storage(self)
 
@@ -83,7 +80,7 @@ class ManagedJob:
 
     @property
     def has_open_run(self) -> bool:
-        """Or one that has only given up its process, and that `open_run` brings back."""
+        """Or one that has only given up its process, and that `Runner.reach` brings back."""
         is_held = self.state == "paused" or (self.state == "waiting" and not self.storage.address)
         is_parked = self.runner.resting or (is_held and self.unfinished)
         return self.runner.is_active or bool(is_parked and self.runnable)
@@ -164,6 +161,8 @@ class ManagedJob:
             is_wanted = run and (run.ended is not None or not only_ended)
             if is_wanted and self.run is known and not self.runner.is_active:
                 self.run = run
+                if run and known and run.number > known.number and run.status == "finished":
+                    self.fire("accept")
 
     async def take_up_accepted_run(self) -> None:
         await self.reread_run()
@@ -283,12 +282,13 @@ class ManagedJob:
         """Brings the saved state, the line, the run and the listeners up to date."""
         if not (self.runner.handle or self._can_continue):
             self._ending = None
-        if self.run and self.run.ended is not None and self.run not in self.ended_runs:
-            self.ended_runs.append(self.run)
+        run, ended = self.run, self.ended_runs
+        if run and run.ended is not None and not (ended and ended[-1].number == run.number):
+            ended.append(run)
         self._save_soon()
         self._line.admit()
         self.runner.follow()
-        self._follow_outputs()
+        self.late_outputs.follow()
         self.announce()
         if self.removed:
             self._line.forget_removed()
@@ -297,48 +297,9 @@ class ManagedJob:
         """Tells the log and the listeners of anything that has changed."""
         self._announcer.tell(self.shown_state, self.trouble)
 
-    async def settle(self) -> bool:
-        """Waits for its run to open or close. False if that is taking long."""
-        with suppress(TimeoutError):
-            await self.runner.settled().addTimeout(SETTLE_SECONDS, self._context.reactor)
-            return True
-        return False
-
-    async def open_run(self) -> RunHandle | None:
-        """Its open run. One that has given up its process gets another."""
-        if self.has_open_run and self.runner.phase != "open":
-            self._is_inspected = True
-            try:
-                if not self.runner.is_active:
-                    self.runner.clear()
-                self.follow_up()
-                await self.settle()
-            finally:
-                self._is_inspected = False
-        self.runner.note_use()
-        return self.runner.handle if self.runner.status else None
-
     def _save_soon(self) -> None:
         if self.storage.needs_saving(self.saved):
             Deferred.fromCoroutine(self.save())
-
-    def _follow_outputs(self) -> None:
-        definition = self.definition
-        # Not `runnable`: a job whose state is unreadable on a full disk needs this most of all.
-        is_on = self._context.serving and not self.removed and definition and definition.enabled
-        if self.runner.is_active or not (is_on and definition):
-            self.late_outputs.hold(is_fed=self.runner.is_active)
-            return
-        # A fleet's unfinished run is fed by its leader, which may be another node.
-        has_items = (self.run or self.unreadable) and not (self.storage.address and self.unfinished)
-        self.late_outputs.follow(definition.outputs if has_items else None, self.run)
-
-    async def _deliver_late(self) -> dict[str, str]:
-        assert self.definition is not None
-        node, number = self.storage.new_node(), self.run_number
-        assignment = Assignment("deliver", self.definition, self.directory, node, last_run=number)
-        behind: dict[str, str] = await self._launcher.perform(assignment)
-        return behind
 
     # For its Runner
 
@@ -359,7 +320,7 @@ class ManagedJob:
             return "crawl", ""
         opens = self.state == "waiting" and self.closed_until
         reason = self.planner.hours.explain(opens) if opens else self.saved.reason
-        return "inspect" if self._is_inspected and self.unfinished else "hold", reason
+        return "inspect" if self.runner.is_inspected and self.unfinished else "hold", reason
 
     async def assignment(self) -> Assignment:
         await self.save()  # a tick is stored before its run, or a crash would repeat it

@@ -19,7 +19,7 @@ Event: TypeAlias = Literal[
     "evict",  # it cannot run just now, and gives up its place
     "finish",
     "fail",
-    "accept",  # its failed run has been accepted
+    "accept",  # its failed run has been accepted, or another process has made one that passed
 ]
 
 # These hold until the operator says otherwise, through ticks of the schedule and restarts.

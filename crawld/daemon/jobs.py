@@ -269,7 +269,7 @@ class JobRegistry:
         self._cancel_check(job.name)
         job.remove()
         if not job.trouble:  # it would keep every other job file from being read
-            await job.settle()
+            await job.runner.settle()
         others = (other for other in self.jobs.values() if other is not job)
         address = job.storage.address
         if address in self._links and all(other.storage.address != address for other in others):

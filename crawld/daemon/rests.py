@@ -66,6 +66,6 @@ class Rests:
 
 async def _commit(job: ManagedJob) -> None:
     """Has a rest that has only just begun reach the store."""
-    await job.settle()
+    await job.runner.settle()
     with suppress(CrawldError):  # it has no open run
         await job.runner.call("commit")

@@ -1,6 +1,7 @@
 """Opens, steers and closes a job's run, as `job_states.step` says."""
 
 from collections import deque
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -22,6 +23,8 @@ RETRY_SECONDS = 3
 # How long a command waits for a run to answer. It is carried out even if that takes longer.
 ANSWER_SECONDS = 2
 NO_ANSWER = object()
+# How long a command waits for a run to open or close.
+SETTLE_SECONDS = 10
 # A run that nobody has used for this long, and that has nothing to do, gives up its process.
 IDLE_SECONDS = 300.0
 # Its count of pages includes a few that are not committed yet, so only a life this long proves
@@ -36,6 +39,9 @@ class Owner(Protocol):
 
     @property
     def outer_leases(self) -> OuterLeases | None: ...
+
+    @property
+    def has_open_run(self) -> bool: ...
 
     def wish(self) -> tuple[Wish, str]:
         """With the reason for a pause or a close."""
@@ -66,6 +72,7 @@ class Runner:
         self.error: CrawldError | None = None  # why the last run could not do its work
         self.history = CrashHistory()
         self.restarts = 0
+        self.is_inspected = False  # someone is waiting for the run to be open
         self.resting: RunStatus | None = None  # the last status of a run that is closed for a rest
         self._owner = owner
         self._launcher = launcher
@@ -145,8 +152,27 @@ class Runner:
         except TimeoutError:
             return NO_ANSWER
 
-    def note_use(self) -> None:
+    async def reach(self) -> RunHandle | None:
+        """The job's open run. One that has given up its process gets another."""
+        if self._owner.has_open_run and self.phase != "open":
+            self.is_inspected = True
+            try:
+                await self.settle()  # it may be giving up its process just now
+                if not self.is_active:
+                    self.clear()
+                self._owner.follow_up()
+                await self.settle()
+            finally:
+                self.is_inspected = False
         self._used_at = self._reactor.seconds()
+        return self.handle if self.status else None
+
+    async def settle(self) -> bool:
+        """Waits for the run to open or close. False if that is taking long."""
+        with suppress(TimeoutError):
+            await self.settled().addTimeout(SETTLE_SECONDS, self._reactor)
+            return True
+        return False
 
     def settled(self) -> Deferred[None]:
         """Fires when no run is opening or closing."""

@@ -56,7 +56,7 @@ class Daemon:
         self._control = ControlSocket(context, self.commands("command"), launcher.broker)
         self._state_watch = StateWatch(context, registry, self._control)
         authenticate, state_loss = self.console.authenticate, self._state_watch.loss
-        act = self.commands("page").act
+        act = self.commands("page").actions.act
         self.web = WebServer(
             Monitor(context, registry, self.memory, self.alerts, authenticate, state_loss, act)
         )

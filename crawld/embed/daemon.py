@@ -62,7 +62,7 @@ class Daemon(Embedded[None]):
         elif action in ACTIONS:
             if job is None:
                 raise CrawldError(f"{action} needs a job")
-            work = self._commands.act(action, job)
+            work = self._commands.actions.act(action, job)
         else:
             raise CrawldError(f"{action!r} is not one of {', '.join(ACTIONS)} and reload")
         return await Pending(Deferred.fromCoroutine(work))

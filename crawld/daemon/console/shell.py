@@ -92,7 +92,7 @@ class Shell:
             self._run.reset_console(self.number, forget=False)
 
     def close(self) -> None:
-        for job in self._commands.registry.listed():
+        for job in self._commands.targets.registry.listed():
             if job.runner.handle:
                 job.runner.handle.reset_console(self.number, forget=True)
 
@@ -116,7 +116,7 @@ class Shell:
 
     def est(self, job: str | None = None) -> Deferred[Text]:
         """Engine status, with what each busy host waits for."""
-        described = Deferred.fromCoroutine(self._commands.describe(self._pattern(job)))
+        described = Deferred.fromCoroutine(self._commands.reports.est(self._pattern(job)))
         return described.addCallback(outline)
 
     def use(self, job: object = None) -> Text:
@@ -124,17 +124,17 @@ class Shell:
         if job is self._daemon:
             self._selected = job
             return Text("using the daemon")
-        self._selected = None if job is None else self._commands.one(job).name
+        self._selected = None if job is None else self._commands.targets.one(job).name
         return Text(f"using {self._current().name}")
 
     def queue(self, job: str | None = None, limit: int = 20) -> Deferred[Text]:
         """What is queued: the largest hosts, and the oldest requests."""
-        queue = Deferred.fromCoroutine(self._commands.queue(self._pattern(job), limit))
+        queue = Deferred.fromCoroutine(self._commands.reports.queue(self._pattern(job), limit))
         return queue.addCallback(lambda summary: Text(queue_text(summary)))
 
     def logs(self, job: str | None = None, lines: int = 20) -> Deferred[Text]:
         """The last lines of crawl.log."""
-        return _lines(self._commands.logs(self._pattern(job), lines))
+        return _lines(self._commands.reports.logs(self._pattern(job), lines))
 
     def start(
         self, job: str | None = None, args: dict[str, Any] | None = None, fresh: bool = False
@@ -144,11 +144,11 @@ class Shell:
             raise CrawldError(f'args is a dict, such as {{"city": "wuhan"}}, not {args!r}')
         given = (args or {}).items()
         pairs = [f"{name}={as_text(one)}" for name, value in given for one in listed(value)]
-        return _lines(self._commands.start(self._pattern(job), pairs, fresh))
+        return _lines(self._commands.actions.start(self._pattern(job), pairs, fresh))
 
     def tune(self, job: str | None = None, **limits: Any) -> Deferred[Text]:
         """Sets delay, per_host or concurrency, until the run ends."""
-        return _lines(self._commands.tune(self._pattern(job), **limits))
+        return _lines(self._commands.steering.tune(self._pattern(job), **limits))
 
     def add(
         self, job: str | None = None, url: str | None = None, kind: str | None = None
@@ -156,23 +156,23 @@ class Shell:
         """Queues a URL. It gets the job's first page kind, unless another is named."""
         if url is None:
             job, url = None, job
-        return _lines(self._commands.add(self._pattern(job), url, kind))
+        return _lines(self._commands.steering.add(self._pattern(job), url, kind))
 
     def block(self, job: str | None = None, regex: str | None = None) -> Deferred[Text]:
         """Drops the URLs that match, until the run ends."""
         if regex is None:
             job, regex = None, job
-        return _lines(self._commands.block(self._pattern(job), regex))
+        return _lines(self._commands.steering.block(self._pattern(job), regex))
 
     def unblock(self, job: str | None = None, regex: str | None = None) -> Deferred[Text]:
         """Takes back a `block` of the same regex."""
         if regex is None:
             job, regex = None, job
-        return _lines(self._commands.unblock(self._pattern(job), regex))
+        return _lines(self._commands.steering.unblock(self._pattern(job), regex))
 
     def wake(self, job: str | None = None, host: str | None = None) -> Deferred[Text]:
         """Ends the rest of a host, or of all the job's hosts."""
-        return _lines(self._commands.wake(self._pattern(job), host))
+        return _lines(self._commands.steering.wake(self._pattern(job), host))
 
     def reload(self) -> Deferred[Text]:
         """Reads crawld.toml and every job file again."""
@@ -184,7 +184,7 @@ class Shell:
 
     def _action(self, action: Event) -> Callable[..., Deferred[Text]]:
         def act(job: str | None = None) -> Deferred[Text]:
-            return _lines(self._commands.act(action, self._pattern(job)))
+            return _lines(self._commands.actions.act(action, self._pattern(job)))
 
         act.__name__ = act.__qualname__ = action
         act.__doc__ = f"As `crawld {action} JOB`."
@@ -195,8 +195,8 @@ class Shell:
 
     def _current(self) -> ManagedJob:
         if isinstance(self._selected, str):
-            return self._commands.one(self._selected)
-        jobs = self._commands.registry.listed()
+            return self._commands.targets.one(self._selected)
+        jobs = self._commands.targets.registry.listed()
         candidates = [job for job in jobs if job.has_open_run] or jobs
         if len(candidates) == 1 and self._selected is None:
             return candidates[0]
@@ -206,7 +206,7 @@ class Shell:
 
     async def _selected_run(self) -> RunHandle | None:
         with suppress(CrawldError):
-            return await self._current().open_run()
+            return await self._current().runner.reach()
         return None
 
     def _runs_here(self, line: str) -> bool:
