@@ -72,6 +72,7 @@ class Replay:
         busy: set[asyncio.Task[Any]] = set()
         async for is_final, item in self._stored():
             count += 1
+            await asyncio.sleep(0)  # or a pipeline that blocks would make the worker look hung
             if is_final or self.wants_final:
                 for exporter in self._exporters:
                     exporter.item_scraped(item, project.spider)

@@ -1,5 +1,6 @@
 """The crawld spider that stands for a project's spider, and opens and closes the project."""
 
+import atexit
 import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
@@ -19,6 +20,7 @@ from crawld.http.response import Response
 from crawld.scrapy_bridge.downloads import Downloads
 from crawld.scrapy_bridge.engine import Engine
 from crawld.scrapy_bridge.envelopes import Envelopes
+from crawld.scrapy_bridge.files import flush_all, flush_attributes
 from crawld.scrapy_bridge.hooks import hook_of, receivers, send, send_and_wait
 from crawld.scrapy_bridge.items import Pipelines
 from crawld.scrapy_bridge.log import forward_logs
@@ -86,6 +88,7 @@ class ScrapySpider(Spider):
         return self.project.spider
 
     def _state_to_store(self) -> dict[str, Any]:
+        flush_attributes([self.project.spider, *self.project.pipelines])
         return self._state.to_store()
 
     def _load_stored_state(self, stored: dict[str, Any]) -> None:
@@ -194,6 +197,8 @@ class Lifecycle:
             if self._is_open:
                 await in_task(self._crawler.internals, self._close(reason))
         finally:
+            flush_all()
+            atexit.register(os.chdir, self._project.folder)  # before the project's own handlers
             with suppress(OSError):
                 os.chdir(self._directory_before)
 

@@ -1,7 +1,5 @@
 """Keeps the spider's attributes and the cookie jars with each commit, for a continued run."""
 
-import codecs
-import io
 from collections import deque
 from collections.abc import Iterator
 from typing import Any
@@ -11,6 +9,7 @@ from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
 from crawld.engine.component import Crawler
 from crawld.exceptions import StoreError
 from crawld.scrapy_bridge import private
+from crawld.scrapy_bridge.files import File
 from crawld.scrapy_bridge.hooks import is_stock
 from crawld.scrapy_bridge.pickles import Pickles, Unpicklable
 from crawld.scrapy_bridge.project import Project
@@ -20,7 +19,6 @@ MAX_BYTES = 8 * 2**20  # of all attributes together, as stored
 _MAX_PICKLE_BYTES = 32 * 2**20  # of one, before it is compressed
 _MAX_START_URLS = 10_000
 _COOKIES = "/cookies"
-_FILES = io.IOBase | codecs.StreamReaderWriter
 _FROM_THE_CODE = private.DERIVED_ATTRIBUTES | {
     "rules",
     "custom_settings",
@@ -86,7 +84,7 @@ class SpiderState:
 
     def begin(self) -> None:
         for key, value in self._attributes() if self._stored else ():
-            if isinstance(value, _FILES) and "w" in str(getattr(value, "mode", "")):
+            if isinstance(value, File) and "w" in str(getattr(value, "mode", "")):
                 self._warn(key, 'is a file that was opened with "w" again, and has lost its lines')
         self._is_live = True
 

@@ -22,6 +22,8 @@ def test_the_console_shows_the_spider_which_outlasts_a_kill(teashop):
         console.run("use(daemon)")
         assert console.run("{'scrapy', 'teashop'} & set(__import__('sys').modules)") == "set()"
 
+    assert len(teashop.written("ledger.jsonl")) == 3  # flushed with each commit
+
     supervisor, *others = daemon.processes()
     [worker] = [one for one in others if one.name() == "crawld:job"]
     worker.kill()

@@ -118,6 +118,15 @@ def test_the_settings_may_be_found_without_scrapy_cfg_or_be_named(teashop):
     assert teashop.under_crawld("scribe", named).items[0]["bot"] == "other"
 
 
+def test_a_file_that_the_project_never_closes_is_written(teashop):
+    teashop.edit(
+        "spiders/habits.py", "self.file = Path", "self.files = [None]; self.files[0] = Path"
+    )
+    teashop.edit("spiders/habits.py", "file=self.file", "file=self.files[0]")
+    teashop.under_crawld("scribe")
+    assert (teashop.folder / "scribe.txt").read_text().split()[1::2] == list("123456")
+
+
 def test_values_that_json_lacks_are_stored_as_text():
     class ObjectId:
         def __str__(self):

@@ -74,7 +74,7 @@ class Unique:
 
 class Ledger:
     def open_spider(self, spider):
-        self.file = Path("ledger.jsonl").open("w", buffering=1)  # noqa: SIM115
+        self.file = Path("ledger.jsonl").open("w")  # noqa: SIM115
 
     def process_item(self, item, spider):
         self.file.write(json.dumps(ItemAdapter(item).asdict(), default=str) + "\n")

@@ -84,7 +84,7 @@ class Enough(scrapy.Spider):
 
 
 class Scribe(scrapy.Spider):
-    """Opens its own file as it is built, and waits with asyncio."""
+    """Opens a file as it is built and never closes it, and waits with asyncio."""
 
     name = "scribe"
     custom_settings = {"TWISTED_REACTOR": "twisted.internet.asyncioreactor.AsyncioSelectorReactor"}
@@ -92,7 +92,7 @@ class Scribe(scrapy.Spider):
     def __init__(self, last=6, **options):
         super().__init__(**options)
         self.last, self.names = int(last), []
-        self.file = Path("scribe.txt").open("w", buffering=1)  # noqa: SIM115
+        self.file = Path("scribe.txt").open("w")  # noqa: SIM115
 
     async def start(self):
         yield scrapy.Request(f"{self.base}/tea/1")
