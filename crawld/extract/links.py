@@ -46,8 +46,10 @@ class _Cache:
 _cache = _Cache()
 
 
-def every_link(response: Response) -> list[str]:
+def every_link(response: Response, *, in_tree_order: bool = False) -> list[str]:
     """Where the anchors, image maps and frames of an HTML page lead."""
+    if response.scan and not in_tree_order:
+        return web_links(response, response.scan.hrefs)
     if not response.is_html or not isinstance(document := response.document, HtmlDocument):
         return []
     hrefs: dict[Any, None] = {

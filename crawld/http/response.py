@@ -15,6 +15,8 @@ from crawld.http.sniffing import Format, format_of, starts_as_html, starts_as_js
 from crawld.http.urls import is_web, resolve
 from crawld.selector import Document, DocumentError, Selector, SelectorList, parse_json
 from crawld.selector.html import HtmlDocument
+from crawld.selector.scan import Scan, Scanner
+from crawld.selector.survey import Survey, survey
 
 _ARGUMENTS = ("url", "status", "headers", "body", "request", "encoding", "ip_address", "protocol")
 
@@ -42,6 +44,8 @@ class Response:
         self.protocol = protocol
         self._forced_encoding = encoding
         self._known_format: Format | None = None
+        self._known_survey: Survey | None = None
+        self.scan: Scan | None = None  # see `scan_with`
 
     @property
     def meta(self) -> dict[str, Any]:
@@ -102,7 +106,9 @@ class Response:
     @cached_property
     def document(self) -> Document:
         """The parsed body. Raises ValueError for XML that breaks off, and past a limit."""
-        utf8 = as_utf8(self.body, self.encoding)
+        if self.scan:
+            self.scan.scanner.note_wasted()
+        utf8 = self._utf8
         if self._format == "xml":
             return self._xml_document(utf8)
         if self._format == "xhtml":
@@ -110,6 +116,29 @@ class Response:
 
             return parse_xhtml(utf8)
         return HtmlDocument(utf8)
+
+    @cached_property
+    def _utf8(self) -> bytes:
+        return as_utf8(self.body, self.encoding)
+
+    @property
+    def _survey(self) -> Survey:
+        if self._known_survey is None:
+            self._known_survey = survey(self._utf8)
+        return self._known_survey
+
+    def may_have_in_meta(self, *words: str) -> bool:
+        """False only if no <meta> tag holds one of these lower-case words. It builds no tree."""
+        if not self.is_html:
+            return False
+        held = self._survey.meta_words if self._format == "html" else None
+        return held is None or any(map(held.__contains__, words))
+
+    def scan_with(self, scanner: Scanner) -> None:
+        """Sets `scan`, if that can give the tree's answers and there is no tree yet."""
+        is_unparsed = self._format == "html" and "document" not in vars(self)
+        if is_unparsed and scanner.takes_next_page() and self._survey.is_plain:
+            self.scan = scanner.scan(self._utf8)
 
     def _xml_document(self, utf8: bytes) -> Document:
         from crawld.selector.xml import XmlDocument
@@ -142,15 +171,22 @@ class Response:
     @cached_property
     def base_url(self) -> str:
         """What the page's links are relative to: its <base href> or xml:base, else its URL."""
-        if self.is_html and isinstance(document := self.document, HtmlDocument):
-            for base in document.elements("base"):
-                if "href" in base.attrs:
-                    url = resolve(self.url, base.attrs.sget("href"))
-                    return url if url and not url.startswith(("data:", "javascript:")) else self.url
-        elif self.is_xml and "xml:base" in self.text:
+        if self.is_html and (href := self._base_href()) is not None:
+            url = resolve(self.url, href)
+            return url if url and not url.startswith(("data:", "javascript:")) else self.url
+        if self.is_xml and "xml:base" in self.text:
             url = resolve(self.url, self.xpath("/*/@xml:base").get(""))
             return url if url and is_web(url) else self.url
         return self.url
+
+    def _base_href(self) -> str | None:
+        if self.scan:
+            return self.scan.base
+        if isinstance(document := self.document, HtmlDocument):
+            for base in document.elements("base"):
+                if "href" in base.attrs:
+                    return base.attrs.sget("href")
+        return None
 
     def urljoin(self, url: str) -> str:
         """Where a link on this page leads. A broken link comes back as it is."""

@@ -69,13 +69,12 @@ def from_the_start(request: Request, **meta: Any) -> Request:
     return again
 
 
-def meta_words(response: Response) -> str:
-    """All that the <meta> tags of an HTML page hold, in lower case."""
+def may_have_in_meta(response: Response, *words: str) -> bool:
+    """Whether a page's tree is worth searching for <meta> tags with one of these words."""
     try:
-        document = response.document if response.is_html else None
-    except ValueError:
-        return ""
-    return document.meta_words if isinstance(document, HtmlDocument) else ""
+        return response.may_have_in_meta(*words) and isinstance(response.document, HtmlDocument)
+    except ValueError:  # it is too deep to parse, which is reported when the spider reads it
+        return False
 
 
 def has_match(response: Response, css: str) -> bool:

@@ -52,12 +52,6 @@ class HtmlDocument:
             return []  # the parser keeps frames only in a frameset, which takes the body's place
         return self._tree.tags(tag)
 
-    @cached_property
-    def meta_words(self) -> str:
-        """The values of all attributes of all <meta> tags, in lower case."""
-        values = [value for tag in self._tree.tags("meta") for value in tag.attributes.values()]
-        return " ".join(filter(None, values)).lower()
-
     def css(self, node: Match, query: str) -> list[Match]:
         try:
             parsed = parse(query)

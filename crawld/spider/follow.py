@@ -136,7 +136,7 @@ class Follower:
         if not self._takes_every_link or isinstance(row, Value):
             urls = web_links(response, map(as_text, self._targets.read(row, names)))
         elif isinstance(row, Page):
-            urls = every_link(response)
+            urls = every_link(response, in_tree_order=bool(self._rule.limit))
         else:
             urls = web_links(response, select(row, "css", "a::attr(href), area::attr(href)"))
         return self._allowed(urls)
