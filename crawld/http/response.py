@@ -16,7 +16,8 @@ from crawld.http.urls import is_web, resolve
 from crawld.selector import Document, DocumentError, Selector, SelectorList, parse_json
 from crawld.selector.html import HtmlDocument
 from crawld.selector.scan import Scan, Scanner
-from crawld.selector.survey import Survey, survey
+from crawld.selector.survey import MAX_SIZE, Survey, survey
+from crawld.selector.tree_size import charge_for_links
 
 _ARGUMENTS = ("url", "status", "headers", "body", "request", "encoding", "ip_address", "protocol")
 
@@ -109,6 +110,7 @@ class Response:
         if self.scan:
             self.scan.scanner.note_wasted()
         utf8 = self._utf8
+        del self._utf8  # the tree has its own copy
         if self._format == "xml":
             return self._xml_document(utf8)
         if self._format == "xhtml":
@@ -124,20 +126,22 @@ class Response:
     @property
     def _survey(self) -> Survey:
         if self._known_survey is None:
-            self._known_survey = survey(self._utf8)
+            is_small_html = self._format == "html" and len(self.body) <= MAX_SIZE
+            self._known_survey = survey(self._utf8) if is_small_html else Survey()
         return self._known_survey
 
-    def may_have_in_meta(self, *words: str) -> bool:
-        """False only if no <meta> tag holds one of these lower-case words. It builds no tree."""
+    @property
+    def meta_words(self) -> str:
+        """In lower case, all that the <meta> tags of an HTML page hold, and perhaps more."""
         if not self.is_html:
-            return False
-        held = self._survey.meta_words if self._format == "html" else None
-        return held is None or any(map(held.__contains__, words))
+            return ""
+        if (words := self._survey.meta_words) is not None:
+            return words
+        return document.meta_words if isinstance(document := self.document, HtmlDocument) else ""
 
     def scan_with(self, scanner: Scanner) -> None:
         """Sets `scan`, if that can give the tree's answers and there is no tree yet."""
-        is_unparsed = self._format == "html" and "document" not in vars(self)
-        if is_unparsed and scanner.takes_next_page() and self._survey.is_plain:
+        if self._survey.is_plain and "document" not in vars(self) and scanner.takes_next_page():
             self.scan = scanner.scan(self._utf8)
 
     def _xml_document(self, utf8: bytes) -> Document:
@@ -171,6 +175,10 @@ class Response:
     @cached_property
     def base_url(self) -> str:
         """What the page's links are relative to: its <base href> or xml:base, else its URL."""
+        charge_for_links(url := self._declared_base(), self.body)
+        return url
+
+    def _declared_base(self) -> str:
         if self.is_html and (href := self._base_href()) is not None:
             url = resolve(self.url, href)
             return url if url and not url.startswith(("data:", "javascript:")) else self.url
@@ -234,6 +242,12 @@ class Response:
         if not changes:  # the engine makes such a copy of every page
             return type(self)(*same)
         return type(self)(**dict(zip(_ARGUMENTS, same, strict=True)) | changes)
+
+    def forget_document(self) -> None:
+        """Frees the text and the tree, which are made again if they are needed."""
+        for name in ("text", "document", "selector", "_utf8"):
+            self.__dict__.pop(name, None)
+        self.scan = None
 
     def __repr__(self) -> str:
         return f"<{self.status} {self.url}>"

@@ -8,7 +8,6 @@ from crawld.config.secret import mask_text
 from crawld.engine.component import Crawler
 from crawld.http.request import Request
 from crawld.http.response import Response
-from crawld.selector.html import HtmlDocument
 
 # An internal signal, with the arguments host, seconds and cause.
 HOST_RESTS = "crawld.host_rests"
@@ -69,12 +68,12 @@ def from_the_start(request: Request, **meta: Any) -> Request:
     return again
 
 
-def may_have_in_meta(response: Response, *words: str) -> bool:
-    """Whether a page's tree is worth searching for <meta> tags with one of these words."""
+def meta_words(response: Response) -> str:
+    """See `Response.meta_words`. A page that is too deep to parse has none."""
     try:
-        return response.may_have_in_meta(*words) and isinstance(response.document, HtmlDocument)
-    except ValueError:  # it is too deep to parse, which is reported when the spider reads it
-        return False
+        return response.meta_words
+    except ValueError:
+        return ""
 
 
 def has_match(response: Response, css: str) -> bool:

@@ -12,7 +12,7 @@ from crawld.exceptions import DownloadError, IgnoreRequest, NotConfigured
 from crawld.extract.robots_tags import says_nofollow
 from crawld.http.request import Request
 from crawld.http.response import Response
-from crawld.middleware.base import Middleware, count_dropped, may_have_in_meta
+from crawld.middleware.base import Middleware, count_dropped, meta_words
 from crawld.middleware.robots import product_token
 
 # Servers add these session IDs to links until they see their cookie come back. Names with other
@@ -152,8 +152,8 @@ class NoFollow(Middleware):
         meta.pop("nofollow", None)  # a spider may have copied it from another page
         if meta.get("any_host") or meta.get("dont_obey_robotstxt"):
             return
-        has_header = b"X-Robots-Tag" in response.headers
-        may_say = has_header or may_have_in_meta(response, "nofollow", "none")
+        words = meta_words(response)
+        may_say = "nofollow" in words or "none" in words or b"X-Robots-Tag" in response.headers
         if may_say and says_nofollow(response, self._token):
             meta["nofollow"] = True
             # A later 304 would bring the page's links back, without the tag that forbids them.

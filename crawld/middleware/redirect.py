@@ -12,7 +12,7 @@ from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.http.sites import site_of
 from crawld.http.urls import is_web, resolve
-from crawld.middleware.base import Middleware, NowOrLater, may_have_in_meta
+from crawld.middleware.base import Middleware, NowOrLater, meta_words
 from crawld.middleware.links import ParamFilter
 from crawld.spider.base import is_handled
 
@@ -71,7 +71,7 @@ def _refresh_target(response: Response) -> str | None:
     if header := response.headers.get(b"Refresh"):
         link = _link_in(_escaped(header))
         url = resolve(response.url, link) if link else None
-    elif may_have_in_meta(response, "refresh"):
+    elif "refresh" in meta_words(response):
         tags = response.css('meta[http-equiv="refresh" i]:not(noscript *)::attr(content)')
         link = _link_in(tags.get(""))
         url = resolve(response.base_url, link, response.encoding) if link else None

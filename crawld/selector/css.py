@@ -35,6 +35,8 @@ class Branch:
 
 @dataclass(frozen=True, slots=True)
 class Query:
+    """A CSS selector, as the searches that lexbor is to make for it."""
+
     branches: tuple[Branch, ...]
     needles: tuple[str, ...]  # of each :contains(), in the order of their marks
     names_scope: bool

@@ -15,6 +15,8 @@ class DocumentError(CrawldError, ValueError):
 
 
 class Document(Protocol):
+    """A parsed body: its tree, and the queries that can be made of it."""
+
     type: str
     root: Match
 

@@ -14,6 +14,7 @@ from crawld.selector.document import Match
 from crawld.selector.fragments import with_table
 from crawld.selector.nesting import refuse_deep_nesting
 from crawld.selector.text import holders, visible_text
+from crawld.selector.tree_size import charge, parse_html
 
 if TYPE_CHECKING:
     from crawld.selector.mirror import Mirror
@@ -39,7 +40,7 @@ class HtmlDocument:
 
     def __init__(self, utf8: bytes) -> None:
         refuse_deep_nesting(utf8)
-        self._tree = LexborHTMLParser(with_table(utf8), options=_WITHOUT_EVENTS)
+        self._tree, self._size = parse_html(with_table(utf8), options=_WITHOUT_EVENTS)
         self.root: Match = self._tree.root
 
     def create(self, tag: str) -> LexborNode:
@@ -51,6 +52,12 @@ class HtmlDocument:
         if tag == "frame" and self.root.last_child.tag == "body":
             return []  # the parser keeps frames only in a frameset, which takes the body's place
         return self._tree.tags(tag)
+
+    @cached_property
+    def meta_words(self) -> str:
+        """The values of all attributes of all <meta> tags, in lower case."""
+        values = [value for tag in self._tree.tags("meta") for value in tag.attributes.values()]
+        return " ".join(filter(None, values)).lower()
 
     def css(self, node: Match, query: str) -> list[Match]:
         try:
@@ -102,6 +109,7 @@ class HtmlDocument:
     def _mirror(self) -> Mirror:
         from crawld.selector.mirror import Mirror
 
+        charge(2 * self._size, "page, with a copy of it for XPath,", beside=self._size)
         return Mirror(self.root)
 
     def _select(self, node: LexborNode, query: Query) -> list[Match]:

@@ -10,6 +10,7 @@ import orjson
 
 from crawld.selector.document import DocumentError
 from crawld.selector.entities import unescape
+from crawld.selector.tree_size import charge_for_json
 
 _JSON_START = re.compile(r'(?:\[\s*)*\{\s*"')
 _QUOTES_AS_ENTITIES = re.compile(r"[\s\[{]+&(?:quot|#0*34|#x22);")
@@ -39,6 +40,7 @@ _LENIENT = json.JSONDecoder(
 
 def parse_json(text: str) -> Any:
     """Raises DocumentError."""
+    charge_for_json(text)
     try:
         if not _has_long_number(text):
             return orjson.loads(text)
@@ -54,6 +56,7 @@ def parse_json(text: str) -> Any:
 
 def parse_json_lines(text: str) -> list[Any]:
     """Raises DocumentError."""
+    charge_for_json(text)
     values = []
     # Not splitlines(), since a string may hold U+2028.
     for number, line in enumerate(text.split("\n"), start=1):

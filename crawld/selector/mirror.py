@@ -19,6 +19,8 @@ _NOT_IN_NAME = re.compile("[\x00-\x20&<>/\"'{}\ufffe\uffff]")
 
 
 class Mirror:
+    """A copy of an HTML tree in lxml, which runs XPath and gives back the original's nodes."""
+
     def __init__(self, root: LexborNode) -> None:
         top: Any = etree.HTMLParser().makeelement("html", _attributes(root))
         self._copies = {root.mem_id: top}

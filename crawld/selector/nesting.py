@@ -8,9 +8,8 @@ import re
 import zlib
 from collections import Counter
 
-from selectolax.lexbor import LexborHTMLParser
-
 from crawld.selector.document import DocumentError
+from crawld.selector.tree_size import parse_html
 
 MAX_DEPTH = 5000
 
@@ -60,7 +59,7 @@ def refuse_deep_nesting(html: bytes) -> None:
 
 def _depth_at_end(html: bytes) -> int:
     deepest = 0
-    tree = LexborHTMLParser(html)
+    tree, _ = parse_html(html)
     # The contents of templates are trees of their own.
     pending = [(top, 1) for top in (tree.root, *tree.template_fragments())]
     while pending and deepest <= MAX_DEPTH:

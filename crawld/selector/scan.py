@@ -2,15 +2,15 @@
 
 frostwork streams through the page. It finds the same tags as a browser if `survey` calls the page
 plain, but it nests them by other rules. So it is trusted for links, where nesting does not matter.
-For a field it only says how far into the page the element is: lexbor then parses that much, and the
-field is read from that short tree, provided that nothing further on could change it.
+For the fields, lexbor parses the page only as far as their elements seem to reach. A field is read
+from that short tree, provided that nothing further on could change it.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache
 from typing import NamedTuple
 
 import frostwork
@@ -21,8 +21,6 @@ from crawld.selector.html import HtmlDocument
 from crawld.selector.nesting import refuse_deep_nesting
 from crawld.selector.text import visible_text, without_invisible
 
-# frostwork's time grows with the square of the size on some broken pages.
-MAX_SIZE = 256 * 1024
 # A scan is wasted if the page needs its tree after all. Where more than one in three are, the
 # scanner leaves this many pages alone before it tries again.
 PAGES_SKIPPED = 200
@@ -37,6 +35,7 @@ _SIMPLE = re.compile(
     | (?P<element>{_ELEMENT}) ::attr\((?P<attribute>[a-z-]+)\)""",
     re.VERBOSE,
 )
+_VOID = (b"base", b"img", b"input", b"link", b"meta")
 _LINKS = ("a::attr(href)", "area::attr(href)", "iframe::attr(src)")
 _BASE = "base::attr(href)"
 
@@ -51,25 +50,24 @@ class Scan(NamedTuple):
     scanner: Scanner
 
 
+class _Field(NamedTuple):
+    """A simple query, taken apart."""
+
+    query: str
+    elements: str  # the query without its ::attr()
+    attribute: str | None
+    start: re.Pattern[bytes]  # finds what looks like the start tag of a match
+
+
 class Scanner:
     """Scans pages of one kind for their links, and the first match of each of some queries."""
 
     def __init__(self, queries: Iterable[str]) -> None:
         parsed = {query: _SIMPLE.fullmatch(query) for query in queries}
-        self._queries = {query: parts for query, parts in parsed.items() if parts}
-        self._are_simple = len(self._queries) == len(parsed)
+        self._fields = [_field(parts) for parts in parsed.values() if parts]
+        self._are_simple = len(self._fields) == len(parsed)
         self._credit = _MOST_CREDIT
         self._to_skip = 0
-
-    @cached_property
-    def _plan(self) -> frostwork.Page:
-        # Not strict: a selector that frostwork lacks finds nothing, which leaves it to the tree.
-        plan = frostwork.Page(strict=False)
-        for query in (*_LINKS, _BASE):
-            plan.field_all(query, query)
-        for query, parts in self._queries.items():
-            plan.field(f"first {query}", parts["elements"] or parts["element"], syntax="css")
-        return plan
 
     def takes_next_page(self) -> bool:
         if self._to_skip:
@@ -84,47 +82,63 @@ class Scanner:
 
     def scan(self, utf8: bytes) -> Scan | None:
         """For a page that is plain. None if it needs a tree; raises what building one would."""
-        if len(utf8) > MAX_SIZE or with_table(utf8) is not utf8:
+        if with_table(utf8) is not utf8:
             return None
         refuse_deep_nesting(utf8)
         self._credit = min(self._credit + 1, _MOST_CREDIT)
-        found = self._plan.extract(utf8, "utf-8").to_dict()
-        hrefs = [href for query in _LINKS for href in found[query]]
-        bases = found[_BASE]
+        found = _link_finder().extract(utf8, "utf-8")
+        hrefs = [href for query in _LINKS for href in found.get_all(query)]
+        bases = found.get_all(_BASE)
         # Which of two bases comes first depends on nesting. Bad bytes are replaced in other ways.
         if len(set(bases)) > 1 or "\ufffd" in "".join(hrefs + bases):
             self.note_wasted()
             return None
-        sources = [found[f"first {query}"] for query in self._queries]
-        return Scan(hrefs, bases[0] if bases else None, self._texts(utf8, sources), self)
+        return Scan(hrefs, bases[0] if bases else None, self._texts(utf8), self)
 
-    def _texts(self, utf8: bytes, sources: list[str | None]) -> dict[str, str]:
-        ends = [_end_of(source, utf8) if source else 0 for source in sources]
+    def _texts(self, utf8: bytes) -> dict[str, str]:
+        ends = [_likely_end(field, utf8) for field in self._fields]
         if not (ends and all(ends)):
             return {}
         # The comment gives the last element a sibling, if that element has ended.
         opening = HtmlDocument(utf8[: max(ends)] + b"<!---->")
         texts = {}
-        for query, parts in self._queries.items():
-            element = opening.css_first(opening.root, parts["element"] or query)
+        for field in self._fields:
+            element = opening.css_first(opening.root, field.elements)
             if element is None or not _is_final(element):
                 continue
-            if name := parts["attribute"]:
-                text = without_invisible(element.attributes.get(name) or "")
+            if field.attribute:
+                text = without_invisible(element.attributes.get(field.attribute) or "")
             else:
                 text = visible_text(element)
             if text := text.strip():
-                texts[query] = text
+                texts[field.query] = text
         return texts
 
 
-def _end_of(source: str, utf8: bytes) -> int:
-    """Where an element's source ends in the page; 0 if it is not found."""
-    written = source.encode()
-    if (start := utf8.find(written)) < 0:
-        written = written.replace(b"\n", b"\r\n")  # frostwork has normalized line ends
-        start = utf8.find(written)
-    return 0 if start < 0 else start + len(written)
+@cache
+def _link_finder() -> frostwork.Page:
+    finder = frostwork.Page()
+    for query in (*_LINKS, _BASE):
+        finder.field_all(query, query)
+    return finder
+
+
+def _field(parts: re.Match[str]) -> _Field:
+    starts = []
+    for element in (parts["elements"] or parts["element"]).split(","):
+        tag, *words = re.findall(r"[\w-]+", element)
+        starts.append(rf"{tag}(?=[\s/>])[^<>]*?{words[-1]}" if words else rf"{tag}[\s/>]")
+    start = re.compile(f"<(?i:{'|'.join(starts)})".encode())
+    return _Field(parts[0], parts["element"] or parts[0], parts["attribute"], start)
+
+
+def _likely_end(field: _Field, utf8: bytes) -> int:
+    """A guess at where a field's element ends, or 0. A wrong one leaves the field to the tree."""
+    if not (start := field.start.search(utf8)):
+        return 0
+    tag = start[0][1:].split()[0].rstrip(b"/>")
+    last_tag = start.start() if tag.lower() in _VOID else utf8.find(b"</" + tag, start.end())
+    return 0 if last_tag < 0 else utf8.find(b">", last_tag) + 1
 
 
 def _is_final(element: LexborNode) -> bool:

@@ -134,6 +134,8 @@ class Selector:
 
 
 class _JsonSelector(Selector):
+    """A value that a JMESPath query has found."""
+
     __slots__ = ()
 
     def get(self) -> Any:

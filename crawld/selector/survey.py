@@ -7,6 +7,10 @@ time and no more. It never overlooks a real tag.
 import re
 from typing import NamedTuple
 
+# A larger page goes straight to the parser. On some broken pages, the time of a scan grows with
+# the square of the size.
+MAX_SIZE = 256 * 1024
+
 # Attributes in their usual forms, for which the end of the tag is beyond doubt. None may hold a
 # "<", so that a broken tag cannot make the search quadratic.
 _ATTRIBUTES = r"""(?:
@@ -29,13 +33,13 @@ _NOTABLE = re.compile(
 
 
 class Survey(NamedTuple):
-    """What was found."""
+    """What a page has been found to hold. The defaults stand for one that was not looked at."""
 
     # The attributes of all <meta> tags, in lower case. None if only a parser can tell.
-    meta_words: str | None
+    meta_words: str | None = None
     # Whether it is free of all that makes a streaming scan see other tags than a browser does:
     # templates, framesets, MathML, SVG beyond icons, <script/> and its like, and NUL bytes.
-    is_plain: bool
+    is_plain: bool = False
 
 
 def survey(utf8: bytes) -> Survey:

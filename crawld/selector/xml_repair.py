@@ -9,6 +9,7 @@ from lxml import etree
 
 from crawld.selector.document import DocumentError
 from crawld.selector.entities import AFTER_AMPERSAND, unescape
+from crawld.selector.tree_size import charge_for_xml
 from crawld.selector.xml_tokens import tokens
 
 # References that the parser reads rightly. A feed in Chinese may have one for each character.
@@ -43,6 +44,7 @@ def parse_xml(utf8: bytes) -> Any:
 
 def parse_well_formed(utf8: bytes) -> Any:
     """The root element, or None if the XML has a worse fault than a bad "&" or character."""
+    charge_for_xml(utf8)
     # The parser sees no entity but XML's five: a declared one can name a local file, or expand
     # to gigabytes.
     utf8 = _AMPERSAND.sub(lambda found: found[1] or _as_text(found[0]), utf8)

@@ -57,6 +57,8 @@ class Follower:
         self.carry = Fields(own_kind, rule.carry, job.load, tally)
         self._rule = rule
         self._tally = tally
+        # Item tracking keeps a checksum of a page's links, in their order.
+        self._order_matters = bool(rule.limit) or job.emit == "changes"
         self._label = label = f"{own_kind}.follow"
         self._where = Formula(f"{label}.where", rule.where, tally) if rule.where else None
         columns = [rule.column] if isinstance(rule.column, str) else []
@@ -136,7 +138,7 @@ class Follower:
         if not self._takes_every_link or isinstance(row, Value):
             urls = web_links(response, map(as_text, self._targets.read(row, names)))
         elif isinstance(row, Page):
-            urls = every_link(response, in_tree_order=bool(self._rule.limit))
+            urls = every_link(response, in_tree_order=self._order_matters)
         else:
             urls = web_links(response, select(row, "css", "a::attr(href), area::attr(href)"))
         return self._allowed(urls)

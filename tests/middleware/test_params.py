@@ -95,7 +95,7 @@ def test_items_that_were_stored_with_a_key_in_their_url_are_not_repeated(crawl, 
     start = f"{site.url}/?api_key={KEY}"
     rest = 'emit = "changes"' + output("sqlite", more='mode = "upsert"')
     with monkeypatch.context() as unmasked:
-        unmasked.setattr(job_module, "secrets_of", lambda job: Secrets())
+        unmasked.setattr(job_module, "secrets_of", lambda *_: Secrets())
         unmasked.setattr(Secrets, "add_key_name", lambda *_: None)
         assert crawl(start, rest).has_written(KEY)
     site.pages["/1"] = page("changed")
