@@ -85,7 +85,8 @@ def read(daemon, path, **headers):
 
 
 def details(daemon, name="job"):
-    return json.loads(read(daemon, f"/api/job?{urlencode({'name': name})}").text)
+    view = json.loads(read(daemon, f"/api/job?{urlencode({'name': name})}").text)
+    return view | (view["records"] or {})
 
 
 def metrics(daemon, name="job"):

@@ -11,7 +11,7 @@ from aiosmtpd.controller import Controller
 from crawld.config import load_settings
 from crawld.exceptions import ConfigError
 from tests.daemon.test_resources import HOG
-from tests.monitoring.helpers import TOKEN, Hook, Shop, run_again
+from tests.monitoring.helpers import TOKEN, WEB, Hook, Shop, metrics, run_again
 from tests.support.system import free_port, wait_until
 
 QUITTER = """
@@ -126,15 +126,16 @@ def test_a_full_disk_makes_one_alert_for_all_jobs(project, launch, chain, hook, 
     filler.unlink()
     hook.wait_for("jobs can write again")
     assert len(hook.titles) == 2
+    assert daemon.stop() == 0  # its workers would keep the disk from being unmounted
 
 
 IMPATIENT = """
-from crawld.daemon.alerts import findings
+import sys
 
-findings.OUTPUT_SECONDS = 1
+if "daemon" in sys.orig_argv:
+    from crawld.daemon.alerts import findings
 
-class Impatient:
-    pass
+    findings.OUTPUT_SECONDS = 1
 """
 
 
@@ -142,8 +143,9 @@ def test_an_output_that_keeps_failing(project, launch, chain, serve, hook):
     receiver = Hook(serve)
     receiver.status = 503
     output = f'outputs = {{ format = "webhook", url = "{receiver.site.url}/{TOKEN}" }}'
-    project.write("impatient.py", IMPATIENT)
-    project.job(chain.job(f'extensions = "impatient:Impatient"\n{output}'))
+    (project.root / "sitecustomize.py").write_text(IMPATIENT)
+    project.env["PYTHONPATH"] = str(project.root)
+    project.job(chain.job(output))
     launch(hook.settings)
     message = hook.wait_for("job cannot deliver its items")["message"]
     assert "503" in message and TOKEN not in message
@@ -154,29 +156,23 @@ def test_an_output_that_keeps_failing(project, launch, chain, serve, hook):
 MEMORY = "[memory]\nwarn = '200MB'\nlimit = '210MB'\ninterval = '200ms'\n"
 
 
-def test_memory_that_pauses_jobs(project, launch, chain, hook):
+def test_memory_that_restarts_a_worker_and_then_pauses_its_job(project, launch, chain, hook):
     project.write("hog.py", HOG)
     project.job(chain.job('pipelines = "hog:Hog"'))
-    daemon = launch(hook.settings + MEMORY)
-    assert hook.wait_for("memory is past its warning level")["type"] == "warning"
-    assert "past memory.limit (210MB)" in hook.wait_for("jobs are paused for memory")["message"]
-    daemon.ask("cancel", "job")
-    daemon.restart()
+    daemon = launch(hook.settings + MEMORY + WEB)
+    warning = hook.wait_for("memory is past its warning level")
+    assert warning["type"] == "warning" and "No further run is admitted" in warning["message"]
+    restart = hook.wait_for("memory reached its limit")["message"]
+    assert "job is restarted" in restart and "past memory.limit (210MB)" in restart
+    assert "job: it was restarted 3 times" in hook.wait_for("jobs are paused for memory")["message"]
+    assert metrics(daemon)["job_restarts_total"] == daemon.jobs()["job"]["restarts"] == 3
     hook.wait_for("memory is back to normal")
-    hook.wait_for("no job is paused for memory")
-    assert len(hook.titles) == 4
-
-
-def test_memory_that_restarts_the_daemon(project, launch, chain, hook):
-    project.write("hog.py", HOG)
-    project.job(chain.job('pipelines = "hog:Hog"'))
-    project.env["NOTIFY_SOCKET"] = str(project.root / "supervisor")
-    project.write("crawld.toml", f"{hook.settings}{MEMORY}[console]\nenabled = false")
-    assert project.crawld("daemon").returncode == 75
-    project.job(chain.job())
-    launch()
-    assert "The daemon restarts" in hook.wait_for("memory reached its limit")["message"]
     hook.wait_for("memory is back below its limit")
+    daemon.restart()
+    assert "no job is paused for memory" not in hook.titles
+    daemon.ask("cancel", "job")
+    hook.wait_for("no job is paused for memory")
+    assert hook.titles.count("jobs are paused for memory") == 1
 
 
 def test_a_receiver_that_is_away_gets_its_alerts_later(project, launch, serve, hook):

@@ -1,11 +1,17 @@
 """/metrics, as Prometheus reads it."""
 
+import os
 import re
+import signal
 import subprocess
 from datetime import datetime
 
+import psutil
+import pytest
+
 from crawld.daemon.web.metrics import HELP
 from tests.monitoring.helpers import BOOKS, WEB, Shop, get, metrics, port_of, run_again
+from tests.support.daemon import PlainSocket
 from tests.support.system import program
 from tests.test_docs import ROOT, blocks
 
@@ -19,7 +25,8 @@ def promtool(*arguments, **options):
 def test_promtool_accepts_every_metric(settled):
     text = get(port_of(settled), "/metrics").text
     promtool("metrics", input=text)
-    assert set(re.findall(r"^crawld_(\w+)", text, re.MULTILINE)) == set(HELP)
+    of_a_running_job = {"job_limited_by", "job_latency_seconds"}
+    assert set(re.findall(r"^crawld_(\w+)", text, re.MULTILINE)) == set(HELP) - of_a_running_job
 
 
 def test_the_figures_are_the_jobs(settled):
@@ -53,6 +60,29 @@ def test_counters_add_up_runs_that_nobody_scraped_and_begin_anew(project, launch
     after = metrics(daemon)
     assert (after["items_total"], after["runs_total/finished"]) == (0, 0)
     assert after["last_run_end_timestamp_seconds"] == before["last_run_end_timestamp_seconds"]
+
+
+def test_a_workers_memory_cpu_and_restarts_are_shown_everywhere(project, launch, chain):
+    project.job(chain.job())
+    daemon = launch(f"{WEB}[memory]\ninterval = '200ms'")
+    first = daemon.wait_for(pid=bool, pages=bool, cpu_seconds=bool, restarts=0)
+    os.kill(first["pid"], signal.SIGKILL)
+    job = daemon.wait_for(restarts=1, pid=lambda pid: pid not in (None, first["pid"]), latency=bool)
+    daemon.wait_for(limited_by=bool)
+    promtool("metrics", input=get(port_of(daemon), "/metrics").text)
+    found, resident = metrics(daemon), psutil.Process(job["pid"]).memory_info().rss
+    assert found["job_memory_bytes"] == pytest.approx(resident, rel=0.2)
+    assert found["job_cpu_seconds_total"] > first["cpu_seconds"]
+    assert found["job_restarts_total"] == 1 and found["job_latency_seconds"] > 0
+    assert len([key for key in found if key.startswith("job_limited_by/")]) == 1
+    shares = sum(process.memory_full_info().pss for process in daemon.processes())
+    assert found["memory_bytes"] == pytest.approx(shares, rel=0.3)
+    with PlainSocket(daemon.console_port).log_in(daemon.password) as console:
+        assert re.search(r"memory +\d+MB.*cpu_seconds +\d.*restarts +1", console.run("est()"), re.S)
+    daemon.ask("stop", "job")
+    at_rest = metrics(daemon)
+    assert at_rest["job_memory_bytes"] == 0
+    assert at_rest["job_cpu_seconds_total"] >= found["job_cpu_seconds_total"]
 
 
 def test_without_the_extra_it_says_what_to_install(project, launch):

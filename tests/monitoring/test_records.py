@@ -13,7 +13,7 @@ def test_large_and_edited_files_give_a_small_answer(project, serve):
     (run / "items.jsonl").write_text("\n".join([*items, "[]", "not JSON", '{"torn": ']))
     shown = read_records(project.directory(), None)
     assert [item["fields"][0][1] for item in shown["items"][:2]] == ["19999", "19998"]
-    assert shown["fill"][0]["fields"][:2] == [["n", 498], ["odd", 249]]
+    assert shown["fill"][0]["fields"][:2] == [("n", 498), ("odd", 249)]
 
     (run / "items.jsonl").write_text(json.dumps({"pad": "x" * TAIL_BYTES}) + "\n")
     assert read_records(project.directory(), None)["items_too_large"]

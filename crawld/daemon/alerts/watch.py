@@ -94,8 +94,10 @@ class Alerts:
         if not (self._is_on and self._context.serving):
             return
         self._alarm.set(LOOK_SECONDS)
-        now, told = self._context.reactor.seconds(), set(self._book.troubles)
-        for finding in findings(self._context, self._registry.listed(), self._memory.usage):
+        context, jobs = self._context, self._registry.listed()
+        now, told = context.reactor.seconds(), set(self._book.troubles)
+        memory, usage = context.settings.memory, self._memory.usage
+        for finding in findings(jobs, context.config_error, memory, usage):
             if finding.is_trouble != (finding.key in told):
                 since = doubts.get(finding.key, now)
                 if now - since >= finding.must_last:
@@ -119,7 +121,7 @@ class Alerts:
 
     def _memory_warning(self, usage: int, level: int) -> None:
         text = f"Memory is at {megabytes(usage)}, past memory.warn ({megabytes(level)})."
-        self._tell(Finding("memory-warn", True, text))
+        self._tell(Finding("memory-warn", True, f"{text} No further run is admitted meanwhile."))
 
     def _memory_limit(self, job: ManagedJob, reason: str) -> None:
         self._tell(Finding("memory-limit", True, f"{job.name} is restarted, since {reason}."))
@@ -149,9 +151,8 @@ class Alerts:
 
 
 def _worded(finding: Finding, now: float) -> Alert:
-    kind, _, name = finding.key.partition("/")
-    level, beginning, end = KINDS[kind]
-    title = (beginning if finding.is_trouble else end).format(name)
+    level, beginning, end = KINDS[finding.kind]
+    title = (beginning if finding.is_trouble else end).format(finding.job)
     text = "\n".join(map(_as_text, mask_text(finding.text[: 2 * MAX_BODY]).split("\n")))
     if len(text) > MAX_BODY:
         text = f"{text[:MAX_BODY]}…"

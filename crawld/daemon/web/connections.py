@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from twisted.internet.defer import Deferred, DeferredList
@@ -25,35 +25,43 @@ _HEADERS = {
         "require-trusted-types-for 'script'"
     ),
     "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Frame-Options": "DENY",
     "X-Content-Type-Options": "nosniff",
     "X-DNS-Prefetch-Control": "off",
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
     "Connection": "close",
-    "Allow": "GET, HEAD",
 }
 
 
 @dataclass(frozen=True)
 class Question:
+    """A request, as far as it is read."""
+
     method: str
     hosts: list[str]  # every Host header
     target: str
-    authorization: str
+    headers: Mapping[str, str]  # by their names in lower case
 
 
 @dataclass(frozen=True)
 class Answer:
+    """A response. Every one also gets the headers that confine the page."""
+
     body: bytes
     content_type: str
     status: int = 200
+    headers: Mapping[str, str] = field(default_factory=dict)
 
 
-def plain(status: int, text: str) -> Answer:
-    return Answer(f"{text}\n".encode(errors="replace"), "text/plain; charset=utf-8", status)
+def plain(status: int, text: str, headers: Mapping[str, str] = {}) -> Answer:
+    body = f"{text}\n".encode(errors="replace")
+    return Answer(body, "text/plain; charset=utf-8", status, headers)
 
 
 class Connections(Factory):
+    """The open connections, each of which gets one answer."""
+
     noisy = False
 
     def __init__(self, reactor: Reactor, answer: Callable[[Question], Awaitable[Answer]]) -> None:
@@ -72,6 +80,8 @@ class Connections(Factory):
 
 
 class _Request(http.Request):
+    """Turns Twisted's request into a Question, and writes the Answer."""
+
     channel: Any
 
     def process(self) -> None:
@@ -80,11 +90,13 @@ class _Request(http.Request):
     async def _respond(self, channel: _Channel) -> None:
         request: Any = self
         hosts = [host.decode("latin-1") for host in self.requestHeaders.getRawHeaders(b"host", [])]
-        method, target, authorization = (
-            text.decode("latin-1")
-            for text in (self.method, self.uri, request.getHeader(b"authorization") or b"")
+        headers = {
+            name.decode("latin-1").lower(): values[-1].decode("latin-1")
+            for name, values in request.requestHeaders.getAllRawHeaders()
+        }
+        question = Question(
+            self.method.decode("latin-1"), hosts, self.uri.decode("latin-1"), headers
         )
-        question = Question(method, hosts, target, authorization)
         try:
             answer = await channel.owner.answer(question)
         except Exception:
@@ -93,15 +105,15 @@ class _Request(http.Request):
         if channel in channel.owner.channels:
             request.setResponseCode(answer.status)
             own = {"Content-Type": answer.content_type, "Content-Length": str(len(answer.body))}
-            if answer.status == 401:
-                own["WWW-Authenticate"] = 'Basic realm="crawld", charset="UTF-8"'
-            for name, value in (_HEADERS | own).items():
+            for name, value in {**_HEADERS, **own, **answer.headers}.items():
                 request.setHeader(name, value)
             request.write(answer.body)
             request.finish()
 
 
 class _Channel(http.HTTPChannel):
+    """One connection, which is ended at its deadline."""
+
     requestFactory = _Request
     transport: Any
 

@@ -3,7 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from itertools import islice
-from typing import Any
+from typing import Any, TypedDict
 
 from crawld.config.secret import mask_text
 
@@ -15,31 +15,56 @@ MAX_URL = 2000
 _OURS = frozenset({"_url", "_kind", "_job", "_run", "_fetched", "_change", "_previous"})
 
 
+class ShownUrl(TypedDict):
+    """A URL, which the page makes a link of only if it is whole."""
+
+    text: str
+    whole: bool
+
+
+class ShownItem(TypedDict):
+    """An item as text. Fields are pairs, since JavaScript would reorder names that are numbers."""
+
+    url: ShownUrl | None
+    fetched: str | None
+    change: str | None
+    fields: list[tuple[str, str | None]]
+    previous: list[tuple[str, str | None]]  # the old values of the fields that have changed
+
+
+class Fill(TypedDict):
+    """How many of a kind's items have a value in each field."""
+
+    kind: str
+    items: int
+    fields: list[tuple[str, int]]
+
+
 def clipped(text: str, limit: int = MAX_TEXT) -> str:
     """Without the passwords and tokens of its URLs."""
     masked = mask_text(text[: 2 * limit])
     return masked if len(text) <= limit else f"{masked[:limit]}…"
 
 
-def shown_url(url: object) -> dict[str, Any] | None:
+def shown_url(url: object) -> ShownUrl | None:
     if not url or not isinstance(url, str):
         return None
     text = clipped(url, MAX_URL)
     return {"text": text, "whole": text == url}
 
 
-def shown_item(item: dict[str, Any]) -> dict[str, Any]:
-    fields = islice(_fields(item).items(), MAX_FIELDS)
+def shown_item(item: dict[str, Any]) -> ShownItem:
+    previous = item.get("_previous")
     return {
         "url": shown_url(item.get("_url")),
         "fetched": _text(item.get("_fetched")),
         "change": _text(item.get("_change")),
-        "fields": [[clipped(name), _text(value)] for name, value in fields],
+        "fields": _pairs(_fields(item)),
+        "previous": _pairs(previous) if isinstance(previous, dict) else [],
     }
 
 
-def fill_rates(items: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """For each kind, how many of these items have a value in each field."""
+def fill_rates(items: list[dict[str, Any]]) -> list[Fill]:
     totals: Counter[str] = Counter()
     filled: dict[str, Counter[str]] = defaultdict(Counter)
     for item in items:
@@ -52,7 +77,7 @@ def fill_rates(items: list[dict[str, Any]]) -> list[dict[str, Any]]:
         {
             "kind": kind,
             "items": total,
-            "fields": [[clipped(name), n] for name, n in islice(filled[kind].items(), MAX_FIELDS)],
+            "fields": [(clipped(name), n) for name, n in islice(filled[kind].items(), MAX_FIELDS)],
         }
         for kind, total in sorted(totals.most_common(MAX_KINDS))
     ]
@@ -60,6 +85,10 @@ def fill_rates(items: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def _fields(item: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in item.items() if name not in _OURS}
+
+
+def _pairs(fields: dict[str, Any]) -> list[tuple[str, str | None]]:
+    return [(clipped(name), _text(value)) for name, value in islice(fields.items(), MAX_FIELDS)]
 
 
 def _text(value: Any) -> str | None:

@@ -9,11 +9,11 @@ from typing import NamedTuple, get_args
 from crawld.daemon import signals
 from crawld.daemon.job import ManagedJob
 from crawld.daemon.job_states import State
+from crawld.daemon.jobs import JobRegistry
 from crawld.daemon.table import JobStatus
-from crawld.daemon.web.monitor import Monitor
 from crawld.daemon.web.views import STATUS_PREFIX, figures_of, under
 from crawld.problems import Health
-from crawld.util.clock import wall_time
+from crawld.signals import SignalManager
 
 _STATES = (*get_args(State), "invalid", "disabled")
 _OUTCOMES = ("finished", "failed", "cancelled")
@@ -51,32 +51,28 @@ class _Account:
 class Meter:
     """Adds up each job's counts across its runs."""
 
-    def __init__(self, monitor: Monitor) -> None:
-        self._monitor = monitor
-        self._since = wall_time(monitor.context.reactor)
+    def __init__(self, registry: JobRegistry, events: SignalManager, since: float) -> None:
+        self._registry = registry
+        self._events = events
+        self._since = since
         self._accounts: dict[str, _Account] = {}
         for signal in _SIGNALS:
-            monitor.context.signals.connect(self._count, signal)
-        for job in monitor.registry.listed():
+            events.connect(self._count, signal)
+        for job in registry.listed():
             self._count(job)
 
     def close(self) -> None:
         for signal in _SIGNALS:
-            self._monitor.context.signals.disconnect(self._count, signal)
+            self._events.disconnect(self._count, signal)
 
     def read(self) -> list[Sample]:
-        monitor, jobs = self._monitor, self._monitor.registry.listed()
-        described = zip(jobs, monitor.registry.describe(jobs), strict=True)
-        return [
-            Sample("settings_invalid", {}, monitor.context.config_error is not None),
-            Sample("alerts_unsent", {}, monitor.alerts.overdue),
-            Sample("memory_bytes", {}, monitor.memory.usage),
-            *(sample for job, status in described for sample in self._samples(job, status)),
-        ]
+        jobs = self._registry.listed()
+        described = zip(jobs, self._registry.describe(jobs), strict=True)
+        return [sample for job, status in described for sample in self._samples(job, status)]
 
     def _count(self, job: ManagedJob) -> _Account:
         if job.name not in self._accounts:
-            jobs = self._monitor.registry.jobs
+            jobs = self._registry.jobs
             self._accounts = {name: one for name, one in self._accounts.items() if name in jobs}
         account = self._accounts.setdefault(job.name, _Account())
         if (run := job.run) is None:
@@ -114,6 +110,10 @@ class Meter:
         yield Sample("job_memory_bytes", name, status["memory"])
         yield Sample("job_cpu_seconds_total", name, status["cpu_seconds"])
         yield Sample("job_restarts_total", name, status["restarts"])
+        if limiter := status["limited_by"]:
+            yield Sample("job_limited_by", name | {"code": str(limiter["code"])}, 1)
+        if status["latency"] is not None:
+            yield Sample("job_latency_seconds", name, status["latency"])
         yield Sample("queued_requests", name, status["queued"])
         yield Sample("failing_outputs", name, len(status["outputs"]))
         for key, metric in _COUNTERS.items():

@@ -17,6 +17,8 @@ HELP = {
     "job_memory_bytes": "Resident size of the job's worker; 0 if it has none.",
     "job_cpu_seconds_total": "CPU time of the job's runs.",
     "job_restarts_total": "Times that the job's worker died or was ended, and was started again.",
+    "job_limited_by": "1 for the one thing that limits the job's speed, by its code.",
+    "job_latency_seconds": "The median time that the job's latest responses took.",
     "queued_requests": "Requests in the job's queue.",
     "failing_outputs": "Outputs of the job that cannot be written.",
     "pages_total": "Pages that got a final response.",

@@ -1,20 +1,45 @@
-"""What the page is told of the daemon and of a job, from memory."""
+"""What the page is told of the daemon and of a job."""
 
-import math
 import socket
-from typing import Any
+from typing import TypedDict
 
 from crawld.config.secret import mask_data
 from crawld.daemon.job import ManagedJob
 from crawld.daemon.job_status import stats_of
+from crawld.daemon.table import JobStatus
 from crawld.daemon.web.monitor import Monitor
-from crawld.util.clock import Reactor, iso_time, wall_time
+from crawld.daemon.web.records import Records, figures, progress
+from crawld.util.clock import iso_time, wall_time
 
 STATUS_PREFIX = "downloader/response_status_count/"
 _EXCEPTION_PREFIX = "downloader/exception_type_count/"
 
 
-def overview(monitor: Monitor) -> dict[str, Any]:
+class Overview(TypedDict):
+    """The answer to /api/jobs."""
+
+    host: str
+    time: str
+    memory: int
+    error: str | None
+    unsent_alerts: int
+    control: bool
+    jobs: list[JobStatus]
+
+
+class JobView(TypedDict):
+    """The answer to /api/job. The figures are of the open run, or else the latest."""
+
+    records: Records | None
+    problem: str | None  # why there are no records
+    statuses: dict[str, float]
+    exceptions: dict[str, float]
+    failed: float
+    bytes: float
+    seconds: float
+
+
+def overview(monitor: Monitor) -> Overview:
     """Masked, since an error may quote a URL."""
     context, registry = monitor.context, monitor.registry
     return {
@@ -23,17 +48,20 @@ def overview(monitor: Monitor) -> dict[str, Any]:
         "memory": monitor.memory.usage,
         "error": mask_data(context.config_error),
         "unsent_alerts": monitor.alerts.overdue,
+        "control": context.settings.web.control,
         "jobs": mask_data(registry.describe(registry.listed())),
     }
 
 
-def job_view(job: ManagedJob, records: dict[str, Any], reactor: Reactor) -> dict[str, Any]:
+def job_view(job: ManagedJob, read: Records | str, now: float) -> JobView:
+    """`read` is its records, or why they could not be read."""
     stats = figures_of(job)
-    samples = records.get("samples", [])
-    if job.runner.status and job.run and records.get("run") == job.run.number:
-        samples = [*samples, sample(wall_time(reactor), stats)]
-    return records | {
-        "samples": samples,
+    records = None if isinstance(read, str) else read.copy()
+    if records and job.runner.status and records["run"] == job.run_number:
+        records["samples"] = [*records["samples"], progress(now, stats)]
+    return {
+        "records": records,
+        "problem": read if isinstance(read, str) else None,
         "statuses": under(STATUS_PREFIX, stats),
         "exceptions": under(_EXCEPTION_PREFIX, stats),
         "failed": stats.get("request_failed_count", 0),
@@ -45,20 +73,6 @@ def job_view(job: ManagedJob, records: dict[str, Any], reactor: Reactor) -> dict
 def figures_of(job: ManagedJob) -> dict[str, float]:
     """Of its open run, or else its latest."""
     return figures(stats_of(job))
-
-
-def figures(stats: dict[str, Any]) -> dict[str, float]:
-    """The stats that are numbers: a spider may put anything there."""
-    return {
-        key: value
-        for key, value in stats.items()
-        if isinstance(key, str)
-        and (type(value) is int or (type(value) is float and math.isfinite(value)))
-    }
-
-
-def sample(time: float, stats: dict[str, float]) -> list[float]:
-    return [time, stats.get("page_count", 0), stats.get("item_scraped_count", 0)]
 
 
 def under(prefix: str, stats: dict[str, float]) -> dict[str, float]:

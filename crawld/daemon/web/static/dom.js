@@ -17,20 +17,29 @@ export function el(selector, ...children) {
   return node;
 }
 
-/** Changes only what differs, so that scrolling, focus and a selection outlast a refresh. */
+/**
+ * Changes only what differs, so that scrolling, focus and a selection outlast a refresh.
+ * An element with a `data-key` stays the same element when others come and go round it.
+ */
 export function show(parent, ...children) {
+  const focused = document.activeElement;
   patchChildren(parent, el("div", children));
+  if (focused !== document.activeElement) focused.focus({ preventScroll: true }); // it was moved
 }
 
+const identity = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
+
 function patchChildren(old, fresh) {
-  const wanted = [...fresh.childNodes];
-  wanted.forEach((node, index) => {
-    const present = old.childNodes[index];
-    if (!present) old.append(node);
-    else if (present.nodeName !== node.nodeName) present.replaceWith(node);
-    else if (!present.isEqualNode(node)) patch(present, node);
+  const spare = Map.groupBy(old.childNodes, identity);
+  const wanted = [...fresh.childNodes].map((node) => {
+    const present = spare.get(identity(node))?.shift();
+    if (present && !present.isEqualNode(node)) patch(present, node);
+    return present ?? node;
   });
-  while (old.childNodes.length > wanted.length) old.lastChild.remove();
+  for (const node of [...spare.values()].flat()) node.remove();
+  wanted.forEach((node, index) => {
+    if (old.childNodes[index] !== node) old.insertBefore(node, old.childNodes[index] ?? null);
+  });
 }
 
 function patch(old, fresh) {
@@ -69,11 +78,12 @@ function readable(url) {
   }
 }
 
-/** A heading is an element, or text that begins with "#" if it is over numbers. */
+/** A heading is an element, or text that begins with "#" if it is over numbers. Rows may come in bodies. */
 export function table(headings, rows) {
   const heading = (one) => {
     if (one instanceof Node) return one;
     return one.startsWith("#") ? el("th.number", one.slice(1)) : el("th", one);
   };
-  return el("div.scroll", el("table", el("thead", el("tr", headings.map(heading))), el("tbody", rows)));
+  const bodies = rows[0]?.nodeName === "TBODY" ? rows : el("tbody", rows);
+  return el("div.scroll", el("table", el("thead", el("tr", headings.map(heading))), bodies));
 }

@@ -1,21 +1,24 @@
 // One job in full.
 
 import { throughput } from "./chart.js";
+import { allControls } from "./controls.js";
 import { address, bar, el, table } from "./dom.js";
-import { notesOf, progressOf, stateOf } from "./jobs.js";
-import { badge, count, counted, percent, relative, size, span } from "./words.js";
+import { healthOf, limitOf, problemsOf, progressOf, stateOf } from "./jobs.js";
+import { badge, count, counted, latency, percent, rate, relative, roughly, size, span } from "./words.js";
 
 const MAX_COLUMNS = 30;
 const STATUS_TONES = { 2: "good", 3: "busy", 4: "warn" };
+const LEVEL_TONES = { WARNING: "warn", ERROR: "bad", CRITICAL: "bad" };
 
 const empty = (text) => el("p.empty", text);
 const number = (value) => el("td.number", count(value));
 
 function card(name, title, aside, content) {
-  return el(`section.card.${name}`, el("div.heading", el("h2", title), el("span.muted", aside)), content);
+  const heading = el("div.heading", el("h2", title), el("span.muted", aside));
+  return el(`section.card.${name}`, { "data-key": name }, heading, content);
 }
 
-export function jobPage(job, details, now) {
+export function jobPage(job, details, { time: now, control }) {
   const facts = [
     job.run && ["Run ", count(job.run)],
     job.run && [job.outcome ?? "began", " ", relative(job.ended ?? job.started, now)],
@@ -24,19 +27,40 @@ export function jobPage(job, details, now) {
   return [
     el(
       "div.title",
-      el("h1", job.name),
+      el("h1", { tabindex: -1 }, job.name),
+      healthOf(job),
       stateOf(job),
       el("span.muted", facts.map((fact, index) => [index > 0 && " · ", fact])),
-      progressOf(job),
+      control && allControls(job),
     ),
-    el("div", notesOf(job), details.problem && el("p.note.bad", `Not all is shown: ${details.problem}`)),
+    el("div.problems", problemsOf(job), details.problem && el("p.note.bad", `Not all is shown: ${details.problem}`)),
+    speed(job),
     job.run ? figures(job, details) : !details.problem && el("section.card", empty("It has not run yet.")),
-    job.run && el("div.cards", details.runs ? cards(job, details, now) : responses(details)),
+    job.run && el("div.cards", details.records ? cards(job, details, now) : responses(details)),
   ];
 }
 
+const figure = (label, text, tone = "plain") => el("div", el("dt", label), el(`dd.ink.${tone}`, text));
+
+function speed(job) {
+  const [progress, limit] = [progressOf(job), limitOf(job)];
+  if (!progress && !limit) return null;
+  const known = (value, words) => (value === null ? "–" : words(value));
+  return el(
+    "section.card.speed",
+    { "data-key": "speed" },
+    job.state === "running" &&
+      el(
+        "dl",
+        figure("Pages a minute", known(job.pages_per_minute, rate)),
+        figure("Latency", known(job.latency, latency)),
+        figure("Time left", known(job.seconds_left, roughly)),
+      ),
+    el("div.limit", limit && el("p", limit), progress),
+  );
+}
+
 function figures(job, details) {
-  const figure = (label, text, tone = "plain") => el("div", el("dt", label), el(`dd.ink.${tone}`, text));
   return el(
     "dl.card.figures",
     figure("Pages", count(job.pages)),
@@ -52,13 +76,15 @@ function figures(job, details) {
 }
 
 function cards(job, details, now) {
-  const { legend, chart } = throughput(details.samples);
+  const { records } = details;
+  const { legend, chart } = throughput(records.samples);
   return [
     card("throughput", "Throughput", legend, chart),
-    el("div.side", responses(details), fillRates(details.fill)),
-    recentItems(details, now),
-    history(details.runs, now),
-    failures(details.failures),
+    el("div.side", responses(details), fillRates(records.fill)),
+    recentItems(records, now),
+    recentLog(records.log, records.run),
+    history(records.runs, now),
+    failures(records.failures),
     job.nodes && nodes(job.nodes),
   ];
 }
@@ -88,16 +114,20 @@ function fillRates(kinds) {
   return card("fill", "Fields filled", aside, total ? el("div.meters", meters) : empty("No items to judge by."));
 }
 
-function recentItems({ items, items_too_large: tooLarge }, now) {
-  const names = [...new Set(items.flatMap((item) => item.fields.map(([name]) => name)))].slice(0, MAX_COLUMNS);
+function recentItems({ items, items_run: run, items_too_large: tooLarge, changes }, now) {
+  const names = [...new Set(items.flatMap((item) => [...item.fields, ...item.previous]).map(([name]) => name))];
+  names.splice(MAX_COLUMNS);
   const hasChanges = items.some((item) => item.change);
   const cell = (text) => (text ? el("td.value", { title: text }, text) : el("td.muted", "–"));
+  const changedCell = (old, text) =>
+    el("td.differs", el("del.value", { title: old }, old || "–"), el("ins.value", { title: text }, text || "–"));
   const row = (item) => {
-    const values = new Map(item.fields);
+    const [values, previous] = [new Map(item.fields), new Map(item.previous)];
     return el(
       "tr",
+      { "data-key": `${item.fetched} ${item.url?.text}` },
       hasChanges && el("td", item.change && badge(item.change)),
-      names.map((name) => cell(values.get(name))),
+      names.map((name) => (previous.has(name) ? changedCell(previous.get(name), values.get(name)) : cell(values.get(name)))),
       el("td.value", address(item.url)),
       el("td.when.muted", relative(item.fetched, now)),
     );
@@ -105,7 +135,22 @@ function recentItems({ items, items_too_large: tooLarge }, now) {
   const headings = [hasChanges && "Change", ...names.map((name) => el("th.field", name)), "Page", "Fetched"];
   const nothing = tooLarge ? "The latest item is too large to show." : "No items yet.";
   const content = items.length ? table(headings.filter(Boolean), items.map(row)) : empty(nothing);
-  return card("recent", "Recent items", null, content);
+  if (!hasChanges) return card("recent", "Recent items", run && `run ${count(run)}`, content);
+  const counts = Object.entries(changes).map(([change, n]) => `${count(n)} ${change}`);
+  return card("recent", "Changes", `run ${count(run)}: ${counts.join(", ")}`, content);
+}
+
+function recentLog(log, run) {
+  const entry = ({ time, level, text }) =>
+    el(
+      "li",
+      { "data-key": time },
+      el("time.muted", { datetime: time, title: time }, new Date(time).toLocaleTimeString([], { hourCycle: "h23" })),
+      el(`span.level.ink.${LEVEL_TONES[level] ?? "calm"}`, level.toLowerCase()),
+      el("span.text", text),
+    );
+  const list = el("ul", { tabindex: 0, "aria-label": "Log" }, log.map(entry));
+  return card("log", "Log", run && `run ${count(run)}, newest first`, log.length ? list : empty("Nothing has been logged."));
 }
 
 function history(runs, now) {
@@ -128,6 +173,7 @@ function failures(pages) {
   const entry = (page) =>
     el(
       "li",
+      { "data-key": page.url?.text },
       el("div.value", address(page.url)),
       el("div.ink.bad", page.cause),
       el(

@@ -5,6 +5,10 @@ import { el } from "./dom.js";
 const TONES = {
   running: "busy",
   finished: "good",
+  ok: "good",
+  new: "good",
+  changed: "busy",
+  gone: "bad",
   waiting: "warn",
   paused: "warn",
   stopped: "warn",
@@ -28,6 +32,12 @@ export function size(bytes) {
   return `${rounded(bytes / 1024 ** step)} ${["B", "kB", "MB", "GB", "TB"][step]}`;
 }
 
+export const rate = (perMinute) => (perMinute >= 10 ? count(Math.round(perMinute)) : `${+perMinute.toPrecision(2)}`);
+export const latency = (seconds) => (seconds >= 1 ? `${seconds.toFixed(1)} s` : `${Math.round(seconds * 1000)} ms`);
+
+/** An estimate, to which seconds would add only flicker. */
+export const roughly = (seconds) => span(seconds).replace(/m \d+s$/, "m");
+
 export function span(seconds) {
   const whole = Math.round(seconds);
   const [days, hours, minutes] = [86400, 3600, 60].map((unit) => Math.floor(whole / unit));
@@ -40,7 +50,7 @@ export function span(seconds) {
 export function relative(moment, now) {
   const seconds = (Date.parse(moment) - Date.parse(now)) / 1000;
   if (Number.isNaN(seconds)) return null;
-  const length = span(Math.abs(seconds)).replace(/m \d+s$/, "m");
+  const length = roughly(Math.abs(seconds));
   const text = seconds > 0.5 ? `in ${length}` : `${length} ago`;
   return el("time", { datetime: moment, title: new Date(moment).toLocaleString() }, text);
 }
