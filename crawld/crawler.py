@@ -69,7 +69,7 @@ class Crawler:
         self.settings, self.directory, self.jobs_directory = job, directory, directory.parent
         # A spider's __init__ needs the arguments of the run that it will continue.
         store = coordinator.store if coordinator else self._make_store()
-        last = _last_run(store) if job.args else None
+        last = _last_run(store) if job.args or job.scrapy else None
         started = wall_time(runtime.reactor)
         if last and last.ended is None and not fresh:
             job, started = as_begun(job, last), last.started
