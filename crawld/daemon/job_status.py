@@ -6,7 +6,7 @@ from crawld.daemon.job import ManagedJob
 from crawld.daemon.table import JobStatus
 from crawld.problems import RUN_FAILED, Problem, as_report, crashed, outputs_behind
 from crawld.util.clock import iso_time
-from crawld.worker.protocol import Speed
+from crawld.worker.protocol import Limiter, Speed
 
 NO_ANSWER = "the fleet's database has not answered"
 
@@ -93,10 +93,18 @@ def problems_of(job: ManagedJob) -> list[Problem]:
 
 def _speed_of(job: ManagedJob) -> Speed:
     runner = job.runner
+    if job.shown_state == "waiting" and job.runnable and (opens := job.closed_until):
+        return Speed(
+            limiter=Limiter("hours", None, f"its hours: {job.planner.hours.explain(opens)}")
+        )
     if job.shown_state != "running":
         return Speed()
-    if runner.status:
-        return runner.status.speed
+    if runner.status and runner.handle:
+        speed = runner.status.speed
+        # A worker that does not answer has not said how it is going, unless it warned of this.
+        if runner.handle.silence and not (speed.limiter and speed.limiter.code == "plugin"):
+            return Speed(limiter=Limiter("stuck", None, "code that has not returned"))
+        return speed
     return Speed(0, limiter=runner.resting.speed.limiter) if runner.resting else Speed()
 
 

@@ -101,7 +101,7 @@ def speed_in_words(job: JobStatus) -> str:
             f"latency {latency:.1f} s" if latency >= 1 else f"latency {latency * 1000:.0f} ms"
         )
     if left is not None:
-        parts.append(f"about {_span(left)} left")
+        parts.append(f"about {_span(left + 30 if left >= 60 else left)} left")
     return ", ".join(parts)
 
 

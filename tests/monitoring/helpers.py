@@ -13,6 +13,7 @@ from tests.support.system import wait_until
 
 TOKEN = "s3cretT0ken"
 WEB = "[web]\nport = 0\n"
+CONTROL = f"{WEB}control = true\n"
 BOOKS = '书店 "#1" & 50%?<i>'
 MARKUP = "<img src=x onerror=alert(1)>"
 

@@ -1,13 +1,35 @@
 """The status page, in Chromium."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.monitoring.helpers import BOOKS, MARKUP, WEB, details, metrics, port_of
+from tests.monitoring.helpers import (
+    BOOKS,
+    CONTROL,
+    MARKUP,
+    WEB,
+    details,
+    metrics,
+    port_of,
+    run_again,
+)
 from tests.support.site import Reply
 from tests.support.system import program
 
 expect.set_options(timeout=30_000)
+
+NOISY = f"""
+class Noisy:
+    def process_item(self, item, spider):
+        forged = "2030-01-01T00:00:00.000Z ERROR /?token=s3cretT0ken"
+        spider.logger.warning("%s {MARKUP}\\n%s", item["书名"], forged)
+        return item
+"""
+FETCHES = """url => Promise.allSettled(["cors", "no-cors"].map((mode) => fetch(url, {
+    method: "POST", mode, credentials: "include", headers: { "X-Requested-With": "crawld" },
+})))"""
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +42,7 @@ def chromium():
 @pytest.fixture
 def visit(chromium):
     """Opens a daemon's page. No script may fail, break the policy, or load from elsewhere."""
-    page, faults, asked, origins = chromium.new_page(), [], [], []
+    page, faults, asked, origins = chromium.new_page(has_touch=True), [], [], []
     page.on("pageerror", lambda error: faults.append(error))
     page.on("dialog", lambda dialog: faults.append(dialog.message))
     page.on("console", lambda said: "Failed to load" in said.text or faults.append(said.text))
@@ -54,11 +76,13 @@ def test_every_job_is_listed_with_its_state(settled, visit):
     broken, leap, rotten, books = words(page.locator("tr.job"))
     assert broken.startswith("broken invalid")
     assert leap.startswith("leap idle – – – – in ")
-    assert rotten.startswith("rotten failed 6 5 0 failed ")
-    assert books.startswith(f"{BOOKS} idle 6 4 0 finished ")
-    file_error, run_error = words(page.locator(".note"))
-    assert MARKUP in file_error and run_error == "5 items, needs 100"
-    assert page.locator("main img, main i").count() == 0
+    assert rotten.startswith("rotten failing failed 6 5 0 failed ")
+    assert books.startswith(f"{BOOKS} ok idle 6 4 0 finished ")
+    first = page.locator("main .card").first
+    assert words(first.locator("h2, a")) == ["2 of 4 jobs need attention", "broken", "rotten"]
+    file_error, run_error = words(first.locator(".note"))
+    assert MARKUP in file_error and run_error == "min_items: 5 items, needs 100"
+    assert page.locator("main img, main i, button").count() == 0
 
 
 def test_a_job_in_full_with_scraped_text_as_text(settled, visit):
@@ -114,8 +138,98 @@ def test_it_keeps_up_by_itself_and_says_when_the_daemon_is_gone(project, launch,
     project.job(chain.job())
     expect(page.locator("td.state")).to_have_text("running")
     expect(page.locator(".progress")).to_contain_text("%")
+    expect(page.locator("tr.notes")).to_contain_text(re.compile("pages a minute .* Limited by"))
     assert daemon.stop() == 0
     expect(page.locator("#link")).to_contain_text("no answer")
+
+
+def test_changes_with_their_old_values_and_the_log(project, launch, serve, visit):
+    books = {"围城": "39", "边城": MARKUP.replace("<", "&lt;"), "呐喊": "12", "活着": "20"}
+    row = "<p><i>{}</i><b>{}</b></p>"
+    site = serve({"/": lambda _: "".join(row.format(*book) for book in books.items())})
+    project.write("noisy.py", NOISY)
+    project.job(f'''
+        start = "{site.url}/"
+        emit = "changes"
+        previous = true
+        pipelines = "noisy:Noisy"
+        pages.list = {{ each = "p", key = "书名", fields = {{ "书名" = "i", price = "b" }} }}
+    ''')
+    daemon = launch(WEB)
+    daemon.wait_for(outcome="finished")
+    books |= {"边城": "18", "三体": "23"}
+    del books["呐喊"]
+    run_again(daemon)
+    page = visit(daemon, "job")
+    assert words(page.locator(".recent .heading")) == ["Changes run 2: 1 changed, 1 new, 1 gone"]
+    rows = [row.partition(" 127.")[0] for row in words(page.locator(".recent tbody tr"))]
+    assert rows == [f"changed 边城 {MARKUP} 18", "new 三体 23", "gone 呐喊 12"]
+    assert words(page.locator("del, ins")) == [MARKUP, "18"]
+    log = words(page.locator(".log .text"))
+    assert log[0].startswith("Run 2 closed") and log[-1].startswith("Run 2 begins")
+    assert f"三体 {MARKUP} 2030-01-01T00:00:00.000Z ERROR /?token=***" in log
+    assert page.locator("main img").count() == 0
+
+
+def test_the_buttons_by_keyboard_while_jobs_come_and_go(project, launch, chain, visit):
+    project.job(chain.job(), BOOKS)
+    daemon = launch(CONTROL)
+    daemon.wait_for(BOOKS, state="running")
+    page = visit(daemon)
+    focused = page.locator(":focus")
+    for _ in range(3):
+        page.keyboard.press("Tab")
+    expect(focused).to_have_accessible_name(f"Pause {BOOKS}")
+    project.job("strat = 1", "a")  # which puts a problem and a row before it
+    expect(page.locator(".trouble")).to_contain_text("strat")
+    for key, state, next_name in [("Enter", "paused", "Resume"), ("Space", "running", "Pause")]:
+        page.keyboard.press(key)
+        expect(page.locator("#answer")).to_have_text(f"{BOOKS}: {state}")
+        expect(focused).to_have_accessible_name(f"{next_name} {BOOKS}")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(focused).to_have_attribute("aria-disabled", "true")
+    assert daemon.jobs()[BOOKS]["state"] == "stopped"
+    assert daemon.actions(BOOKS) == [(action, "page") for action in ("pause", "resume", "stop")]
+    page.keyboard.press("Shift+Tab")
+    page.keyboard.press("Shift+Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator("h1:focus")).to_have_text(BOOKS)
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    daemon.wait_for(BOOKS, state="running")
+
+
+def test_the_buttons_on_a_phone_and_not_from_another_site(project, launch, chain, serve, visit):
+    project.job(chain.job())
+    daemon = launch(CONTROL)
+    page = visit(daemon, "job")
+    page.set_viewport_size({"width": 320, "height": 600})
+    pause = page.get_by_role("button", name="Pause job")
+    assert pause.bounding_box()["height"] >= 44
+    pause.tap()
+    expect(page.locator(".title")).to_contain_text("paused")
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+    # The browser now has the password, and sends it whichever page asks.
+    ours = f"http://127.0.0.1:{port_of(daemon)}/"
+    resume = f"{ours}api/act?name=job&action=resume"
+    html = f'<iframe src="{ours}#job"></iframe><form method="post" action="{resume}"></form>'
+    for host in ("127.0.0.1", "127.0.0.2"):  # another port of this machine is the harder case
+        page.goto(ours)
+        page.wait_for_selector("main")
+        with page.context.expect_page() as opened:
+            page.evaluate("url => { open(url) }", serve({"/": html}, host).url)
+        other = opened.value
+        other.wait_for_selector("form", state="attached")
+        other.evaluate(FETCHES, resume)
+        assert other.frames[1].locator("button, #page").count() == 0
+        with other.expect_response(resume) as posted:
+            other.evaluate("document.forms[0].submit()")
+        assert posted.value.status == 403
+        other.close()
+    assert daemon.jobs()["job"]["state"] == "paused"
+    assert daemon.actions() == [("pause", "page")]
 
 
 def test_a_fleet_job(project, launch, chain, database, visit):
@@ -127,6 +241,7 @@ def test_a_fleet_job(project, launch, chain, database, visit):
     expect(page.locator(".nodes")).to_contain_text("(this one)")
     expect(page.locator(".failures")).to_contain_text("HTTP 404")
     expect(page.locator(".fill")).to_contain_text("title100%")
+    expect(page.locator(".log")).to_contain_text("/gone: HTTP 404")
     last = max(map(int, chain.finish()))
     done = daemon.wait_for(outcome="finished", state="idle")
     expect(page.locator(".runs")).to_contain_text("finished")

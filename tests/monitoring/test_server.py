@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.monitoring.helpers import BOOKS, TOKEN, WEB, basic, details, get, port_of, read
+from tests.monitoring.helpers import BOOKS, CONTROL, TOKEN, WEB, basic, details, get, port_of, read
 from tests.support.system import free_port, wait_until
 
 
@@ -84,6 +84,47 @@ def test_the_password_holds_without_the_console_and_follows_the_settings(launch)
     daemon.ask("reload")
     assert get(port, "/api/jobs", Authorization=basic("管理", "a:密")).status == 200
     assert read(daemon, "/api/jobs").status == 401
+
+
+ACT = "/api/act?name=job&action="
+OURS = {"X-Requested-With": "crawld"}
+
+
+def test_without_control_the_page_changes_nothing(settled):
+    answer = read(settled, "/api/act?name=rotten&action=stop", method="POST", **OURS)
+    assert answer.status == 403 and "[web] control" in answer.text
+    assert settled.jobs()["rotten"]["state"] == "failed"
+
+
+def test_an_action_needs_the_password_and_to_come_from_the_page(project, launch, chain):
+    project.job(chain.job())
+    project.job(chain.job("enabled = false"), "off")
+    daemon = launch(CONTROL)
+    daemon.wait_for(state="running")
+    port = port_of(daemon)
+
+    def post(path, headers=OURS):
+        return read(daemon, path, method="POST", **headers)
+
+    for headers in [
+        {},
+        OURS | {"Origin": "http://127.0.0.1:1"},
+        OURS | {"Origin": "null"},
+        OURS | {"Sec-Fetch-Site": "same-site"},
+        OURS | {"Host": "rebound.example", "Sec-Fetch-Site": "same-origin"},
+    ]:
+        assert post(f"{ACT}pause", headers).status == 403
+    assert get(port, f"{ACT}pause", "POST", **OURS).status == 401
+    for method in ("GET", "OPTIONS"):
+        assert read(daemon, f"{ACT}pause", method=method, **OURS).status == 405
+    assert [post(f"{ACT}{action}").status for action in ("cancel", "shutdown", "")] == [400] * 3
+    assert post("/api/act?name=*&action=pause").status == 404
+    assert daemon.jobs()["job"]["state"] == "running"
+    refused = post("/api/act?name=off&action=start")
+    assert refused.status == 409 and "off is disabled" in refused.text
+    assert (
+        post(f"{ACT}pause", OURS | {"Origin": f"http://127.0.0.1:{port}"}).text == "job: paused\n"
+    )
 
 
 def test_head_has_no_body(settled):

@@ -1,6 +1,7 @@
 """Why is it slow? Each limiter on the fake clock, and then through the real daemon."""
 
 import json
+import time
 
 import pytest
 from twisted.internet.task import deferLater
@@ -8,7 +9,7 @@ from twisted.internet.task import deferLater
 from crawld import Request, Spider, signals
 from crawld.exceptions import DownloadError
 from crawld.util.stopwatch import Stopwatch
-from crawld.worker.speed import TIMED_STEPS_A_SECOND, SpeedMeter
+from crawld.worker.speed import TIMED_STEPS_A_SECOND, SpeedMeter, thread_seconds
 from tests.support.daemon import PlainSocket
 from tests.support.site import Reply, page
 
@@ -275,6 +276,15 @@ def test_the_cpu(sim, shares, words):
     assert limiter.code == "cpu" and words in limiter.message
 
 
+def test_the_cpu_clock_counts_work_and_not_sleep():
+    before = thread_seconds()
+    time.sleep(0.05)
+    rested = thread_seconds()
+    while time.thread_time() < rested[0] + 0.05:
+        pass
+    assert rested[0] - before[0] < 0.04 < thread_seconds()[0] - rested[0]
+
+
 def test_a_pause_is_left_out(sim):
     crawler = metered(sim, "[http]\ndelay = 1")
     sim.advance(20)
@@ -300,6 +310,7 @@ def test_through_the_daemon(project, launch, serve):
     def job(name, host, keys):
         project.job(f'start = "{serve(WIDE, host).url}/"\n{keys}', name)
 
+    hour = (time.gmtime().tm_hour + 12) % 24
     project.write(
         "plugins.py",
         """
@@ -309,16 +320,24 @@ def test_through_the_daemon(project, launch, serve):
             def process_item(self, item):
                 time.sleep(0.2)
                 return item
+
+        class Stuck:
+            def process_item(self, item):
+                time.sleep(600)
         """,
     )
     job("blocked", "127.0.0.2", '[http]\ndelay = 0\n[[pipelines]]\nuse = "plugins:数据库"')
     job("leader", "127.0.0.3", "[http]\ndelay = 0.5")
     job("follower", "127.0.0.3", "[http]\ndelay = 0.1")
+    job("night", "127.0.0.5", f'timezone = "UTC"\nhours = "{hour:02}:00-{hour:02}:30"')
+    job("stuck", "127.0.0.6", 'pipelines = "plugins:Stuck"')
     job("polite", "127.0.0.4", "[http]\ndelay = 0.25")
     daemon = launch()
     for name, code, whose in [
         ("blocked", "plugin", "数据库.process_item"),
         ("follower", "job", "leader"),
+        ("night", "hours", None),
+        ("stuck", "stuck", None),
         ("polite", "delay", "127.0.0.4"),
     ]:
         expected = {"code": code, "name": whose}.items()

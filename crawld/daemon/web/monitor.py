@@ -20,4 +20,4 @@ class Monitor:
     alerts: Alerts
     authenticate: Callable[[str, str], Awaitable[bool]]  # takes the user and the password
     state_loss: Callable[[], Awaitable[str | None]]  # says what has been deleted, if anything
-    act: Callable[[Event, str], Awaitable[list[str]]] | None = None  # as `Commands.act`
+    act: Callable[[Event, str], Awaitable[list[str]]]  # as `Commands.act`

@@ -118,7 +118,6 @@ class Site:
     async def _act(self, job: ManagedJob, action: str) -> Answer:
         if action not in _ACTIONS:
             return plain(400, f"The action is one of {', '.join(_ACTIONS)}.")
-        assert self._monitor.act
         try:
             status, text = 200, "\n".join(await self._monitor.act(_ACTIONS[action], job.name))
         except CrawldError as error:

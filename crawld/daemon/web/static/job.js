@@ -115,8 +115,9 @@ function fillRates(kinds) {
 }
 
 function recentItems({ items, items_run: run, items_too_large: tooLarge, changes }, now) {
-  const names = [...new Set(items.flatMap((item) => [...item.fields, ...item.previous]).map(([name]) => name))];
-  names.splice(MAX_COLUMNS);
+  // The fields that have changed come second, where a narrow screen still shows them.
+  const [fields, changed] = ["fields", "previous"].map((key) => items.flatMap((item) => item[key]));
+  const names = [...new Set([...fields.slice(0, 1), ...changed, ...fields].map(([name]) => name))].slice(0, MAX_COLUMNS);
   const hasChanges = items.some((item) => item.change);
   const cell = (text) => (text ? el("td.value", { title: text }, text) : el("td.muted", "–"));
   const changedCell = (old, text) =>

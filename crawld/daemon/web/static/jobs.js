@@ -13,13 +13,16 @@ export function stateOf(job) {
   return [badge(job.state), job.invalid && job.state !== "invalid" && badge("invalid")];
 }
 
+// A message puts a command between backticks.
+const withCode = (text) => text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? el("code", part) : part));
+
 export function problemsOf(job) {
   const codes = job.problems.filter(({ message }) => job.error?.includes(message)).map(({ code }) => code);
   const others = job.problems.filter(({ message }) => !job.error?.includes(message));
   const dissenters = (job.nodes ?? []).filter((node) => !node.agrees);
   return [
-    job.error && el("p.note.bad", codes.length > 0 && [el("b", codes.join(", ")), ": "], job.error),
-    ...others.map(({ code, message }) => el(`p.note.${toneOf(job.health)}`, el("b", code), `: ${message}`)),
+    job.error && el("p.note.bad", codes.length > 0 && [el("b", codes.join(", ")), ": "], withCode(job.error)),
+    ...others.map(({ code, message }) => el(`p.note.${toneOf(job.health)}`, el("b", code), ": ", withCode(message))),
     ...dissenters.map((node) => el("p.note.warn", `The job file on ${node.name} differs`)),
   ].filter(Boolean);
 }

@@ -35,8 +35,8 @@ export function size(bytes) {
 export const rate = (perMinute) => (perMinute >= 10 ? count(Math.round(perMinute)) : `${+perMinute.toPrecision(2)}`);
 export const latency = (seconds) => (seconds >= 1 ? `${seconds.toFixed(1)} s` : `${Math.round(seconds * 1000)} ms`);
 
-/** An estimate, to which seconds would add only flicker. */
-export const roughly = (seconds) => span(seconds).replace(/m \d+s$/, "m");
+const withoutSeconds = (seconds) => span(seconds).replace(/m \d+s$/, "m");
+export const roughly = (seconds) => withoutSeconds(seconds >= 60 ? seconds + 30 : seconds);
 
 export function span(seconds) {
   const whole = Math.round(seconds);
@@ -50,7 +50,7 @@ export function span(seconds) {
 export function relative(moment, now) {
   const seconds = (Date.parse(moment) - Date.parse(now)) / 1000;
   if (Number.isNaN(seconds)) return null;
-  const length = roughly(Math.abs(seconds));
+  const length = withoutSeconds(Math.abs(seconds));
   const text = seconds > 0.5 ? `in ${length}` : `${length} ago`;
   return el("time", { datetime: moment, title: new Date(moment).toLocaleString() }, text);
 }
