@@ -22,6 +22,7 @@ port = 0  # any free one, so that a real daemon can keep 6023
 
 [web]
 port = 0
+control = true
 """
 
 

@@ -19,6 +19,7 @@ from crawld.daemon.table import job_table
 def status(job: str | None, as_json: bool, config: Path | None, state: Path | None) -> None:
     """Show the daemon's jobs.
 
+    Under a running job it gives the speed, and the one thing that limits it.
     JOB is a name or a glob. Exits with 3 if no daemon is running.
 
     \b

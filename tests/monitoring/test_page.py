@@ -224,7 +224,7 @@ def test_the_buttons_on_a_phone_and_not_from_another_site(project, launch, chain
         other.wait_for_selector("form", state="attached")
         other.evaluate(FETCHES, resume)
         assert other.frames[1].locator("button, #page").count() == 0
-        with other.expect_response(resume) as posted:
+        with other.expect_navigation() as posted:
             other.evaluate("document.forms[0].submit()")
         assert posted.value.status == 403
         other.close()
