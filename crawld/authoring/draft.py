@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from crawld.authoring import examples, names
+from crawld.authoring import css, examples, names
 from crawld.authoring.extraction import Rule
 from crawld.authoring.next_page import find_next
 from crawld.authoring.rows import RowSet, find_rows
 from crawld.authoring.search import Candidate, PageIndex, Scope
-from crawld.authoring.spots import Spot, column_heading
+from crawld.authoring.spots import Spot, column_heading, heading_row, table_of
 from crawld.authoring.toml_text import short
 from crawld.authoring.tree import HEADINGS, Node, fold
 from crawld.authoring.values import Known, is_empty, same
@@ -109,11 +109,31 @@ def _of_list(scope: Scope, found: RowSet, given: Mapping[str, Sequence[str]]) ->
 
     if (own := next(filter(is_the_example, rows), None)) is None:
         raise NoDraft(_NOT_ONE_ROW)
-    fields = {
-        name: _field(name, texts, own, rows) if name in found.fields else _shared(name, texts, own)
-        for name, texts in given.items()
-    }
-    return {"each": found.each, **find_next(scope.index), "fields": fields}
+
+    def fields(own: Scope, rows: list[Scope]) -> Rule:
+        return {
+            name: _field(name, one, own, rows) if name in found.fields else _shared(name, one, own)
+            for name, one in given.items()
+        }
+
+    each, rules = found.each, fields(own, rows)
+    if table := _with_unmarked_headings(scope, found, rows):
+        lines = scope.rows(table, None)
+        by_heading = fields(lines[rows.index(own)], lines)
+        if any("column" in rule for rule in by_heading.values()):
+            each, rules = table, by_heading
+    return {"each": each, **find_next(scope.index), "fields": rules}
+
+
+def _with_unmarked_headings(scope: Scope, found: RowSet, rows: list[Scope]) -> Rule | None:
+    """An `each` for the same rows as a table, if it has its headings in a first row of <td>."""
+    row = found.row
+    table = table_of(row) if row and row.tag == "tr" and not heading_row(row) else None
+    for _, query in css.selectors(table, None)[:4] if table else ():
+        lines = scope.rows({"table": query}, None)
+        if lines and lines[0].columns and [x.node for x in lines] == [x.node for x in rows]:
+            return {"table": query}
+    return None
 
 
 def _shared(name: str, texts: Sequence[str], row: Scope) -> Rule:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 from crawld.authoring import names
 from crawld.authoring.search import PageIndex
@@ -105,7 +106,7 @@ def _nearest(index: PageIndex, example: str) -> str | None:
         return sum(pair in text for pair in pairs) / (len(text) + len(wanted))
 
     likely = sorted(folded, key=overlap, reverse=True)[:50]
-    close = difflib.get_close_matches(wanted, likely, 1, cutoff=0.3)
+    close = difflib.get_close_matches(wanted, likely, 1, cutoff=0.45)
     return " ".join(folded[close[0]].split())[:200] if close else None
 
 
@@ -125,4 +126,4 @@ def frame_urls(index: PageIndex) -> list[str]:
     tree = index.scope.markup.tree if index.scope.markup else None
     frames = tree.select(tree.root, "frame[src], iframe[src]") if tree else []
     urls = (index.response.urljoin(one.attrs["src"]) for one in frames)
-    return [url for url in urls if url.startswith("http")]
+    return [url for url in urls if urlsplit(url).netloc == urlsplit(index.response.url).netloc]

@@ -72,7 +72,10 @@ class Extraction:
     def rows(
         self, each: Rule | None, within: Row, headings: Collection[str] | None = ()
     ) -> list[Row]:
-        """`headings` are the columns that the fields name, which a table may not mark as such."""
+        """`headings` are the columns that the fields name, which a table may not mark as such.
+
+        With None, its first row is taken for them if it has no number.
+        """
         if not each:
             return [within]
         try:

@@ -43,9 +43,12 @@ def examine(
     elif "each" in now:
         unnamed = _unnamed_slots(kind, then, now, pages)
         found += _in_rows(f"{kind}.each", path, then, now, [*unnamed, *slots], pages)
-        for one in (one for one in found if one.edit and not one.edit.path):
-            rule, one.edit = one.edit and short(one.edit.new), None
-            one.message = f"all_fields no longer gives it. Under fields, {rule} would"
+        for one in found:
+            if one.edit and not one.edit.path:
+                one.message = (
+                    f"all_fields has lost it. Under fields, {short(one.edit.new)} gives it"
+                )
+                one.edit = None
     for number, before, rule in _follow_rules(then.get("follow", []), now.get("follow", [])):
         label = f"{kind}.follow[{number + 1}]"
         slot = Slot("link", label, (*path, "follow", number), before, rule)

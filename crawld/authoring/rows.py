@@ -72,6 +72,7 @@ def _in_json(scope: Scope, example: Example, anchors: list[JsonSpot]) -> Iterato
             if count > 1 and query.endswith("*"):
                 query += " | []"
             each = data.source | {"json": query.removesuffix("[]") or "@" if count == 1 else query}
+            each = {"csv": True} if scope.index.is_csv else each
             if (key := (repr(each), path[: place + 1])) in seen:
                 continue
             seen.add(key)

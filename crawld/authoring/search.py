@@ -13,11 +13,11 @@ from typing import Any
 from crawld.authoring import json_data, values
 from crawld.authoring.extraction import Extraction, Reader, Rule
 from crawld.authoring.json_data import JsonData
-from crawld.authoring.spots import Context, JsonSpot, NodeSpot, Spot, heading_row
+from crawld.authoring.spots import Context, JsonSpot, NodeSpot, Source, Spot, heading_row
 from crawld.authoring.tree import Node, Tree, fold
 from crawld.authoring.values import Known
 from crawld.extract.rows import Element, Page, Row, Value
-from crawld.extract.tables import TableRow
+from crawld.extract.tables import CsvRow, TableRow
 from crawld.http.response import Response
 from crawld.http.sniffing import starts_as_json
 from crawld.selector import Document, DocumentError
@@ -29,6 +29,7 @@ _MOST_SIBLINGS = 3
 _MOST_FRAGMENTS = 20
 _NOT_DATA = ("style", "width", "height", "colspan", "rowspan", "tabindex", "size", "srcset")
 _HOLDS_URL = re.compile(r"href|src|url|link|original|content|poster|image")
+_CSV_URL = re.compile(r"(?i)[^?]*\.[ct]sv(?:\?|$)")
 _JSONP = re.compile(r"\s*(?:/\*\*/\s*)?(?:var\s+)?[\w$.]+\s*[(=]\s*[\[{]")
 
 
@@ -87,9 +88,16 @@ class PageIndex:
         return self._markups[document]
 
     @cached_property
-    def json_body(self) -> Any:
-        """None unless the body is JSON, which servers send under any type."""
+    def is_csv(self) -> bool:
         response = self.response
+        return response.media_type.endswith("csv") or bool(_CSV_URL.match(response.url))
+
+    @cached_property
+    def json_body(self) -> Any:
+        """None unless the body is JSON, which servers send under any type, or CSV."""
+        response = self.response
+        if self.is_csv and (rows := self.extraction.rows({"csv": True}, self.page)):
+            return [row.data for row in rows]
         if not (starts_as_json(response.body) or _JSONP.match(response.text[:200])):
             return None
         try:
@@ -105,7 +113,7 @@ class Scope:
         self.index, self.row = index, row
         self._spots: dict[Known, list[Spot]] = {}
 
-    def rows(self, each: Rule | None, headings: Collection[str] = ()) -> list[Scope]:
+    def rows(self, each: Rule | None, headings: Collection[str] | None = ()) -> list[Scope]:
         if not each:
             return [self]
         found = self.index.extraction.rows(each, self.row, headings)
@@ -212,6 +220,8 @@ class Scope:
         if within:
             context = Context(None, [], hints, many, {})
         sources = sorted(spot.sources(context), key=lambda source: source.cost)
+        if isinstance(self.row, CsvRow) and isinstance(spot, JsonSpot):
+            sources = [Source(0, {"column": spot.leaf.path[0]})]
         # The dearest goes by position alone, and works where nothing else does.
         tried = sources[:_MOST_TRIES_PER_SPOT] + sources[_MOST_TRIES_PER_SPOT:][-3:]
         found: dict[str, Candidate] = {}

@@ -1,11 +1,14 @@
 """`crawld new`, `test` and `repair`, as real processes against a site on loopback."""
 
 import zipfile
+from contextlib import closing
 
 from tests.authoring.redesigns import JOB, Shop
+from tests.fleet.nodes import Nodes, fleet_job
 from tests.support.daemon import RunningDaemon
+from tests.support.postgres import Postgres
 from tests.support.site import Reply
-from tests.support.system import wait_until
+from tests.support.system import program, wait_until
 
 
 def crawled(project, serve):
@@ -182,3 +185,29 @@ def test_a_daemons_job_is_repaired_beside_it_as_its_file_was_saved(project, serv
     assert (project.etc / "common/tea.toml").read_text() == base
     first, *_, last = [hit.time for hit in site.hits if hit.path != "/robots.txt"][:3]
     assert last - first >= 0.4 and daemon.stop() == 0
+
+
+def test_a_node_of_a_fleet_keeps_samples_and_repairs_from_them(tmp_path, serve):
+    site = serve({f"/{n}": f"<b class=old>Report {n}</b><a href=/{n // 2 + 1}>" for n in range(3)})
+    with Postgres() as cluster:
+        cluster.start()
+        with closing(Nodes(tmp_path, cluster.new_database())) as nodes:
+            keys = 'pages.p = { follow = "a", fields.name = ".old" }'
+            project = nodes.start(job=fleet_job([site], keys)).project
+            wait_until((project.directory() / "samples.zip").exists)
+            site.pages = {path: html.replace("old", "new") for path, html in site.pages.items()}
+            done = project.crawld("repair", "job")
+    assert done.returncode == 0 and 'fields.name = ".new"' in done.stdout, done.stdout + done.stderr
+
+
+def test_a_page_that_scripts_fill_is_written_and_repaired_in_a_browser(project, serve):
+    program("chromium")
+    script = "list.innerHTML = [1, 2, 3].map(n => `<li><b class=old>第${n}号公告</b>`).join('')"
+    site = serve({"/": f"<ul id=list></ul><script>{script}</script>"})
+    project.write("crawld.toml", "[defaults.http]\ndelay = 0\n")
+    command = ["new", "job", site.url, "-e", "title=第2号公告"]
+    assert "--render" in project.crawld(*command).stderr
+    assert "3 items" in project.crawld(*command, "--render").stdout
+    assert project.run().code == 0
+    site.pages["/"] = site.pages["/"].replace("old", "new")
+    assert '+title = ".new"' in project.crawld("repair", "job").stdout

@@ -94,6 +94,15 @@ def test_a_table_is_read_by_its_headings_in_any_script():
     assert outcome.links == [f"k {SITE}/?p=2"]
 
 
+def test_headings_in_plain_cells_and_those_of_csv_name_columns_too():
+    table = listed("<tr><td>{t}<td>{p}", "<table id=t><tr><td>书名<td>售价{}</table>")
+    csv = "书名,售价\r\n" + "".join(f"{title},{price}\r\n" for title, price in BOOKS)
+    for page in (table, response(csv.encode("utf-8-sig"), type="text/csv")):
+        rule, outcome = drafted(page, title="Emma", price="12.0")
+        assert rule["fields"]["price"] == {"column": "售价", "type": "float"}
+        assert values(outcome, "title", "price") == BOOKS
+
+
 def test_a_row_that_lacks_a_field_gets_no_other_value():
     page = listed("<li><b>{t}</b><span class=tag>new</span></li>").replace(
         "<b>Emma</b>", "<b>Emma</b><span class=off>half price</span>"
