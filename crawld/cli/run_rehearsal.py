@@ -71,7 +71,7 @@ def without_outputs(job: Job) -> Job:
 
 
 def for_one_page(job: Job) -> Job:
-    """The job without what could store or send its items, judge the run, or keep us waiting."""
+    """The job without its outputs, pipelines, extensions, checks, limits and retries."""
     changes: dict[str, Any] = {
         "outputs": [],
         "pipelines": [],

@@ -64,7 +64,7 @@ def _notifier(url: Secret, follows_redirects: bool = False) -> Any:
 
 @contextmanager
 def _overheard() -> Iterator[list[str]]:
-    """Keeps from the log what the libraries say on this thread, since they quote the URL."""
+    """Drops this thread's log records, since the libraries quote the URL in them."""
     for name in _TALKERS:
         logging.getLogger(name).addFilter(_divert)
     _thread.said = []
@@ -83,7 +83,7 @@ def _divert(record: logging.LogRecord) -> bool:
 def _read(value: Any, base_dir: Path) -> Secret:
     url = read_secret(value, base_dir)
     if find_spec("apprise") is None:
-        return url  # the missing extra is a problem of its own
+        return url  # another check reports the missing extra
     with _overheard(), suppress(Exception):
         if _notifier(url):
             return url

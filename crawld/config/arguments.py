@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
 from itertools import product
 from typing import Annotated, Any, TypeAlias
 
@@ -24,7 +25,7 @@ SPIDER_ATTRIBUTES = frozenset(
     )
 )
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-# Stands in for a run's times where only the form of a value matters.
+# Made-up run times, for checking a value before there is a run.
 SOME_RUN = RunTimes.of(1_800_000_000, None, "UTC")
 
 
@@ -121,7 +122,7 @@ def parse_overrides(declared: Mapping[str, Any], pairs: Iterable[str]) -> dict[s
 
 
 def _type_of(declared: Any) -> str:
-    """In the words of a message. A range has the type of its members."""
+    """The type, as messages name it. A range has the type of its members."""
     is_pattern = any(patterns_in(declared))
     members = listed(_expanded(declared, SOME_RUN) if is_pattern else declared)
     types = set(map(type, members))
@@ -158,7 +159,10 @@ def _parsed(text: str, wanted: str) -> Any:
     else:
         fits = wanted == "any text" or is_day(text)
         if fits and wanted != "any text":
-            _expanded(f"{{{text[:10]}..today..9999y}}", SOME_RUN)  # refuses 2024-02-30
+            try:
+                date.fromisoformat(text[:10])
+            except ValueError:
+                raise ValueError(f"the day {text[:10]} does not exist") from None
     if not fits:
         raise ValueError(f"{text!r} is not {wanted}, as the job's own value is")
     return value

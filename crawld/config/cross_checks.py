@@ -119,7 +119,7 @@ def _outputs(job: Raw) -> Iterator[Problem]:
 
 
 def check_references(job: Job, document: JobFile) -> None:
-    """Imports it all, which loading a job does not. Raises ConfigError with every failure."""
+    """Imports the job's Python, unlike loading. Raises ConfigError with every failure."""
     problems = list(map(document.place, check_other_jobs(Raw(document.data), job._job_folders)))
     for reference in _references(Raw(document.data)):
         if ":" not in reference.text:

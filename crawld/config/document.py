@@ -111,7 +111,7 @@ _PLACE = re.compile(r" \(at (?:line (\d+), column (\d+)|end of document)\)$")
 
 
 class Problem(NamedTuple):
-    """A mistake, and the key at which it is."""
+    """A mistake in a file, and the key that it is about."""
 
     path: KeyPath
     message: str
@@ -260,7 +260,7 @@ class Raw:
         return Raw(member, (*self.path, name))
 
     def __bool__(self) -> bool:
-        """Whether it asks for anything: 0 and "" do, false and [] do not."""
+        """Whether the key is set. 0 and "" count as set; false and [] do not."""
         return self.value is not None and self.value is not False and self.value != []
 
     @property

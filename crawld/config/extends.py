@@ -53,8 +53,8 @@ class JobFile:
         return {name: value for name, value in data.items() if name != "extends"}
 
     def holder(self, problem: Problem) -> Document:
-        """The file that has most of a problem's key."""
-        # The first in which the key is not simply left out, since its value hides those below.
+        """The file that holds the longest part of a problem's key path."""
+        # Take the first file that sets the key, since its value overrides those of its bases.
         for document in self.documents:
             found, missing = document.written(problem.path)
             if not missing or any(isinstance(step, int) for step in found):

@@ -115,7 +115,7 @@ def _form_value(value: object, base_dir: Path) -> str | list[str]:
 
 
 def _param(value: object, base_dir: Path) -> Secret | list[Secret]:
-    """Written out, it shows in dumps, unless its name or its looks tell that it is a secret."""
+    """A plain value is shown in dumps, unless its name or form suggests a secret."""
 
     def read(one: object) -> Secret:
         if isinstance(one, dict | Secret):
@@ -139,7 +139,7 @@ def _credential(value: object, base_dir: Path) -> Secret:
 
 
 def _job_header(value: object, base_dir: Path) -> Secret:
-    """Written out, a header shows in dumps if it is one of the harmless ones."""
+    """A plain value is shown in dumps only if the header is a harmless one."""
     if isinstance(value, dict | Secret):
         return _credential(value, base_dir)
     return Secret(_header_value(value), _header_value(value))
@@ -248,7 +248,7 @@ class Auth(Table):
 
 
 class Blocked(Table):
-    """How to know a ban or captcha page."""
+    """How to recognize a ban or captcha page."""
 
     status: Many[Status] = key([], "Statuses that such a page has")
     css: Css | None = key(None, "A CSS selector that matches only on such a page")
@@ -257,7 +257,7 @@ class Blocked(Table):
 
 
 class Http(Table):
-    """Speed, manners and the details of requests."""
+    """Speed, politeness and the details of requests."""
 
     concurrency: Positive = key(32, "The most transfers at once")
     per_host: Positive = key(2, "The most transfers at once from one host")
@@ -284,7 +284,7 @@ class Http(Table):
 
     @property
     def typed_encoding(self) -> str:
-        """Of queries and forms that come from no page. A site reads them in its pages' encoding."""
+        """The encoding of queries and forms that the user writes, as in `start`."""
         from w3lib.encoding import resolve_encoding
 
         return form_encoding(resolve_encoding(self.encoding or "utf-8") or "utf-8")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -21,6 +22,7 @@ class Names:
     fields: tuple[str, ...] = ()
     is_open: bool = False  # the row brings fields of its own, so any name may be one
     has_columns: bool = False
+    later: tuple[str, ...] = ()  # fields that are declared below the one being checked
 
     def plus(self, *names: str) -> Names:
         return replace(self, fields=(*self.fields, *names))
@@ -53,7 +55,9 @@ def check_rows(each: Raw) -> Iterator[Problem]:
 
 
 def check_fields(fields: Raw, names: Names) -> Iterator[Problem]:
-    for name, field in fields.entries().items():
+    declared = tuple(fields.entries())
+    for number, (name, field) in enumerate(fields.entries().items(), 1):
+        names = replace(names, later=declared[number:])
         if name in ITEM_KEYS:
             yield field.problem("is added to every item already; choose another name")
         *earlier, last = alternatives(field)
@@ -136,6 +140,10 @@ def check_expression(expression: Raw, names: Names) -> Iterator[Problem]:
         return  # the model reports it
     for name in names.unknown(used):
         advice = suggest(name, dict.fromkeys([*names.fields, "true", "false", "null"]))
-        if not advice.endswith("?"):
+        if name in names.later:
+            advice = "; move it above this one"
+        elif spaced := [one for one in names.fields if re.sub(r"\W", "_", one) == name]:
+            advice = f"; rename {spaced[0]!r} to {name}, since an expression cannot spell that"
+        elif not advice.endswith("?"):
             advice = f"; text needs quotes, as in '{name}'"
         yield expression.problem(f"{name} is not an earlier field{advice}")

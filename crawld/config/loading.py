@@ -89,7 +89,7 @@ def _build_job(file: JobFile, name: str, defaults: Defaults | Mapping[str, Any] 
     job._columns_read = tuple(sources.columns_read)
     if job.start_from:
         job._origins_behind = tuple(origins_behind(job.start_from.job, job._job_folders))
-    _ = job.secrets  # found now, so that they are masked in whatever is said of the job
+    _ = job.secrets  # found now, so that every later message can mask them
     return job
 
 
@@ -103,7 +103,7 @@ def _validate(
 
 
 def _blame(problem: Problem, job: JobFile, settings: Document) -> tuple[int, str]:
-    """Places a problem in the file that holds more of its key."""
+    """Places a problem in the file that holds the longer part of its key path."""
     inherited = Problem(("defaults", *problem.path), problem.message)
     in_job, missing = job.holder(problem).written(problem.path)
     in_defaults = settings.written(inherited.path)[0][1:]

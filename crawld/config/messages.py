@@ -104,7 +104,7 @@ _HOMES: _Homes = [
     (Checks, "under [checks]"),
     (Log, "under [log]"),
 ]
-# These are settings wherever they stand, since no site gives its data such names.
+# No site names its data like this, so these are always misplaced settings.
 _ONLY_OURS = ("revisit", "emit", "keep_runs", "start_file", "per_host", "drop_params", "wait_for")
 # These take a selector or a parameter's name, so their values look like those of fields.
 _TAKE_SELECTORS = ("each", "wait_for", "paginate", "submit", "expect")
@@ -143,7 +143,7 @@ def with_misplaced_keys(problems: list[Problem], document: Document, base: Path)
 
 
 def _open_tables(job: Raw) -> Iterator[tuple[Raw, str, _Homes]]:
-    """Each table of free names, a word for its entries, and where a stray key may belong."""
+    """Each table whose keys the user names, a word for them, and where a stray key belongs."""
     requests = job["start"].members()
     for kind, page in job["pages"].entries().items():
         homes: _Homes = [(Page, f"under [pages.{kind}]"), *_HOMES]

@@ -89,7 +89,7 @@ class _Folder:
         return os.path.isdir(path) and importlib.util.find_spec(top) is None  # noqa: PTH112
 
     def forget_if_edited(self) -> None:
-        """All modules go together, because one may hold names from another."""
+        """All modules are reloaded together, since one may hold names from another."""
         try:
             if all(path.read_bytes() == source for path, source in self.sources.items()):
                 return

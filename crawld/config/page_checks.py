@@ -70,7 +70,7 @@ def _requests(job: Raw) -> list[Raw]:
 
 
 def _unreached(job: Raw) -> Iterator[Problem]:
-    """Only kinds that nothing names are refused: a job in the making may begin halfway."""
+    """Refuses only kinds that no rule names, since a draft job may start halfway in."""
     kinds = job["pages"].entries()
     named = {rule["kind"].text for rule in _requests(job)} | set(list(kinds)[:1])
     if job.given("spider", "middlewares", "extensions"):

@@ -88,7 +88,7 @@ class Pattern:
         bases = [end if end in self._known else _unshifted(end)[0] for end in ends]
         names = [base for base in bases if base in self._known]
         if len(ends) == 1 and names:
-            # `{city:1}` may be a script's object. `{page:03d}` can only be meant for us.
+            # `{city:1}` may be a script's object. `{page:03d}` can only be a placeholder.
             is_slot = slot == ends[0] or bool(re.search(r":(.*%|0\d+d?$)", slot))
         elif (sum_ := re.fullmatch(r"(.+)[+-]\d+[a-z]*", ends[0])) and sum_[1] in self._known:
             is_slot, names = True, [sum_[1]]
@@ -145,7 +145,7 @@ def in_url(text: str, before: str, after: str, encoding: str) -> str:
     if _IN_HOST.fullmatch(before) and re.fullmatch(r"[\w.-]+:\d+", text):
         return text
     segment = before.rpartition("/")[2] + text + re.split("[/?#]", after)[0]
-    if text and segment in (".", ".."):  # these move about the path, even when they are escaped
+    if text and segment in (".", ".."):  # servers resolve these even when they are escaped
         raise ValueError(f"{text!r} cannot be a part of a URL's path")
     return escape(text)
 
@@ -206,7 +206,7 @@ def _numbers(slot: str, first: str, last: str, step: str = "1") -> _Series:
 
 
 def _unshifted(end: str) -> tuple[str, int, str]:
-    """ "today-7d" is ("today", -7, "d")."""
+    """Splits "today-7d" into ("today", -7, "d")."""
     match = _SHIFTED.fullmatch(end)
     return (match[1], int(match[2] or 0), match[3] or "d") if match else (end, 0, "d")
 

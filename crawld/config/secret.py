@@ -64,7 +64,7 @@ def is_unambiguous(name: str) -> bool:
 
 
 def is_credential(name: str, value: str) -> bool:
-    """Whether a parameter, form field or option is one. A value with a {placeholder} is not."""
+    """Whether a parameter, form field or option is a secret. A {placeholder} never is."""
     if not value or _FILLED_IN.search(value):
         return False
     words = _words(name)
@@ -77,7 +77,7 @@ def may_be_key(value: str) -> bool:
 
 
 def query_credentials(url: str) -> Iterator[tuple[str, str]]:
-    """The name of each, and its value as the URL spells it."""
+    """Each secret parameter's name, and its value as the URL spells it."""
     for name, written in _PARAMETER.findall(url):
         if is_credential(unquote(name), unquote_plus(written)):
             yield name, written

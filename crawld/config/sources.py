@@ -204,7 +204,7 @@ class SourceChecks:
         self._args = _valid_arguments(job)
         self._used = names_in_pages(job["pages"].value)
         self._from_rows: list[str] = []
-        self.columns_read: list[str] = []  # by pages
+        self.columns_read: list[str] = []  # the CSV columns that fields and rules use
         self.problems = [*self._starts(), *self._table(), *self._start_from(), *self._circle()]
 
     @property
@@ -306,7 +306,7 @@ def _check_body_text(text: str, values: Mapping[str, Any]) -> None:
 
 
 def check_other_jobs(job: Raw, folders: Sequence[Path]) -> Iterator[Problem]:
-    """For `crawld check`. A job that is loaded before the one it names is no worse for that."""
+    """For `crawld check` only, since a daemon may load a job before the one that it names."""
     source = job["start_from"]
     for named in (job["run_after"], source["job"]):
         if named.text and not find_job_file(named.text, folders):

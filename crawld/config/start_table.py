@@ -192,5 +192,5 @@ def _cell(text: str) -> str:
 
 
 def _folded(name: str) -> str:
-    """So that "Shop ID" is the column that a job calls shop_id."""
+    """Folds case and spacing, so that the column "Shop ID" matches shop_id."""
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).casefold())

@@ -49,7 +49,8 @@ def part_of(row: Row, part: str, locale: str | None) -> Any:
     """The body as an Element, and the others as text. None if the page does not show it."""
     answers = row.page.answers
     if (row, part) not in answers:
-        if row.place[0].type != "html":
+        is_data = row is row.page and not row.page.response.is_html
+        if is_data or row.place[0].type != "html":
             return None
         found = _body(row) if part == "body" else _title(row) if part == "title" else None
         if part == "author":

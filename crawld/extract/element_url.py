@@ -24,7 +24,7 @@ _REFRESH = r"""(?i)\s*+[\d.]++\s*+[;,]?+\s*+(?:url\s*=\s*)?(?:"([^"]*)|'([^']*)|
 _CANDIDATE = r"(?a)([^\s,](?:,*+[^\s,])*+)([^,]*)"
 _IS_SRCSET = r"\s[\d.]+[wx]\s*(?:,|$)|,\s"
 _SIZE = r"\s*+(\d++(?:\.\d++)?|\.\d++)[wx]"
-# What these name is no target of the element around them: an icon, a style sheet, a script.
+# Skipped when looking inside an element: these name icons, style sheets and scripts.
 _AUXILIARY = ("use", "script", "base", "track")
 _INNER = "[href], a, img, image, source, object, [src], [data-src], [data-original]"
 
@@ -43,7 +43,7 @@ def url_of(document: Document, node: Match) -> str | None:
 
 
 def spread_srcsets(matches: Iterable[Match]) -> Iterator[Match]:
-    """Each `srcset` gives way to its URLs. The query may have asked for a plain `src` as well."""
+    """Replaces each `srcset` by its URLs. The query may have asked for a plain `src` as well."""
     for match in matches:
         is_srcset = isinstance(match, str) and re.search(_IS_SRCSET, match)
         yield from _in_srcset(match) if is_srcset else [match]
@@ -88,7 +88,7 @@ def _urls_in(attributes: Attributes, names: Iterable[str]) -> Iterator[str]:
 
 
 def _ranked(document: Document, node: Match) -> tuple[int, str] | None:
-    """Links come before images, and either kind's dummies come after its real ones."""
+    """Links rank above images, and real URLs above placeholders."""
     tag, attributes = document.tag(node), document.attributes(node)
     if tag in _AUXILIARY or attributes.get("rel") in ("stylesheet", "preload"):
         return None

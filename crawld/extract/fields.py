@@ -22,7 +22,7 @@ _FAILED = object()
 
 
 class Tally:
-    """Counts what did not come out, so that a selector gone stale shows in the stats."""
+    """Counts missing and failed values in the stats, so that a stale selector shows there."""
 
     def __init__(self, stats: Stats, log: logging.Logger) -> None:
         self._stats = stats
@@ -154,7 +154,7 @@ class Steps:
 
 
 class _Alternative:
-    """One way to a field's value, up to its shape: one value, a list, or a table by label."""
+    """One alternative of a field. It gives one value, a list, or an object of labelled values."""
 
     def __init__(
         self, label: str, rule: FieldRule, load: Loader, tally: Tally, many: bool, **options: Any
@@ -166,7 +166,7 @@ class _Alternative:
         options["many"] = self._many or rule.join is not None
         self._steps = self._line_steps = Steps(label, rule, load, tally, **options)
         self._rows = RowFinder(rule.each, headings([rule])) if rule.each else None
-        if rule.each and rule.from_ in ("page", "parent"):  # which says where the lines are
+        if rule.each and rule.from_ in ("page", "parent"):  # `from` is for `each` alone
             own = rule.model_copy(update={"from_": None})
             self._line_steps = Steps(label, own, load, tally, **options)
         self._names = None
@@ -194,7 +194,7 @@ class _Alternative:
     def _table(self, finder: RowFinder, row: Row, names: Names) -> Any:
         steps, where = self._line_steps, self._rule.from_
         if where == "parent" and row is row.page:
-            steps = self._steps  # a page has no parent, so that of each line is meant
+            steps = self._steps  # a page has no parent, so it means the parent of each line
         elif where in ("page", "parent"):
             row = row.page if where == "page" else row.parent
         lines = finder.rows(row)
@@ -269,6 +269,7 @@ class _Field:
         first = rule.alternatives[0]
         only_css = first.css and first.model_fields_set <= {"css", "required", "default"}
         self._text_query = first.css[0] if only_css else None
+        self._heading = rule.column if isinstance(rule.column, str) and first is rule else None
 
     def read(self, row: Row, names: Names) -> Any:
         if self._text_query and (text := _first_text(row, self._text_query)):
@@ -276,6 +277,11 @@ class _Field:
         if (value := self._read(row, names)) is not None:
             return value
         self._tally.count("null", self._label)
+        columns = getattr(row, "columns", None) if self._heading else None
+        if columns and columns.index(self._heading) is None:
+            known = ", ".join(columns.names) or "no headings"
+            cause = f"there is no column {self._heading!r}; the table has {known:.300}"
+            self._tally.warn("no_column", self._label, row, cause)
         return deepcopy(self._default)  # a pipeline may change it
 
 
@@ -286,7 +292,7 @@ def _gives_list(rule: FieldRule) -> bool:
 
 
 def _first_text(row: Row, query: str) -> str | None:
-    """The usual field, by a shorter way than its reader's."""
+    """The fast path for the commonest field: one CSS selector, with no steps."""
     document, node = row.place
     if (first := document.css_first(node, query)) is None:
         return None

@@ -194,7 +194,7 @@ def _as_label(names: list[Any]) -> str:
 
 
 def _cells(reader: ValueReader, line: Row, *, is_label: bool) -> list[_Cell]:
-    """Those of the first of the reader's queries that matches."""
+    """The matches of the first of the reader's queries that has any."""
     for language, query in reader.queries:
         if not (matches := select(line, language, query)):
             continue
@@ -211,7 +211,7 @@ def _key(element: Row | None) -> int | None:
 
 
 def _in_order(line: Row, cells: list[_Cell]) -> list[_Cell]:
-    """As they stand in the line; or none, if the place of one is not known."""
+    """The cells in document order; none if one's position is unknown."""
     document, node = line.place
     elements = document.css(node, "*")
     places: dict[int | None, int] = {hash(element): n for n, element in enumerate(elements)}
@@ -221,7 +221,7 @@ def _in_order(line: Row, cells: list[_Cell]) -> list[_Cell]:
 
 
 def _are_all_labels(labels: list[_Cell], values: list[_Cell], cells: list[_Cell]) -> bool:
-    """Not if the selector is one like `name = "td"`, of which only the first match is meant."""
+    """False for a selector like `name = "td"`, where only the first match is the label."""
     if all(label.element and label.element.tag in ("th", "dt") for label in labels):
         return True
     whole = [one for label in labels for one in label.matches if isinstance(one, Element)]

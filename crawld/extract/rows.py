@@ -34,7 +34,7 @@ class Page:
 
     def __init__(self, response: Response) -> None:
         self.response = response
-        self.answers: dict[object, Any] = {}  # to what every row asks of the page
+        self.answers: dict[object, Any] = {}  # a cache of what is read once for all rows
 
     @property
     def page(self) -> Page:

@@ -25,7 +25,7 @@ MAX_URLS = 50_000
 MAX_SIZE = 50 * 1024 * 1024
 
 _MAX_LINE = 32 * 1024
-# Other pages have their turn only between entries.
+# The reactor gets control back only between entries.
 _MAX_ELEMENTS_BETWEEN = 100_000
 _DAY = 24 * 3600
 _RECORDS = ("url", "sitemap", "item", "entry")
@@ -58,7 +58,7 @@ class _Element:
     attributes: dict[str, str]
     base: str  # its xml:base, if any is in force
     is_record: bool
-    in_record: bool  # it is one, or is inside one
+    in_record: bool  # it is a record, or is inside one
     text: list[str] = field(default_factory=list)
     values: dict[str, str] = field(default_factory=dict)
 
@@ -96,7 +96,7 @@ def _inflated(body: bytes) -> tuple[bytes, str]:
     except (OSError, EOFError, zlib.error) as error:
         fault = f"the sitemap's gzip data is damaged: {error}"
     whole = content.getvalue()
-    # Half a line would be another URL.
+    # Drop a cut-off last line, which would be a different URL.
     return whole[: max(map(whole.rfind, (b"\n", b"\r", b">"))) + 1] if fault else whole, fault
 
 

@@ -6,6 +6,7 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from selectolax.lexbor import LexborNode
@@ -138,15 +139,16 @@ def _end_of_header(rows: list[GridRow], index: int) -> int:
     return index + [*covered, False].index(False)
 
 
-def csv_rows(page: Page, text: str) -> list[Row]:
+def csv_rows(page: Page, text: str, wanted: Collection[str] | None) -> list[Row]:
     """Raises DocumentError for text that is not CSV, or that breaks off in a quoted cell."""
     text = text.lstrip("\ufeff\r\n")
     if not text.strip() or re.match(r"\s*<(?:[!?]|[a-zA-Z]\w*[\s>/])|\s*[\[{]\s*[\"{]", text):
         cause = "it is empty" if not text.strip() else "it is markup or JSON"
         raise DocumentError(f"the body is not CSV: {cause}")
     if hint := re.match(r'"?sep=(.)"?[,;]*(?:\r\n?|\n)', text):  # as written for Excel
-        delimiter, text = hint[1], text[hint.end() :]
+        delimiter, text = hint[1], _without_title(text[hint.end() :], wanted)
     else:
+        text = _without_title(text, wanted)
         first_line = re.split("[\r\n]", re.sub('"[^"]*"', "", text[:100_000]), maxsplit=1)[0]
         delimiter = max(_DELIMITERS, key=first_line.count)
     try:
@@ -160,6 +162,22 @@ def csv_rows(page: Page, text: str) -> list[Row]:
         headings.pop()
     columns = Columns([[as_read(heading)] for heading in headings])
     return [CsvRow(page, cells, columns) for cells in records[1:]]
+
+
+def _without_title(text: str, wanted: Collection[str] | None) -> str:
+    """A report may have a title above its headings.
+
+    The headings are the first line with a `wanted` name. Failing that, lines that hold one cell
+    each are a title if an empty line and a line of several cells come next.
+    """
+    lines = list(islice(io.StringIO(text[:100_000], newline=""), _ROWS_SEARCHED))
+    cells = [[*filter(None, map(_plain, re.split(f'[{_DELIMITERS}"]', line)))] for line in lines]
+    names = set(map(_plain, wanted or ()))
+    first = next((n for n, row in enumerate(cells) if names.intersection(row)), None)
+    if first is None:
+        first = next((n for n, row in enumerate(cells) if len(row) > 1), 0)
+        first = first if first and not cells[first - 1] else 0
+    return text[sum(map(len, lines[:first])) :]
 
 
 def _records(text: str, delimiter: str, quoting: Any) -> list[list[str]]:

@@ -57,7 +57,7 @@ def _for_date(element: Element, text: str, locale: str | None) -> str:
     for holder in document.css(node, "[datetime]:not(ins, del)")[:2]:  # two are "several dates"
         if stamp := _date_or_none(holder.attributes["datetime"], locale):
             shown = document.text(holder)
-            # A rough "3 days ago" gives way to the attribute, and the attribute to a fuller text.
+            # Prefer the attribute to a rough "3 days ago", but a fuller text to the attribute.
             if "T" in stamp or not (_date_or_none(shown, locale) or "").startswith(f"{stamp}T"):
                 stamped = stamped.replace(shown, f" {stamp} ", 1)
     if stamped == text and (marked := _marked(element, text)):
@@ -134,7 +134,7 @@ def _marked(element: Element, text: str) -> str | None:
     document, node = element.place
     if next(node.iter(), None) is None or not re.search(r"\d", text):
         return None
-    # The marks go into a copy, so that the one rule of what a reader sees still gives the text.
+    # Mark a copy of the element, so that the usual rules for visible text still apply.
     copy = node.clone()
     inner = [one for one in copy.traverse() if one.is_element_node][1:]
     if len(inner) > _MOST_ELEMENTS:

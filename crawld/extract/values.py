@@ -70,7 +70,8 @@ class RowFinder:
 
             if row is page and page.response.status >= 300:
                 return []  # an error that the job accepts need not be CSV
-            return csv_rows(page, row.raw_text if isinstance(row, Element) else as_text(row.whole))
+            text = row.raw_text if isinstance(row, Element) else as_text(row.whole)
+            return csv_rows(page, text, self._headings)
         if rule.data:
             from crawld.extract.structured_data import objects_in
 
@@ -117,7 +118,7 @@ class ValueReader:
         self._has_steps = any((rule.re, rule.json_, rule.replace, rule.template, rule.call))
         # A JSON list stays one value, unless something is to be done with its members.
         self._spreads = many or any((rule.type, rule.replace, rule.template, has_fields))
-        # What is for people loses its invisible characters. What goes back to a server does not.
+        # Invisible characters are removed from text, but not from URLs or values that are sent.
         self._reads_prose = bool(self.queries) and not (
             self._wants_links or self._leads_on or self._search or rule.type == "html"
         )
@@ -165,7 +166,7 @@ class ValueReader:
         return self._steps(match, row, fields) if self._has_steps else self._as_is(match)
 
     def _laid_out(self, match: Any, row: Row, fields: Mapping[str, Any]) -> list[Any]:
-        """An element is laid out before the steps, as they need text. A string is HTML after."""
+        """For `text` and `markdown`. An element is converted before the steps, a string after."""
         from crawld.extract.readable import lay_out
 
         type = self._rule.type or ""
@@ -228,7 +229,7 @@ class ValueReader:
         elif self._search and not rule.re:
             yield [_Parsed(row.data)]
         elif rule.template and "{}" not in rule.template and not rule.re:
-            yield [rule.template]  # made of other fields alone, so any value will do
+            yield [rule.template]  # a placeholder: the template uses only other fields
         else:
             yield [row.whole]
 
@@ -314,14 +315,14 @@ class ValueReader:
 
 
 class _Parsed:
-    """JSON that need not be looked for in a text."""
+    """Wraps parsed JSON, so that a string value is not parsed again."""
 
     def __init__(self, data: Any) -> None:
         self.data = data
 
 
 def _cell(row: Any, column: str | int) -> Any:
-    """None also where `from` has led out of the table."""
+    """None if there is no such column, or if `from` points outside the table."""
     index = row.columns.index(column) if hasattr(row, "columns") else None
     return None if index is None else row.cell(index)
 

@@ -1,4 +1,4 @@
-"""Sums up what a page gave, for those who judge it: the store, health and `paginate`."""
+"""Summarizes a page's items and links, for the store, health checks and `paginate`."""
 
 import re
 from typing import Any
@@ -47,7 +47,7 @@ class Summarizer:
             if any(map(_reads_body, one.alternatives))
         }
         # A field from the URL or from around the row may differ even when the rows do not.
-        self._unsteady = {name for name, one in rule.fields.items() if not _is_of_row(one)}
+        self._volatile = {name for name, one in rule.fields.items() if not _is_of_row(one)}
 
     def content(self, page: Page, items: list[Item], leads: list[Lead]) -> Content:
         rule, own = self._rule, self._no_values
@@ -106,7 +106,7 @@ class Summarizer:
         if not rule.each and rule.follow:
             return []
         contents = [
-            [item[name] for name in item if name not in self._unsteady] or list(item.values())
+            [item[name] for name in item if name not in self._volatile] or list(item.values())
             for item in items
         ]
         return contents if rule.each else [one for one in contents if any(one)]

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 Item = dict[str, Any]
 
 _ROWS_AT_A_TIME = 20
-_NOTHING = Content(0)
+_NO_CONTENT = Content(0)
 
 
 @dataclass(slots=True)
@@ -79,9 +79,9 @@ class Kind:
         )
 
     def read(self, reading: Reading) -> Iterator[None]:
-        """Fills in the reading, with pauses in which a long list lets other pages have a turn."""
+        """Fills in the reading. It yields now and then, so a long list blocks no other page."""
         rule, response, carried = self._rule, reading.response, reading.carried
-        reading.content = _NOTHING
+        reading.content = _NO_CONTENT
         if is_past_the_end(response):
             return
         known = {**reading.arguments, **carried} if reading.arguments else carried
@@ -104,12 +104,12 @@ class Kind:
                     yield
         summarizer = self._summarizer
         if self._posts_back:
-            from crawld.spider.postback import turn_pagers
+            from crawld.spider.postback import follow_pagers
 
             contents = summarizer.row_contents(rows, items) if self._rows else []
-            if not turn_pagers(response, self._name, leads, contents, items):
-                reading.leads = leads  # a repeat, which is no more blank than a series' last page
-                self._hand_on(reading, [], leads)
+            if not follow_pagers(response, self._name, leads, contents, items):
+                reading.leads = leads  # a repeated page: it gives no items, but is not blank
+                self._pass_carried(reading, [], leads)
                 return
         if rule.paginate:
             contents = summarizer.row_contents(rows, items)
@@ -122,7 +122,7 @@ class Kind:
                 reading.error = str(error)
         reading.content = summarizer.content(page, items, leads)
         if carried:
-            self._hand_on(reading, items, leads)
+            self._pass_carried(reading, items, leads)
         reading.items, reading.leads = items, leads
         if summarizer.filters:
             yield from self._filter(reading, page)
@@ -163,11 +163,11 @@ class Kind:
             reading.content, reading.items, dropped, reading.leads, is_decided=is_decided
         )
 
-    def _hand_on(self, reading: Reading, items: list[Item], leads: list[Lead]) -> None:
+    def _pass_carried(self, reading: Reading, items: list[Item], leads: list[Lead]) -> None:
         carried = reading.carried
         for item in items:
             item.update({name: one for name, one in carried.items() if item.get(name) is None})
-        # They go on until they reach an item, and along the pages of a list.
+        # They pass through pages with no items, and from one page of a list to the next.
         for lead in leads:
             if not self._has_items or (self._rows and lead.rule.kind == self._name):
                 lead.hidden = [*lead.hidden, *(n for n in reading.hidden if n not in lead.carried)]

@@ -54,11 +54,11 @@ class Link:
     requests: list[Request]  # one for each form that the rule sends
     number: int | None = None
     step: str = ""  # "next", "prev", "first" or "last"; "more" for a sign such as "..."
-    is_sure: bool = False  # what it sends says that it turns pages, as Page$2 does
+    is_sure: bool = False  # its argument shows that it is a pager link, as Page$2 does
     shows_number: bool = False
 
 
-# A link to follow, and what the page behind it is told.
+# A link to follow, and the state to put in its request's meta.
 Move = tuple[Link, dict[str, Any]]
 
 
@@ -150,7 +150,7 @@ def _sent(name: str, form: str) -> str:
     return (found[2] or unquote_plus(found[1] or "")) if found else ""
 
 
-def turn_pagers(
+def follow_pagers(
     response: Response, kind: str, leads: list[Lead], rows: Sequence[Any], items: Sequence[Any]
 ) -> bool:
     """Takes the requests for pages that others ask for out of the leads.
@@ -196,7 +196,7 @@ def _remembered(state: dict[str, Any], digest: int | None) -> list[int | None]:
 
 
 def _begin(links: list[Link], kind: str) -> Iterator[Move]:
-    """Which page this is cannot be known for sure, so the walk starts from the lowest number."""
+    """The current page's number is not known, so the walk starts from the lowest one."""
     lowest = min((link.number for link in links if link.number is not None), default=None)
     if lowest is None:
         for way in (_UP, _DOWN):

@@ -46,7 +46,7 @@ def kind_meta(job: Job, kind: str | None) -> dict[str, Any]:
 
 
 def _reads_only_headers(page: Page) -> bool:
-    """Such a kind may well be about PDFs and images: their sizes, say."""
+    """A kind with such fields may want PDFs and images too, as to record their sizes."""
     rules = [rule for field in page.fields.values() for rule in field.alternatives]
     return bool(rules) and all(r.header or r.from_ == "url" or r.value is not None for r in rules)
 

@@ -54,12 +54,12 @@ class Sources:
             self._other_job = OtherJobsItems(crawler, job.start_from)
 
     def lend_to(self, spider: object) -> None:
-        """A queued request names its callback, so that must be found on the spider."""
+        """Adds the sitemap callback to the spider, where a queued request looks for it by name."""
         setattr(spider, _CALLBACK, self._parse_sitemap)
         vars(spider)["_source_urls"] = self._unwritten_urls  # for the `sources` middleware
 
     def requests(self) -> Iterator[Request | PageError | Deferred[None] | None]:
-        """A skipped URL gives None, which lets the engine breathe; a Deferred is waited for."""
+        """A skipped URL gives None, so that the engine can pause. It waits for a Deferred."""
         crawler, job, of_run = self._crawler, self._job, of_this_run(self._crawler)
         yield from self.starts()
         for written in job.sitemaps:
@@ -144,9 +144,9 @@ class Sources:
     ) -> Iterator[str | RowUrl | PageError | Deferred[None]]:
         """What `start_file` and `start_from` list."""
         if self._start_file or self._other_job:
-            from crawld.spider.url_list import read_aside
+            from crawld.spider.url_list import read_on_thread
 
-            yield from read_aside(self._crawler.reactor, self._read_entries(quietly))
+            yield from read_on_thread(self._crawler.reactor, self._read_entries(quietly))
 
     def _read_entries(self, quietly: bool) -> Iterator[str | RowUrl | PageError]:
         from crawld.spider.start_rows import RowUrls, read_rows

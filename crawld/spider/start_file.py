@@ -28,10 +28,10 @@ _PIECE_BYTES = 2**20
 
 
 class _Look(NamedTuple):
-    """A file at one moment."""
+    """A file's size and age at one moment, to tell whether it has changed since."""
 
     stamp: tuple[int, ...]  # differs once it has been written to
-    wait: float  # until it has stood long enough
+    wait: float  # seconds until it has been unchanged for long enough
 
 
 class StartFile:
@@ -107,7 +107,7 @@ def _look_at(path: Path) -> _Look:
 
 
 def _copy(path: Path, copy: Path, look: _Look | None) -> bool:
-    """False if the file is no longer as it looked. With no `look`, it may have grown."""
+    """False if the file has changed since `look`. With no `look`, it is allowed to grow."""
     if look and _look_at(path).stamp != look.stamp:
         return False
     shutil.rmtree(copy.parent, ignore_errors=True)

@@ -42,7 +42,7 @@ class OtherJobsItems:
         return self._copies / f"{self._crawler.run.number}-{self._crawler.settings.crawl_hash}"
 
     def urls(self, maker: RowUrls) -> Iterator[RowUrl | PageError]:
-        """It blocks."""
+        """Reads the copy from disk, so call it on a thread."""
         if self._error:
             raise self._error
         with self._copy.open("rb") as file:

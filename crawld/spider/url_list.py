@@ -31,8 +31,10 @@ _HOST_FIRST = re.compile(r"/*[^\s/]*[.:][^\s/]+(/|$)|localhost")
 _NO_SCHEME = re.compile(r"[\w.-]+:\d+(/|$)")
 
 
-def read_aside(reactor: Reactor, entries: Iterator[_Entry]) -> Iterator[_Entry | Deferred[None]]:
-    """Draws on a thread. Whoever waits for each Deferred is never blocked by the disk."""
+def read_on_thread(
+    reactor: Reactor, entries: Iterator[_Entry]
+) -> Iterator[_Entry | Deferred[None]]:
+    """Reads the entries in batches on a thread, and yields a Deferred to wait for before each."""
     worker = BlockingThread(reactor, "start_file")
 
     def read(batch: Future[list[_Entry]]) -> None:

@@ -46,7 +46,7 @@ class _Shape(Enum):
     ALIKE = "alike"  # values of one sort, as URLs list them: /tags/a,b
     UNCLEAR = "unclear"  # /oak,3
     NAMED = "named"  # /oak,Oak
-    CELLS = "cells"  # no URL is written so
+    CELLS = "cells"  # plainly a row of cells, and no single URL
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ def _is_comment(line: str) -> bool:
 
 
 def _rows(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each with the number of lines above it."""
+    """Each row, with the number of lines above it."""
     kept = ("\n" if _is_comment(line) else _REMARK.sub("", line.lstrip("\ufeff")) for line in lines)
     reader, above = csv.reader(kept, delimiter=delimiter, skipinitialspace=True), 0
     with suppress(csv.Error):
@@ -169,7 +169,7 @@ def _has_address(row: list[str]) -> bool:
 
 
 def _shape(line: str, row: list[str], delimiter: str) -> _Shape:
-    """From the surest signs, such as quotes and tabs, to the sort of words round the delimiter."""
+    """Tries sure signs first, such as quotes and tabs, then the words round the delimiter."""
     url, *others = row
     if not others:
         return _Shape.URL

@@ -21,7 +21,7 @@ def site(sim, monkeypatch):
         os.utime(path, (0, 0))  # long finished, so that no run waits for it
 
     monkeypatch.setattr(simulation, "job_from_dict", with_given)
-    monkeypatch.setattr("crawld.spider.url_list.read_aside", lambda _, entries: entries)
+    monkeypatch.setattr("crawld.spider.url_list.read_on_thread", lambda _, entries: entries)
     sim.given, sim.write = [], write
     sim.pages["*"] = lambda fetch: page(fetch.path)
     return sim

@@ -129,7 +129,7 @@ def test_an_override_has_the_declared_type(declared, given, value):
         ("n={today}", "is not a whole number"),
         ("n={1..999999}", "the limit is 100,000"),
         ("day=soon", "'soon' is not a date"),
-        ("day=2024-02-30", "does not exist"),
+        ("day=2024-02-30", "-a day: the day 2024-02-30 does not exist"),
     ],
 )
 def test_a_bad_override_is_one_clear_error(pair, cause):

@@ -180,6 +180,8 @@ def test_a_follow_rule(rule, links):
     [
         ('where = "prize > 1"', "where: prize is not an earlier field; did you mean 'price'?"),
         ('where = "price == 有货"', "text needs quotes, as in '有货'"),
+        ('fields.a = { expr = "b" }\nfields.b = "b"', "b is not an earlier field; move it above"),
+        ('where = "a_b"\nfields."a b" = "b"', "rename 'a b' to a_b"),
         ('fields.a = { expr = "a" }', "a.expr: a is not an earlier field"),
         ('fields.a = [{ css = "a", default = 1 }, "b"]', "a[1].default: belongs in the last"),
         ('fields.a = ["b", { css = "a", tpye = "int" }]', "a[2].tpye: unknown key; did you mean"),

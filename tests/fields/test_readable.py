@@ -87,6 +87,10 @@ def test_a_manual_keeps_its_code_and_the_links_that_a_sentence_leads_to():
     assert "Cups" not in item["body"] and "Prev" not in item["body"]
 
 
+def test_json_has_no_article():
+    assert value('{ article = "body" }', f'{{"text": "{PROSE}"}}', "application/json") is None
+
+
 def test_the_footer_of_a_page_of_links_is_not_its_text():
     html = f"<div><h1>Appendixes</h1><ul class=toc>{MENU}</ul></div>{STEPS}"
     assert read(ARTICLE, html).items[0]["body"] == "Appendixes"

@@ -66,6 +66,7 @@ def test_a_table_that_spreads_past_the_limit_fails_its_page():
     [
         'name,价格\n"绿茶, ""好""",5\n',
         '\ufeffname , 价格,,\r\n\r\n"绿茶, ""好""", 5,,\r\n,,,\r\n',
+        '茶价\n,\nname;价格\n"绿茶, ""好""";5',
         'name;价格\r"绿茶, ""好""";5',
         'sep=|\r\nname|价格\r\n绿茶, "好"|5',
         'name\t价格\r\n绿茶, "好"\t5\r\n'.encode("utf-16"),
@@ -75,6 +76,14 @@ def test_a_table_that_spreads_past_the_limit_fails_its_page():
 def test_csv_as_it_is_saved(body):
     media_type = "text/csv; charset=gbk" if isinstance(body, bytes) else "application/vnd.ms-excel"
     assert read(CSV, body, media_type).items == [{"name": '绿茶, "好"', "价格": "5"}]
+
+
+def test_headings_below_a_title_are_found_by_name_and_a_missing_one_is_logged(caplog):
+    kind = 'each = { csv = true }\nfields = { a = { column = "Price" }, b = { column = "Size" } }'
+    assert read(kind, "Prices, by day\nname;price\ntea;1,5", "text/csv").items == [
+        {"a": "1,5", "b": None}
+    ]
+    assert "there is no column 'Size'; the table has name, price" in caplog.text
 
 
 def test_csv_cells_pass_through_steps_and_rows_may_be_ragged():

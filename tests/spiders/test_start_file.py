@@ -106,7 +106,7 @@ def listing(sim, monkeypatch):
     sim.pages["*"] = page("listed")
     monkeypatch.setattr("crawld.engine.start_requests.DRAW", 20)
     monkeypatch.setattr("crawld.engine.start_requests.LOW_QUEUE", 5)
-    monkeypatch.setattr("crawld.spider.url_list.read_aside", lambda _, entries: entries)
+    monkeypatch.setattr("crawld.spider.url_list.read_on_thread", lambda _, entries: entries)
     return sim
 
 
