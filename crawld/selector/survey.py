@@ -13,19 +13,19 @@ MAX_SIZE = 256 * 1024
 
 # Attributes in their usual forms, for which the end of the tag is beyond doubt. None may hold a
 # "<", so that a broken tag cannot make the search quadratic.
-_ATTRIBUTES = r"""(?:
+ATTRIBUTES = r"""(?:
     [\t\n\f\r ]++ [^\s"'<>=/]++ (?: = (?: "[^"<]*+" | '[^'<]*+' | [^\s"'<>]++ ) )?+
 )*+ [\t\n\f\r ]*+"""
 _SHAPE = "circle|clipPath|defs|ellipse|g|line|path|polygon|polyline|rect|symbol|use"
-_ICON = rf"""{_ATTRIBUTES} >
-    (?: [^<]++ | </?(?:{_SHAPE}) {_ATTRIBUTES} /?> | <title>[^<]*+</title> )*+ </svg>"""
-_RAW_TEXT = "iframe|noembed|noframes|plaintext|script|style|textarea|title|xmp"
+ICON = rf"""{ATTRIBUTES} >
+    (?: [^<]++ | </?(?:{_SHAPE}) {ATTRIBUTES} /?> | <title>[^<]*+</title> )*+ </svg>"""
+RAW_TEXT = "iframe|noembed|noframes|plaintext|script|style|textarea|title|xmp"
 _NOTABLE = re.compile(
     # The first two letters of the names below, which reject most tags quickly.
     rf"""<(?=[fimnpstxFIMNPSTX][acefilmortvACEFILMORTV])(?i:
-        meta ({_ATTRIBUTES}) /?>
-      | ( meta | frameset | math | template | svg (?!{_ICON})
-        | (?:{_RAW_TEXT}) (?!{_ATTRIBUTES} (?<!/)>)
+        meta ({ATTRIBUTES}) /?>
+      | ( meta | frameset | math | template | svg (?!{ICON})
+        | (?:{RAW_TEXT}) (?!{ATTRIBUTES} (?<!/)>)
         ) [\s/>]
     )""".encode(),
     re.VERBOSE,

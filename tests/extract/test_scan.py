@@ -14,10 +14,10 @@ from crawld.selector.text import without_invisible
 from tests.extract import generated_pages
 
 URL = "http://shop.test/a/b.html"
-QUERIES = [
-    *("title", "title:not(svg *)", "h1, h2", "h2", "p", "div.x", "b", "a", "td", "li", "form"),
-    *("span[hidden]", "a::attr(href)", "meta[name=robots]::attr(content)", "select", "textarea"),
-]
+QUERIES = ["title", "title:not(svg *)", "h1, h2", "h2", "meta[name=robots]::attr(content)"]
+STYLES = ["clear: both", "DISPLAY:block", "d&#105;splay:none"]
+FLEX = ' style="display:flex"'
+INLINE = "a b code em font nobr span sup"
 TAGS = """a a a area b base body br button caption center col colgroup dd div div dl dt em embed
     font form frame h1 h1 h2 h2 head hr html i iframe image img input li link listing marquee meta
     nobr noembed noframes noscript object optgroup option p p pre rt ruby script select source span
@@ -29,6 +29,20 @@ ATTRIBUTES = [
     *(' src="/{}"', ' href=" 图{}?q=茶\r\n"', ' title="<a href=no>"', " title='>'", ' x=y="z>'),
     *(" name=robots content=NOFOLLOW", ' content="n&#111;ne"', " http-equiv = 'refresh'", " ="),
     *('/href="{}"', '\fhref="f{}"', '\vhref="v{}"', ' "', " type=hidden", ' href="&#0;&#xD800;"'),
+]
+REFERENCES = [
+    "&am",
+    "p;",
+    "&#1;",
+    "&#0;",
+    "&#x80",
+    "&#8212;",
+    "&notit;",
+    "&copy",
+    "&#xD800;",
+    "&#xFFFE;",
+    "&#13;",
+    "\x7f",
 ]
 SCRAPS = [
     *generated_pages.WORDS,
@@ -51,6 +65,18 @@ SCRAPS = [
 ]
 
 
+def heading(random):
+    """A title or heading that is close to what the scan reads."""
+    tag, inside = random.choice(["h1", "h2", "title"]), ""
+    for _ in range(random.randint(0, 4)):
+        inline = random.choice(INLINE.split())
+        attribute = random.choice(["", "", ' class="x>"', ' style="float:left"', ' hidden=""'])
+        attribute += random.choice([""] * 6 + [f' style="{one}"' for one in STYLES])
+        tags = [f"<{inline}{attribute}>", f"</{inline}>", "<br>"]
+        inside += random.choice(random.choice([tags, generated_pages.WORDS, REFERENCES]))
+    return f"<{tag}{random.choice(['', '', FLEX])}>{inside}</{random.choice([tag] * 9 + ['h3'])}>"
+
+
 def soup(random):
     """Tags in no order at all, among well-formed parts."""
     parts = [random.choice(["", "<!DOCTYPE html>", "<!DOCTYPE html><html><head>"])]
@@ -66,6 +92,8 @@ def soup(random):
             f"{start}>text {number}</{tag}>": 6,
             random.choice(SCRAPS): 4,
             generated_pages.link(random): 2,
+            heading(random): 4,
+            f'<meta name={random.choice(["robots", "ROBOTS"])} content=" {number}&lt">': 0.5,
             "\0": 0.02,
         }
         parts += random.choices(list(choices), list(choices.values()))
@@ -118,9 +146,8 @@ def generated(random):
 
 def test_generated_pages():
     random = Random(1)
-    pages = [generated(random) for _ in range(2000)]
-    answers = [compare(page, [query]) for page in pages for query in random.sample(QUERIES, 4)]
-    assert min(answers.count(0), answers.count(1), answers.count(2)) > 200
+    answers = [compare(generated(random), QUERIES) for _ in range(4000)]
+    assert answers.count(0) > 400 and sum(count > 1 for count in answers) > 400
 
 
 @pytest.mark.parametrize("manual", ["postgresql-doc-15", "python3.11"])
@@ -153,7 +180,11 @@ def test_pages_that_need_their_tree(html):
 @pytest.mark.parametrize(
     ("html", "query", "text"),
     [
-        ("<h1>a <span hidden>b</span>c<br>d</h1>", "h1", "a c d"),
+        ("<h1>a <code>b&amp;</code>c</h1>", "h1", "a b&c"),
+        ("<h1>a <span hidden>b</span></h1>", "h1", None),
+        ("<!-- <h1>a</h1> --><h1>b</h1>", "h1", None),
+        ("<svg><title>icon</title></svg>", "title:not(svg *)", None),
+        ("<table><tr><td>a</table><h1>b</h1>", "h1", "b"),
         ("<h1>a\r\nb</h1>", "h1", "a b"),
         ("<svg><path/></svg><h1>茶</h1>", "h1", "茶"),
         ("<meta name=a content=' b '>", "meta[name=a]::attr(content)", "b"),
