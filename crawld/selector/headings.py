@@ -59,4 +59,5 @@ def first_text(utf8: bytes, start_tag: re.Pattern[bytes]) -> str | None:
     # Python's unescape drops the control characters that a browser keeps.
     if "\ufffd" in source or not all(map(unescape, _NUMERIC_REFERENCE.findall(source))):
         return None
-    return as_read("".join(map(unescape, _INNER_TAG.split(source))))
+    text = " ".join("".join(map(unescape, _INNER_TAG.split(source))).split())
+    return text if text.isprintable() else as_read(text)

@@ -12,6 +12,13 @@ def build_site(root: Path) -> list[str]:
     return copies("postgresql-doc-15", "/usr/share/doc/postgresql-doc-15/html", root, 5)
 
 
+def against(version: str) -> None:
+    with scratch() as directory:
+        paths = build_site(directory / "site")
+        with serve(directory / "site") as server:
+            race.against(version, [server.url + path for path in paths], directory, rounds=5)
+
+
 def main() -> None:
     with scratch() as directory:
         site = directory / "site"

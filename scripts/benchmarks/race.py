@@ -1,11 +1,12 @@
 """Crawlers side by side: each follows every link, and takes each page's title and heading."""
 
+import compileall
 import json
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import mean, median
 
@@ -33,6 +34,7 @@ concurrency = {connections}
 class Lap:
     pages: set[str]
     cost: Cost
+    items: list[tuple[object, ...]] = field(default_factory=list)  # only crawld's laps have them
 
     @property
     def rate(self) -> float:
@@ -53,6 +55,8 @@ def compare(ours: Callable[[], Lap], rivals: dict[str, Callable[[], Lap]], round
         for other in (lap, our_laps[-1]):
             missed = sorted(other.pages ^ our_laps[0].pages)
             require(not missed, f"laps of crawld and {name} differ on {missed[:10]}")
+            is_same = other.items in ([], our_laps[0].items)
+            require(is_same, f"laps of crawld and {name} give different items")
         laps[name].append(lap)
         ratios[name].append(mean(one.rate for one in our_laps[-2:]) / lap.rate)
     typical = _median_lap(our_laps)
@@ -75,13 +79,28 @@ def _median_lap(laps: list[Lap]) -> Lap:
     return sorted(laps, key=lambda lap: lap.rate)[(len(laps) - 1) // 2]
 
 
-def crawld(start: list[str], parent: Path, more: str = "") -> Lap:
+def crawld(start: list[str], parent: Path, more: str = "", checkout: Path = HOME.parent) -> Lap:
     directory = Path(tempfile.mkdtemp(dir=parent))
     job = JOB.format(start=json.dumps(start), connections=CONNECTIONS, more=more)
     (directory / "job.toml").write_text(job)
-    cost = timed([*CRAWLD, "run", "job.toml"], directory)
-    items = read_lines(directory / "state/jobs/job/latest/items.jsonl")
-    return Lap({_path(item["_url"]) for item in items if item["title"]}, cost)
+    compileall.compile_dir(checkout / "crawld", quiet=1)  # as installing a package does
+    cost = timed(["env", f"PYTHONPATH={checkout}", *CRAWLD, "run", "job.toml"], directory)
+    lines = read_lines(directory / "state/jobs/job/latest/items.jsonl")
+    items = [(_path(item["_url"]), item["title"], item["heading"]) for item in lines]
+    return Lap({path for path, title, _ in items if title}, cost, sorted(items, key=str))
+
+
+def against(version: str, start: list[str], parent: Path, rounds: int) -> None:
+    """Beside another crawld, which gets the same Python and packages: a checkout, or a commit."""
+    other = Path(version).resolve()
+    if not (other / "crawld").is_dir():
+        command = ["git", "-C", HOME.parent, "archive", version, "crawld"]
+        archive = subprocess.run(command, capture_output=True)
+        require(archive.returncode == 0, f"{version} is neither a checkout nor a commit")
+        other = Path(tempfile.mkdtemp(dir=parent))
+        subprocess.run(["tar", "-x", "-C", other], input=archive.stdout, check=True)
+    rivals = {f"crawld at {version}": lambda: crawld(start, parent, checkout=other)}
+    compare(lambda: crawld(start, parent), rivals, rounds)
 
 
 def peer(script: str, start: list[str], parent: Path) -> Lap:
