@@ -27,15 +27,27 @@ def main() -> None:
         epilog="\n".join(f"  {name:10} {what}" for name, what in WORKLOADS.items()),
     )
     parser.add_argument("workloads", nargs="*", default=["manual"], help="or all (default: manual)")
-    names = parser.parse_args().workloads
+    parser.add_argument(
+        "--against",
+        metavar="VERSION",
+        help="run manual or dense beside another checkout or commit of crawld, not the peers",
+    )
+    arguments = parser.parse_args()
+    names, version = arguments.workloads, arguments.against
     names = list(WORKLOADS) if names == ["all"] else names
     if unknown := set(names) - set(WORKLOADS):
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
+    if version and not set(names) <= {"manual", "dense"}:
+        parser.error("--against is for the workloads manual and dense")
     cpu = Path("/proc/cpuinfo").read_text().partition("model name")[2].split("\n")[0].strip(":\t ")
     print(f"{cpu}, {os.cpu_count()} cores, Python {platform.python_version()}")
     for name in names:
         print(f"\n{name}: {WORKLOADS[name]}", flush=True)
-        import_module(f"benchmarks.{name}").main()
+        workload = import_module(f"benchmarks.{name}")
+        if version:
+            workload.against(version)
+        else:
+            workload.main()
 
 
 main()
