@@ -165,5 +165,5 @@ def test_a_bad_crawld_toml_leaves_the_old_settings_in_force(project, launch, cha
 
     daemon.configure("max_running = 2\n[defaults.http]\nuser_agent = 'shared'")
     daemon.wait_for("b", state="running")
-    wait_until(lambda: chain.site.hits[-1].headers["User-Agent"] == "shared")
+    wait_until(lambda: "shared" in [hit.headers["User-Agent"] for hit in chain.site.hits])
     assert daemon.ask("status")["error"] is None

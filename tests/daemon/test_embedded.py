@@ -115,9 +115,9 @@ def test_a_paused_job_sits_out_its_ticks(project, serve, hosted):
 
     async def scenario(host):
         commands = host.daemon.commands("test")
-        await commands.act("pause", "job")
+        await commands.actions.act("pause", "job")
         await host.turn(HOUR)
-        assert await commands.act("resume", "job") == ["job: idle"]
+        assert await commands.actions.act("resume", "job") == ["job: idle"]
         await host.turn(HOUR)
         await host.at_rest()
         assert host.finished == [("job", 1)]

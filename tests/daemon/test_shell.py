@@ -13,6 +13,8 @@ from crawld.daemon.crawl_log import find_tail, read_on
 from crawld.store import layout
 from tests.support.daemon import PlainSocket
 from tests.support.site import Reply, page
+from tests.support.system import free_port
+from tests.test_tutorial import DOCS, Reader, blocks, steps
 
 YEARLY = 'schedule = "0 0 1 1 *"'
 
@@ -141,6 +143,22 @@ def test_an_edit_of_a_base_counts_and_run_after_follows_crawld_run(project, laun
     assert daemon.titles() == ["/2"]
     assert project.run().code == 0
     daemon.wait_for("after", run=3, outcome="finished")
+
+
+def test_the_how_to_page_prints_what_it_shows(project, launch):
+    port = str(free_port())
+    (_, job), *sessions = blocks((DOCS / "how-to/operate.md").read_text().replace("8023", port))
+    project.write("books.toml", job)
+    reader = Reader(project.root)
+    reader.env |= {name: project.env[name] for name in ("CRAWLD_CONFIG", "CRAWLD_STATE")}
+    try:
+        serving = f"The practice site is at http://127.0.0.1:{port}/\n"
+        reader.type(f"python -m crawld.practice --port {port} &", serving)
+        launch()
+        for command, shown in (step for _, text in sessions for step in steps(text, "$ ")):
+            reader.type(command, shown)
+    finally:
+        reader.leave()
 
 
 def test_help_lists_each_command_once_under_a_task():

@@ -352,7 +352,7 @@ requests = st.fixed_dictionaries({"version": st.just(PROTOCOL_VERSION), "command
 @given(byte_soup("{", "}", "[", '"version"', ":") | (requests | json_values).map(json.dumps))
 def test_the_control_socket_says_what_is_wrong_with_any_line_that_is_no_command(line):
     answers = []
-    context = SimpleNamespace(reactor=None, state_dir=None)
+    context = SimpleNamespace(reactor=None, state_dir=Path())
     control = ControlSocket(context, Commands(context, None, None, "test"), None)
     Deferred.fromCoroutine(control.answer(line)).addBoth(answers.append)
     assert answers[0]["error"].startswith(("expected a JSON object", "unknown command"))
