@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-_DIRECTORY = click.Path(file_okay=False, path_type=Path)
+# A member of `[control] group` may pass through the state directory, but not read it.
+_DIRECTORY = click.Path(file_okay=False, readable=False, path_type=Path)
 
 config_option = click.option(
     "--config",

@@ -8,11 +8,12 @@ from collections import Counter
 from contextlib import suppress
 from email.utils import formatdate
 from html import escape
+from pathlib import Path
 from types import SimpleNamespace
 
 import brotli
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from twisted.internet.defer import Deferred
 
@@ -180,6 +181,7 @@ def test_no_cookie_reaches_another_site_or_outlives_the_limit():
 
     @examples
     @given(st.sampled_from(["", "a=b"]), soup(*COOKIE, "; Expires=", *DATES), lifetimes)
+    @example("a=b", "", "; Max-Age=1000000000000")
     def check(start, middle, lifetime):
         if cookie := cookie_jar.parse_cookie(start + middle + lifetime, URL, NOW):
             assert cookie.domain in ("www.site.test", "site.test")

@@ -61,7 +61,7 @@ def test_wake_on_one_node_ends_a_rest_that_another_holds(nodes, serve):
     assert holder.ask("wake", "job") == ["job: no host is resting"]
 
 
-def test_block_add_and_unblock_reach_every_node(nodes, serve):
+def test_the_verbs_and_hours_reach_every_node(nodes, serve):
     web = Web(serve, 2)
     first, second = (nodes.start(job=fleet_job(web.sites)) for _ in range(2))
     wait_until(lambda: hosts_of(first.jobs()["job"]) == [1, 1])
@@ -73,3 +73,13 @@ def test_block_add_and_unblock_reach_every_node(nodes, serve):
         assert first.project.crawld("add", "job", f"{site.url}/900").returncode == 0
         wait_until(lambda site=site: "/900" in site.paths)
     assert "Run 1 " in second.project.crawld("logs", "job").stdout
+
+    hour = time.gmtime().tm_hour
+    closed = f'hours = "{(hour + 2) % 24}-{(hour + 3) % 24}"\ntimezone = "UTC"'
+    for daemon in (first, second):
+        daemon.project.job(fleet_job(web.sites, closed))
+    for daemon in (first, second):
+        daemon.wait_for(state="waiting", reason=lambda why: "outside its hours" in why, pid=None)
+    second.project.job(fleet_job(web.sites))
+    second.wait_for(state="running", run=1, nodes=lambda nodes: sum(n["hosts"] for n in nodes) == 2)
+    assert first.jobs()["job"]["state"] == "waiting"
