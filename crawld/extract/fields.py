@@ -268,11 +268,11 @@ class _Field:
         self._default = [] if rule.default is None and _gives_list(rule) else rule.default
         first = rule.alternatives[0]
         only_css = first.css and first.model_fields_set <= {"css", "required", "default"}
-        self._text_query = first.css[0] if only_css else None
+        self.text_query = first.css[0] if only_css else None
         self._heading = rule.column if isinstance(rule.column, str) and first is rule else None
 
     def read(self, row: Row, names: Names) -> Any:
-        if self._text_query and (text := _first_text(row, self._text_query)):
+        if self.text_query and (text := _first_text(row, self.text_query)):
             return text
         if (value := self._read(row, names)) is not None:
             return value
@@ -293,6 +293,8 @@ def _gives_list(rule: FieldRule) -> bool:
 
 def _first_text(row: Row, query: str) -> str | None:
     """The fast path for the commonest field: one CSS selector, with no steps."""
+    if row is row.page and (scan := row.page.response.scan) and query in scan.texts:
+        return scan.texts[query]
     document, node = row.place
     if (first := document.css_first(node, query)) is None:
         return None
@@ -312,6 +314,7 @@ class Fields:
         self._fields: dict[str, _Field] = {}
         for name, rule in rules.items():
             self._fields[name] = _Field(f"{label}.{name}", rule, load, tally, list(self._fields))
+        self.text_queries = [one.text_query for one in self._fields.values() if one.text_query]
         self._required = [name for name, rule in rules.items() if rule.required]
         self.hidden = [name for name, rule in rules.items() if not rule.keep]
         every = [inner for rule in rules.values() for inner in rule.walk()]

@@ -17,6 +17,7 @@ from crawld.extract.rows import Page, Row
 from crawld.extract.values import RowFinder
 from crawld.http.request import Request
 from crawld.http.response import Response
+from crawld.selector.scan import Scanner
 from crawld.spider.base import PageKind
 from crawld.spider.follow import Follower, Lead
 from crawld.spider.items_summary import Summarizer, targets
@@ -62,6 +63,7 @@ class Kind:
         self._summarizer = Summarizer(name, rule, self.fields, tracking=job.emit == "changes")
         columns = None if rule.all_fields else headings(rule.fields.values())
         self._rows = RowFinder(rule.each, columns) if rule.each else None
+        self._scanner = None if rule.each else Scanner(self.fields.text_queries)
         self._where = Formula(f"{name}.where", rule.where, tally) if rule.where else None
         self._followers = [Follower(job, name, follow, tally) for follow in rule.follow]
         self._posts_back = any("__EVENTTARGET" in (one.post_form or ()) for one in rule.follow)
@@ -85,6 +87,8 @@ class Kind:
         if is_past_the_end(response):
             return
         known = {**reading.arguments, **carried} if reading.arguments else carried
+        if self._scanner:
+            response.scan_with(self._scanner)
         page = Page(response)
         rows: list[Row] = self._rows.rows(page) if self._rows else [page]
         items: list[Item] = []
