@@ -35,11 +35,15 @@ _LOCK_FILES = (".~lock.{}#", "~${}")
 def cell(value: Any) -> str:
     if value is None:
         return ""
+    if isinstance(value, int | float):
+        return orjson.dumps(value).decode()
     if not isinstance(value, str):
         text = orjson.dumps(value).decode()
         return _INNER_FORMULA.sub(lambda found: f"{found[1]}\\u{ord(found[2]):04x}", text)
     is_formula = _FORMULA.match(value) and not _NEGATIVE_NUMBER.fullmatch(value)
-    return "'" * bool(is_formula) + _INNER_FORMULA.sub(r"\1'\2", value)
+    if _INNER_FORMULA.search(value):  # rare, and far quicker to ask than `sub`
+        value = _INNER_FORMULA.sub(r"\1'\2", value)
+    return "'" + value if is_formula else value
 
 
 class Csv(FileSink):
@@ -63,19 +67,23 @@ class Csv(FileSink):
                 file.rewrite(chain([BOM_UTF8, _as_csv([self._header])], rows))
 
     def render(self, batch: Batch, before: bytes) -> bytes:
-        places = {heading: place for place, heading in reversed(list(enumerate(self._header)))}
-        rows = (self._row(item, places) for item in batch.items)
+        columns = {heading: place for place, heading in reversed(list(enumerate(self._header)))}
+        items = batch.items
+        fields = filter(_may_be_column, {name for item in items for name in item})
+        places = {name: columns[cell(name)] for name in fields if cell(name) in columns}
+        rows = (self._row(item, places, columns) for item in items)
         return line_break_after(before, b"\r\n") + _as_csv(rows)
 
-    def _row(self, item: Item, places: dict[str, int]) -> list[str]:
+    def _row(self, item: Item, places: dict[str, int], columns: dict[str, int]) -> list[str]:
+        """`places` has the column of each field, and `columns` that of each heading."""
         row, overflow = [""] * len(self._header), {}
         for name, value in item.items():
-            if _may_be_column(name) and (place := places.get(cell(name))) is not None:
-                row[place] = cell(value)
+            if name in places:
+                row[places[name]] = cell(value)
             else:
                 overflow[name] = value
         if overflow:
-            row[places[OVERFLOW]] = cell(overflow)
+            row[columns[OVERFLOW]] = cell(overflow)
         return row
 
 
