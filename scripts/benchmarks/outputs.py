@@ -8,7 +8,8 @@ from tests.support.postgres import Postgres, query
 
 ITEMS = int(os.environ.get("CRAWLD_BENCH_ITEMS", 1_000_000))
 PER_PAGE = 500
-EXPORTS = ("a.jsonl.gz", "a.csv")
+EXPORTS = ("a.jsonl.gz",)
+SLOW_EXPORTS = ("a.csv", "a.xlsx")  # of a tenth of the items only, to keep this short
 
 JOB = """
 start = "{url}/{pages}.json"
@@ -34,13 +35,13 @@ def main() -> None:
             (site / f"{number}.json").write_text(json.dumps({"products": products}))
         (site / "none.json").write_text('{"products": []}')
         with serve(site) as server:
-            few = _measure(directory, ITEMS // 10, server.url, cluster, (*EXPORTS, "a.xlsx"))
+            few = _measure(directory, ITEMS // 10, server.url, cluster, EXPORTS + SLOW_EXPORTS)
             many = _measure(directory, ITEMS, server.url, cluster, EXPORTS)
     for label, tenth in few.items():
         if cost := many.get(label):
             memory = f"{cost.peak_megabytes:.0f} MB ({tenth.peak_megabytes:.0f} MB for a tenth)"
             show(label, f"{ITEMS / cost.seconds:,.0f} items/s, {memory}")
-        else:  # a workbook of them all would take longer than the rest together
+        else:
             rate = ITEMS / 10 / tenth.seconds
             show(f"{label}, of a tenth", f"{rate:,.0f} items/s, {tenth.peak_megabytes:.0f} MB")
 
