@@ -1,6 +1,6 @@
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchmarks.harness import CRAWLD, Cost, require, scratch, serve, show, timed
@@ -8,7 +8,6 @@ from tests.support.postgres import Postgres, query
 
 ITEMS = int(os.environ.get("CRAWLD_BENCH_ITEMS", 1_000_000))
 PER_PAGE = 500
-EXPORTS = ("a.jsonl.gz",)
 SLOW_EXPORTS = ("a.csv", "a.xlsx")  # of a tenth of the items only, to keep this short
 
 JOB = """
@@ -35,15 +34,16 @@ def main() -> None:
             (site / f"{number}.json").write_text(json.dumps({"products": products}))
         (site / "none.json").write_text('{"products": []}')
         with serve(site) as server:
-            few = _measure(directory, ITEMS // 10, server.url, cluster, EXPORTS + SLOW_EXPORTS)
-            many = _measure(directory, ITEMS, server.url, cluster, EXPORTS)
-    for label, tenth in few.items():
-        if cost := many.get(label):
-            memory = f"{cost.peak_megabytes:.0f} MB ({tenth.peak_megabytes:.0f} MB for a tenth)"
-            show(label, f"{ITEMS / cost.seconds:,.0f} items/s, {memory}")
-        else:
-            rate = ITEMS / 10 / tenth.seconds
-            show(f"{label}, of a tenth", f"{rate:,.0f} items/s, {tenth.peak_megabytes:.0f} MB")
+            few = dict(_measure(directory, ITEMS // 10, server.url, cluster, SLOW_EXPORTS))
+            for label, cost in _measure(directory, ITEMS, server.url, cluster):
+                tenth = f" ({few.pop(label).peak_megabytes:.0f} MB for a tenth)"
+                show(label, _figures(cost, ITEMS) + tenth)
+    for label, cost in few.items():
+        show(f"{label}, of a tenth", _figures(cost, ITEMS // 10))
+
+
+def _figures(cost: Cost, items: int) -> str:
+    return f"{items / cost.seconds:,.0f} items/s, {cost.peak_megabytes:.0f} MB"
 
 
 def _product(number: int) -> dict[str, object]:
@@ -57,27 +57,28 @@ def _product(number: int) -> dict[str, object]:
 
 
 def _measure(
-    root: Path, items: int, site: str, cluster: Postgres, exports: Sequence[str]
-) -> dict[str, Cost]:
+    root: Path, items: int, site: str, cluster: Postgres, more_exports: Sequence[str] = ()
+) -> Iterator[tuple[str, Cost]]:
     (directory := root / str(items)).mkdir()
-    database, costs = cluster.new_database(), {}
+    database = cluster.new_database()
 
-    def step(label: str, *arguments: str) -> None:
-        costs[label] = timed([*CRAWLD, *arguments], directory)
+    def crawld(*arguments: str) -> Cost:
+        return timed([*CRAWLD, *arguments], directory)
 
-    def crawl(label: str, mode: str, pages: str) -> None:
+    def crawl(mode: str, pages: str) -> Cost:
         job = JOB.format(url=site, pages=pages) + OUTPUT.format(url=database, mode=mode)
         (directory / "shop.toml").write_text(job)
-        step(label, "run", "shop.toml")
+        cost = crawld("run", "shop.toml")
         counts = query(database, f"SELECT count(*), count(DISTINCT id) FROM {mode}")
         require(counts == [(items, items)], f"{mode} has {counts} rows, not {items}")
+        return cost
 
-    crawl("Crawl into PostgreSQL, append", "append", f"{{1..{items // PER_PAGE}}}")
-    crawl("A new upsert output takes the backlog", "upsert", "none")
-    for name in exports:
-        step(f"export -o {name}", "export", "shop", "-o", name)
+    yield "Crawl into PostgreSQL, append", crawl("append", f"{{1..{items // PER_PAGE}}}")
+    yield "Delivery alone: a new upsert output", crawl("upsert", "none")
+    for name in ("a.jsonl.gz", *more_exports):
+        cost = crawld("export", "shop", "-o", name)
         wrote = f"Wrote {items:,} items to {name}"
         require(wrote in (directory / "output").read_text(), f"{name} lacks items")
-    step("backup", "backup", "backup.tar.gz")
-    step("restore", "restore", "backup.tar.gz", "--state", "restored")
-    return costs
+        yield f"export -o {name}", cost
+    yield "backup", crawld("backup", "backup.tar.gz")
+    yield "restore", crawld("restore", "backup.tar.gz", "--state", "restored")
