@@ -41,9 +41,9 @@ def cell(value: Any) -> str:
         text = orjson.dumps(value).decode()
         return _INNER_FORMULA.sub(lambda found: f"{found[1]}\\u{ord(found[2]):04x}", text)
     is_formula = _FORMULA.match(value) and not _NEGATIVE_NUMBER.fullmatch(value)
-    if _INNER_FORMULA.search(value):  # rare, and far quicker to ask than `sub`
-        value = _INNER_FORMULA.sub(r"\1'\2", value)
-    return "'" + value if is_formula else value
+    # Such text is rare, and a search is far quicker than `sub`.
+    text = _INNER_FORMULA.sub(r"\1'\2", value) if _INNER_FORMULA.search(value) else value
+    return "'" + text if is_formula else text
 
 
 class Csv(FileSink):
