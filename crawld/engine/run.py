@@ -80,7 +80,7 @@ class Lifecycle:
                 await self._restore()
                 await self._open_components()
                 if self.state != "closing":
-                    self._loop.spawn(self._feeder.feed(sources))
+                    self._loop.spawn(self._feed(sources))
                 await self._crawl()
                 await self._close()
         except Exception:  # not `finally`, since a coroutine that is being closed cannot await
@@ -173,16 +173,32 @@ class Lifecycle:
         is_continued, has_backlog = bool(run.stats), run.oldest < run.number
         if has_backlog and not (is_continued or run.retry):
             batch.retry_failed = True  # now, since a long pass may never get idle
-        hashes = job.part_hashes
+        if not job.fleet:
+            self._plan_edit(is_under_way=is_continued or has_backlog)
+
+    async def _feed(self, sources: list[Source]) -> None:
+        # An edit takes the pages that are done out of the pass, and only the start requests bring
+        # them back. So a node whose file differs leaves that until it is the one to draw those.
+        await self._coordinator.wait_to_lead()
+        is_late = self._crawler.settings.fleet and self.state != "closing"
+        if is_late and self._plan_edit(is_under_way=True):
+            await self._committer.flush()
+        await self._feeder.feed(sources)
+
+    def _plan_edit(self, *, is_under_way: bool) -> bool:
+        """Tells the next commit of an edit of the job, if there has been one."""
+        run, job, batch = self._crawler.run, self._crawler.settings, self._committer.next_batch
+        hashes, has_backlog = job.part_hashes, run.oldest < run.number
         before, run.kept["hashes"] = run.kept.get("hashes", hashes), hashes
         if before == hashes:
-            return
-        rules = before["rules"] != hashes["rules"] and (is_continued or has_backlog)
+            return False
+        rules = before["rules"] != hashes["rules"] and is_under_way
         # The queue is dropped only if the new rules can find all of it again.
         can_refill = self._crawler.is_declarative and not (has_backlog or job.schedule or job.fleet)
         batch.edit = Edit(before["sources"] != hashes["sources"], rules, rules and can_refill)
         if batch.edit.drops_queue:
             run.notes.pop("start", None)
+        return True
 
     async def _open_components(self) -> None:
         await self._crawler.signals.send_and_wait(signals.engine_started)

@@ -9,7 +9,6 @@ from crawld.engine.chains import SpiderChain
 from crawld.engine.collector import OutputCollector
 from crawld.engine.commit import Committer
 from crawld.engine.context import BaseCrawler, log_error
-from crawld.engine.coordinator import Coordinator
 from crawld.engine.runtime import TimeSlicer
 from crawld.engine.transaction import Transaction
 from crawld.exceptions import CloseSpider, StoreError, describe
@@ -36,7 +35,6 @@ class StartFeeder:
     """Offers the start requests to the queue, a few hundred at a time."""
 
     _crawler: BaseCrawler
-    _coordinator: Coordinator
     _chain: SpiderChain
     _collector: OutputCollector
     _committer: Committer
@@ -59,7 +57,6 @@ class StartFeeder:
             self._alarm.set(LOOKAHEAD_SECONDS)
 
     async def feed(self, sources: list[Source]) -> None:
-        await self._coordinator.wait_to_lead()
         run, job = self._crawler.run, self._crawler.settings
         progress = run.notes.setdefault("start", {})
         if run.crawl_hash != job.crawl_hash:
