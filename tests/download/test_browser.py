@@ -205,7 +205,7 @@ def test_the_browser_knows_where_a_redirect_has_led():
             result = getComputedStyle(document.body).zIndex""": "7",
         """await fetch('/old/data', {method: 'POST', body: 'x'});
             result = [result.url, await result.text()]""": f"{SITE}/v2/data,answer",
-        """new BlockingThread('/old/worker.js');
+        """new Worker('/old/worker.js');
             result = await new Promise(done => result.onmessage = result.onerror = done);
             result = result.data""": "answer",
         f"""document.body.innerHTML = '<iframe src={cdn}/v2/frame></iframe>';
