@@ -1,7 +1,8 @@
 """Undoing Content-Encoding, within a size limit."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 import brotli
 
@@ -12,74 +13,102 @@ MAX_CODINGS = 4
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _STEP = 64 * 1024
+_MOST_AT_ONCE = 512 * 1024
+
+Pieces = Iterator[bytes]
 
 
 def decode_body(body: bytes, content_encoding: bytes, max_size: int) -> bytes:
     """The body without its codings. A word that names no coding, such as "UTF-8", is skipped."""
+    return b"".join(decoded((body,), content_encoding, max_size))
+
+
+def decoded(body: Iterable[bytes], content_encoding: bytes, max_size: int) -> Pieces:
+    """The same, a piece at a time."""
     words = [word.strip() for word in content_encoding.lower().split(b",")]
     codings = [word for word in words if word in _DECODERS]
     if len(codings) > MAX_CODINGS:
         raise DownloadError(f"the body has more than {MAX_CODINGS} codings", "decoding")
+    pieces = iter(body)
     for coding in reversed(codings):
-        if not body:
-            break
-        try:
-            body = _DECODERS[coding](body, max_size)
-        except EOFError:
-            message = f"the {coding.decode()} body was cut short"
-            raise DownloadError(message, "cut_short", retryable=True) from None
-        except (zlib.error, brotli.error) as error:
-            message = f"the body is not valid {coding.decode()} ({error})"
-            raise DownloadError(message, "decoding", retryable=True) from None
-    return body
+        pieces = _undo(coding, pieces, max_size)
+    return pieces
 
 
-def _inflate(body: bytes, max_size: int, window_bits: int) -> bytes:
-    """Joins gzip members, and ignores other bytes after the end, as browsers do."""
-    output = bytearray()
-    stream = zlib.decompressobj(window_bits)
-    position = 0
-    # Feed it in small steps, because at the end of each gzip member zlib copies the unused input.
-    while data := body[position : position + _STEP]:
-        output += stream.decompress(data, max_size + 1 - len(output))
-        if len(output) > max_size:
-            raise body_too_large(max_size)
-        position += len(data) - len(stream.unused_data)
-        if stream.eof:
-            if not body.startswith(_GZIP_MAGIC, position):
-                return bytes(output)
-            stream = zlib.decompressobj(window_bits)
-    raise EOFError
-
-
-def _gzip(body: bytes, max_size: int) -> bytes:
-    return _inflate(body, max_size, zlib.MAX_WBITS | 16)
-
-
-def _deflate(body: bytes, max_size: int) -> bytes:
-    """Servers send it both with zlib's wrapper and without."""
+def _undo(coding: bytes, pieces: Pieces, max_size: int) -> Pieces:
+    if not (start := _at_least_two(b"", pieces)):
+        return
+    size = 0
     try:
-        return _inflate(body, max_size, zlib.MAX_WBITS)
-    except zlib.error:
-        return _inflate(body, max_size, -zlib.MAX_WBITS)
+        for piece in _DECODERS[coding](start, pieces):
+            if (size := size + len(piece)) > max_size:
+                raise body_too_large(max_size)
+            yield piece
+    except EOFError:
+        message = f"the {coding.decode()} body was cut short"
+        raise DownloadError(message, "cut_short", retryable=True) from None
+    except (zlib.error, brotli.error) as error:
+        message = f"the body is not valid {coding.decode()} ({error})"
+        raise DownloadError(message, "decoding", retryable=True) from None
 
 
-def _brotli(body: bytes, max_size: int) -> bytes:
+def _at_least_two(start: bytes, rest: Pieces) -> bytes:
+    """Enough bytes to tell a format by, unless the body ends first."""
+    while len(start) < 2 and (piece := next(rest, None)) is not None:
+        start += piece
+    return start
+
+
+def _inflate(start: bytes, rest: Pieces, window_bits: int) -> Pieces:
+    """Joins gzip members, and ignores other bytes after the end, as browsers do."""
+    # Feed it in small steps, because at the end of each gzip member zlib copies the unused input.
+    steps = (
+        piece[at : at + _STEP]
+        for piece in chain((start,), rest)
+        for at in range(0, len(piece), _STEP)
+    )
+    stream, data = zlib.decompressobj(window_bits), next(steps)
+    while True:
+        yield (output := stream.decompress(data, _MOST_AT_ONCE))
+        if stream.eof:
+            if not (data := _at_least_two(stream.unused_data, steps)).startswith(_GZIP_MAGIC):
+                return
+            stream = zlib.decompressobj(window_bits)
+        elif len(output) == _MOST_AT_ONCE:
+            data = stream.unconsumed_tail
+        elif not (data := next(steps, b"")):
+            raise EOFError
+
+
+def _gzip(start: bytes, rest: Pieces) -> Pieces:
+    return _inflate(start, rest, zlib.MAX_WBITS | 16)
+
+
+def _deflate(start: bytes, rest: Pieces) -> Pieces:
+    """Servers send it both with zlib's wrapper (RFC 1950) and without."""
+    is_wrapped = start[0] & 0x8F == 8 and int.from_bytes(start[:2]) % 31 == 0
+    return _inflate(start, rest, zlib.MAX_WBITS if is_wrapped else -zlib.MAX_WBITS)
+
+
+def _brotli(start: bytes, rest: Pieces) -> Pieces:
     stream = brotli.Decompressor()
-    output: bytes = stream.process(body, output_buffer_limit=max_size + 1)
-    if len(output) > max_size:
-        raise body_too_large(max_size)
+    for data in filter(None, chain((start,), rest)):
+        output = stream.process(data, output_buffer_limit=_MOST_AT_ONCE)
+        while output:
+            yield output
+            if stream.is_finished():
+                break
+            output = stream.process(b"", output_buffer_limit=_MOST_AT_ONCE)
     if not stream.is_finished():
         raise EOFError
-    return output
 
 
-def _zstd(body: bytes, max_size: int) -> bytes:
+def _zstd(start: bytes, rest: Pieces) -> Pieces:
     message = "the body is coded with zstd, which cannot be read; take it out of Accept-Encoding"
     raise DownloadError(message, "decoding")
 
 
-_DECODERS: dict[bytes, Callable[[bytes, int], bytes]] = {
+_DECODERS: dict[bytes, Callable[[bytes, Pieces], Pieces]] = {
     b"gzip": _gzip,
     b"x-gzip": _gzip,
     b"deflate": _deflate,

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from operator import call
+from pathlib import Path
 
 import pycurl
 from twisted.internet.defer import Deferred, fail
@@ -13,6 +14,7 @@ from crawld.config import Job
 from crawld.download.errors import CuredError
 from crawld.download.pump import Ended, Pump
 from crawld.download.resolver import Addresses, Resolver
+from crawld.download.spool import Spooler
 from crawld.download.tls import trust_options
 from crawld.download.transfer import CONNECT_TIMEOUT, Transfer
 from crawld.download.workarounds import Options, Workarounds, new_pool
@@ -43,16 +45,22 @@ class Downloader:
     """A job's connections. The engine, not this class, limits the transfers at once.
 
     Each result is delivered by a function that is passed to `schedule`, which may call it later.
+    With a `directory`, a large body is written there and comes as a SpooledResponse.
     """
 
     def __init__(
-        self, reactor: Reactor, job: Job, schedule: Callable[[Callable[[], None]], None] = call
+        self,
+        reactor: Reactor,
+        job: Job,
+        schedule: Callable[[Callable[[], None]], None] = call,
+        directory: Path | None = None,
     ) -> None:
         self._reactor = reactor
         self._schedule = schedule
         self._http = job.http
         self._pump: Pump | None = None  # it holds descriptors, so it waits for the first request
         self._resolver = Resolver(reactor)
+        self._spooler = Spooler(reactor, directory, self._hold) if directory else None
         self._options: Options = {}
         self._workarounds = Workarounds()
         self._most_at_once = 0
@@ -100,6 +108,12 @@ class Downloader:
         if self._pump is not None:
             self._pump.close()
             self._pump = None
+        if self._spooler:
+            self._spooler.close()
+
+    def _hold(self, is_held: bool) -> None:
+        if self._pump is not None:
+            self._pump.hold(is_held)
 
     def _open(self) -> Pump:
         sessions = pycurl.CurlShare()
@@ -133,7 +147,7 @@ class Downloader:
         self._most_at_once = max(self._most_at_once, len(self._active) + 1)
         spare = max(SPARE_CONNECTIONS, 2 * self._http.concurrency)
         pump.keep_connections(self._most_at_once + spare)
-        return Transfer(self._options | special, self._just_sent.append)
+        return Transfer(self._options | special, self._just_sent.append, self._spooler)
 
     def _release(self, transfer: Transfer, special: Options) -> None:
         transfer.clear()

@@ -37,7 +37,7 @@ class Pump:
         # Two alarms, because moving a distant timer forward costs a search of the reactor's heap.
         self._soon = Alarm(reactor, self._on_alarm)
         self._later = Alarm(reactor, self._on_alarm)
-        self._closed = False
+        self._closed = self._is_held = False
         reactor.addReader(self)
 
     def add(self, curl: pycurl.Curl) -> None:
@@ -50,6 +50,20 @@ class Pump:
     def keep_connections(self, count: int) -> None:
         """Above this many connections, busy or not, the one idle for longest is closed."""
         self._multi.setopt(pycurl.M_MAXCONNECTS, count)
+
+    def hold(self, is_held: bool) -> None:
+        """While held, nothing is read. The kernel then slows the servers down, as their data waits.
+
+        Pausing single transfers would not do: libcurl buffers a paused HTTP/2 stream in memory.
+        """
+        if is_held == self._is_held or self._closed:
+            return
+        self._is_held = is_held
+        if is_held:
+            self._reactor.removeReader(self)
+        else:
+            self._reactor.addReader(self)
+            self._soon.set()
 
     def close(self) -> None:
         self._closed = True
@@ -75,6 +89,8 @@ class Pump:
                 pass  # closed already
 
     def _on_alarm(self) -> None:
+        if self._is_held:
+            return
         self._multi.socket_action(pycurl.SOCKET_TIMEOUT, 0)
         self._end_step()
 

@@ -1,4 +1,4 @@
-"""A response as it arrives, line by line and chunk by chunk. No I/O happens here."""
+"""A response as it arrives, line by line and chunk by chunk."""
 
 import re
 from functools import lru_cache
@@ -9,6 +9,7 @@ from crawld.download.errors import (
     headers_too_large,
     no_status_line,
 )
+from crawld.download.spool import FILE_TARGET, PIECE, Spool, Spooler
 from crawld.exceptions import IgnoreRequest
 from crawld.http.headers import Headers
 from crawld.http.request import Request
@@ -39,22 +40,28 @@ class ResponseBuilder:
 
     __slots__ = (
         "_max_size",
+        "_next_spill",
         "_request",
         "_size",
         "_spare",
+        "_spooler",
         "chunks",
         "has_headers",
         "headers",
         "lines",
         "protocol",
         "room",
+        "spool",
         "status",
     )
 
-    def __init__(self, request: Request, max_size: int) -> None:
+    def __init__(self, request: Request, max_size: int, spooler: Spooler | None = None) -> None:
+        """Without a `spooler`, the whole body stays in memory."""
         self._request = request
         self._max_size = max_size
+        self._spooler = spooler
         self._size = self.status = 0
+        self._next_spill = PIECE
         # `room` + `_spare` is how many more header bytes are allowed. For speed, Transfer appends
         # to `lines` itself while there is `room`; when `room` is 0, it must call `add_line`.
         self.room, self._spare = 0, MAX_HEADER_SIZE
@@ -62,7 +69,8 @@ class ResponseBuilder:
         self.lines: list[bytes] = []
         self.headers = _NO_HEADERS
         self.has_headers = False
-        self.chunks: list[bytes] = []
+        self.chunks: list[bytes] = []  # those that have not gone to the spool
+        self.spool: Spool | None = None
 
     @property
     def needs_body(self) -> bool:
@@ -98,6 +106,15 @@ class ResponseBuilder:
         if self._size > self._max_size:
             raise body_too_large(self._max_size)
         self.chunks.append(chunk)
+        if self._size > self._next_spill:
+            self.spill()
+
+    def spill(self) -> None:
+        """Moves the chunks so far to the spool."""
+        if self._spooler:
+            self.spool = self.spool or Spool(self._spooler)
+            self.spool.append(b"".join(self.chunks))
+            self.chunks, self._next_spill = [], self._size + PIECE
 
     def _judge_headers(self) -> None:
         if self._request.method == "HEAD" or self.status in (204, 304):
@@ -108,3 +125,5 @@ class ResponseBuilder:
         length = self.headers.get(b"Content-Length", b"")
         if length.isdigit() and float(length) > self._max_size:
             raise body_too_large(self._max_size)
+        if FILE_TARGET in self._request.meta and "Content-Encoding" in self.headers:
+            self._next_spill = 0  # however small it is now, it may be huge once decoded

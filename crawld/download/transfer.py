@@ -4,7 +4,7 @@ import os
 import socket
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import pycurl
 
@@ -13,6 +13,7 @@ from crawld.download.addresses import is_public
 from crawld.download.errors import curl_error, private_address
 from crawld.download.resolver import Addresses
 from crawld.download.response_builder import ResponseBuilder
+from crawld.download.spool import SpooledResponse, Spooler
 from crawld.exceptions import DownloadError, IgnoreRequest, Postpone
 from crawld.http.request import Request
 from crawld.http.response import Response
@@ -36,7 +37,12 @@ class Transfer:
     Options stay on the handle between requests, so only those that differ are set.
     """
 
-    def __init__(self, options: Mapping[int, Any], sending: Callable[["Transfer"], None]) -> None:
+    def __init__(
+        self,
+        options: Mapping[int, Any],
+        sending: Callable[["Transfer"], None],
+        spooler: Spooler | None,
+    ) -> None:
         self.curl = pycurl.Curl()
         callbacks = {
             pycurl.OPENSOCKETFUNCTION: self._open_socket,
@@ -47,6 +53,7 @@ class Transfer:
         for option, value in {**options, **callbacks}.items():
             self.curl.setopt(option, value)
         self._sending = sending
+        self._spooler = spooler
         self._timeout: float | None = None
         self._proxy: str | None = None
         self._names_target = self._has_proxy_header = False
@@ -119,7 +126,9 @@ class Transfer:
             message = "the proxy wants a user name and password that it knows (HTTP 407)"
             return DownloadError(message, "proxy", retryable=True)
         request.meta["download_latency"] = self._latency
-        return Response(
+        if spool := None if error_number else reply.spool:
+            reply.spill()
+        response = (SpooledResponse if spool else Response)(
             request.url,
             reply.status,
             reply.headers,
@@ -128,6 +137,9 @@ class Transfer:
             ip_address=self._peer,
             protocol=reply.protocol,
         )
+        if spool:
+            cast(SpooledResponse, response).spool = spool
+        return response
 
     def clear(self) -> None:
         """Lets go of the body, and makes ready for the next request."""
@@ -179,7 +191,7 @@ class Transfer:
             self._sending(self)
         self._refusal = None  # forget that another of the host's addresses was refused
         self._peer = address
-        self._reply = ResponseBuilder(self.request, self._max_size)
+        self._reply = ResponseBuilder(self.request, self._max_size, self._spooler)
         return pycurl.PREREQFUNC_OK
 
     def _on_line(self, line: bytes) -> int | None:

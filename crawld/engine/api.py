@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from twisted.internet.defer import Deferred, succeed
 
+from crawld.download.spool import FILE_TARGET
 from crawld.engine.collector import OutputCollector
 from crawld.engine.commit import Committer
 from crawld.engine.context import BaseCrawler
@@ -105,7 +106,10 @@ class Engine:
     def download(self, request: Request) -> Deferred[Response]:
         """Fetches a request now: past the queue and dupefilter, but politely."""
         self._note_use_by_callback()
-        download = self._tasks.run(self._fetcher.fetch_direct(request))
+        # A middleware's download, as of robots.txt, takes no share: other pages may wait for it.
+        page, stays_on_disk = self._tasks.page, FILE_TARGET in request.meta
+        share = page.share if page and page.share.is_in_callback and not stays_on_disk else None
+        download = self._tasks.run(self._fetcher.fetch_direct(request, share))
         if self.state == "closing":
             download.addTimeout(CLOSING_DOWNLOAD_SECONDS, self._crawler.reactor)
         return download

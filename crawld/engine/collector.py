@@ -27,7 +27,6 @@ from crawld.util.clock import iso_time, wall_time
 from crawld.util.user_code import USER_ERRORS
 
 MAX_PAGE_BYTES = 256 * 2**20
-_REQUEST_OVERHEAD = 600
 _NO_KIND = PageKind()
 _OURS = frozenset(ADDED_FIELDS)
 
@@ -60,8 +59,8 @@ class OutputCollector:
         if not is_web(request.url):
             self._crawler.stats.inc_value("scheduler/not_http")
         elif candidate := self._dupefilter.candidate(request):
+            _count_text(transaction, len(candidate.request))
             transaction.offers.append((request, candidate))
-            transaction.size += _REQUEST_OVERHEAD + len(candidate.request)
 
     def add_retry(self, request: Request, transaction: Transaction) -> None:
         """Another try of the transaction's own page, which the dupefilter has no say in."""
@@ -104,9 +103,7 @@ class OutputCollector:
         }
         # Copied, because orjson leaves each result in a buffer of several kilobytes.
         stored = Item(bytes(memoryview(_dump(record := fields | ours))))
-        transaction.size += len(stored.line)
-        if transaction.size > MAX_PAGE_BYTES:
-            raise CrawldError(f"one page gave more than {MAX_PAGE_BYTES:,} bytes of items")
+        _count_text(transaction, len(stored.line))
         if crawler.settings.emit == "changes":
             self._identify(stored, fields, transaction)
         elif result and (key := crawler.spider.page_kinds.get(result.kind, _NO_KIND).key):
@@ -131,6 +128,12 @@ class OutputCollector:
             item.identity, item.movable = _digest([kind, item.digest]), True
         if transaction.items and not (first := transaction.items[0][1]).movable:
             first.identity, first.movable = _digest([kind, first.digest]), True
+
+
+def _count_text(transaction: Transaction, size: int) -> None:
+    transaction.text_size += size
+    if transaction.text_size > MAX_PAGE_BYTES:
+        raise CrawldError(f"one page gave more than {MAX_PAGE_BYTES:,} bytes of items and requests")
 
 
 def _by_key(kind: str, key: tuple[str, ...], fields: dict[str, Any]) -> str:

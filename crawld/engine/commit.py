@@ -80,7 +80,9 @@ class Committer:
 
     def submit(self, transaction: Transaction) -> None:
         self._waiting.append(transaction)
-        self._size += transaction.size
+        self._size += (size := transaction.size)
+        if isinstance(transaction, PageTransaction):
+            transaction.share.await_commit(size)
         self.uncommitted_items += len(transaction.items)
         self.uncommitted_requests += len(transaction.offers)
         urgent = self.full
@@ -200,6 +202,9 @@ class Committer:
         self._plan_next_commit(receipt, now)
         self._wake()
         await self._send_signals(transactions, receipt)
+        for one in transactions:
+            if isinstance(one, PageTransaction):
+                one.share.release()
         self._ended += 1
         self._progress.notify()
 

@@ -21,7 +21,7 @@ from crawld.store.records import Candidate
 from crawld.util.clock import wall_time
 
 # For each of two generations. A URL takes about 100 bytes besides its text.
-_CACHE_BYTES = 12 * 2**20
+_CACHE_BYTES = 8 * 2**20
 _DISMISSED_URLS = 2000
 _PRIORITY_LIMIT = 2**31 - 2  # one short of what a store holds, since a link may be raised by one
 # Runs do not begin to the second, and a day may have 23 hours. Without some slack, a page with

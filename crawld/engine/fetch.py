@@ -6,8 +6,11 @@ from typing import Protocol
 from twisted.internet.defer import Deferred
 
 from crawld import signals
+from crawld.download.spool import FILE_TARGET, FileTarget, SpooledResponse
+from crawld.engine.budget import SMALL_BODY, Share
 from crawld.engine.chains import DownloaderChain
 from crawld.engine.context import BaseCrawler
+from crawld.engine.full_disk import NO_ROOM, FullDisk
 from crawld.engine.runtime import Runtime
 from crawld.exceptions import DownloadError, Postpone
 from crawld.hosts.leases import Permit
@@ -20,6 +23,8 @@ from crawld.util.waiting import Condition
 
 # Of one direct download: its redirects and retries together, whatever the middlewares would allow.
 MAX_DIRECT_TRIES = 100
+# Enough of a file for the middlewares to tell whether it is a ban page or a sign-in page instead.
+_START_OF_FILE = SMALL_BODY
 
 
 class Downloader(Protocol):
@@ -42,6 +47,7 @@ class Fetcher:
         limits: Limits,
         chain: DownloaderChain,
         downloader: Downloader,
+        full_disk: FullDisk,
     ) -> None:
         self._crawler = crawler
         self._reactor = runtime.reactor
@@ -50,6 +56,7 @@ class Fetcher:
         self._limits = limits
         self._chain = chain
         self._downloader = downloader
+        self._full_disk = full_disk
         self._unheld = Condition()
         self._held = False
         self.transfers = 0
@@ -62,7 +69,7 @@ class Fetcher:
     async def close(self) -> None:
         await self._downloader.close()
 
-    async def fetch_queued(self, request: Request, host: Host) -> Request | Response:
+    async def fetch_queued(self, request: Request, host: Host, share: Share) -> Request | Response:
         """For a request whose host has reserved it a turn.
 
         A middleware may have used that turn meanwhile, as for robots.txt. Rather than wait for
@@ -79,10 +86,11 @@ class Fetcher:
                 if permit and not permit.is_granted and not await self._wait_for(permit, host):
                     raise Postpone
                 reserved = False
-                return await self._transfer(request, host, permit, reserved=True)
+                response = await self._transfer(request, host, permit, reserved=True)
             finally:
                 if permit:
                     permit.end()
+            return await self._take_in(response, share)
 
         try:
             return self._received(await self._chain.run(request, transfer))
@@ -90,23 +98,30 @@ class Fetcher:
             if reserved:
                 host.release(self._now)
 
-    async def fetch_direct(self, request: Request) -> Response:
-        """For a request from outside the queue, which follows its redirects and retries here."""
+    async def fetch_direct(self, request: Request, share: Share | None) -> Response:
+        """For a request from outside the queue, which follows its redirects and retries here.
+
+        `share` is that of the page whose callback is asking, if one is.
+        """
         for _ in range(MAX_DIRECT_TRIES):
             if (wait := request.not_before - self._now) > 0:
                 await sleep(self._reactor, wait)
             try:
-                result = await self._try_direct(request)
+                result = await self._try_direct(request, share)
             except Postpone:
                 result = request.replace()
             if isinstance(result, Response):
+                if share and (granted := share.for_download(len(result.body))):  # now it is decoded
+                    await granted
                 return result
             request = result
         raise DownloadError(f"no response after {MAX_DIRECT_TRIES} tries and redirects", "loop")
 
-    async def _try_direct(self, request: Request) -> Request | Response:
+    async def _try_direct(self, request: Request, share: Share | None) -> Request | Response:
         host = self._politeness.host(host_of(request.url))
         request.attempt.is_direct = True
+        if target := request.meta.get(FILE_TARGET):
+            target.spool = None  # an earlier try may have left one
         woken = Condition()
         # The wake-up is put off, since the host is in the middle of a change when it calls this.
         claim = Claim(self._limits, lambda: self._reactor.callLater(0, woken.notify))
@@ -121,10 +136,12 @@ class Fetcher:
                 permit = self._leases.request(host, is_direct=True) if self._leases else None
                 try:
                     if not self._held and (not permit or await self._wait_for(permit, host)):
-                        return await self._transfer(request, host, permit, reserved=False)
+                        response = await self._transfer(request, host, permit, reserved=False)
+                        break
                 finally:
                     if permit:
                         permit.end()
+            return await self._take_in(response, share)
 
         host.join(claim)
         try:
@@ -173,6 +190,45 @@ class Fetcher:
                 signals.request_left_downloader, request=request, spider=crawler.spider
             )
 
+    async def _take_in(self, response: Response, share: Share | None) -> Response:
+        """Waits until the budget has room for the body, and brings that into memory.
+
+        The host is free meanwhile, since the pages that hold the memory may need it to go on.
+        """
+        if not isinstance(response, SpooledResponse):
+            if granted := _ask(share, response, len(response.body)):
+                await granted
+            return response
+        spool, target = response.spool, response.meta.get(FILE_TARGET)
+        try:
+            if target and response.status == 200:
+                return await self._leave_on_disk(response, target)
+            if granted := _ask(share, response, spool.size):
+                await granted
+            body = await spool.read()
+        except OSError as error:
+            if error.errno not in NO_ROOM:
+                message = f"the body could not be kept in {self._crawler.directory}"
+                raise DownloadError(f"{message}: {error.strerror}", "disk") from None
+        else:
+            return response.with_body(body)
+        await self._full_disk.retry(spool.check_room)
+        raise Postpone
+
+    async def _leave_on_disk(self, response: SpooledResponse, target: FileTarget) -> Response:
+        spool, stats = response.spool, self._crawler.stats
+        received = spool.size
+        if codings := response.headers.getlist(b"Content-Encoding"):
+            limit = response.meta.get("download_maxsize") or self._crawler.settings.http.max_size
+            spool = await spool.decode(b",".join(codings), limit)
+            del response.headers[b"Content-Encoding"]
+            stats.inc_value("httpcompression/response_count")
+            stats.inc_value("httpcompression/response_bytes", spool.size)
+        start = await spool.read(_START_OF_FILE)
+        target.spool = spool
+        stats.inc_value("downloader/response_bytes", received - len(start))  # `start` is added
+        return response.with_body(start)
+
     def _received(self, result: Request | Response) -> Request | Response:
         if isinstance(result, Response):
             self._crawler.signals.send(
@@ -182,3 +238,12 @@ class Fetcher:
                 spider=self._crawler.spider,
             )
         return result
+
+
+def _ask(share: Share | None, response: Response, size: int) -> Deferred[None] | None:
+    if share is None:
+        return None
+    if share.is_in_callback:
+        return share.for_download(size)
+    # An error may be a 429, which must be heeded before the host gets another request.
+    return share.for_body(size, is_urgent=response.status >= 400)

@@ -9,11 +9,13 @@ from itertools import islice
 from typing import Any, TypedDict
 
 from crawld.engine.api import Queue
+from crawld.engine.budget import MemoryBudget
 from crawld.engine.commit import Committer
 from crawld.engine.context import BaseCrawler
 from crawld.engine.coordinator import Coordinator
 from crawld.engine.dupefilter import Dupefilter
 from crawld.engine.fetch import Fetcher
+from crawld.engine.full_disk import FullDisk
 from crawld.engine.loop import Loop
 from crawld.engine.overrides import Overrides
 from crawld.engine.run import Lifecycle, State
@@ -66,7 +68,8 @@ class Internals:
     _overrides: Overrides
     _verdict: Verdict
     _tasks: Tasks
-    file_trouble: str | None = None  # why a downloaded file cannot be stored just now
+    budget: MemoryBudget
+    full_disk: FullDisk
 
     # The page whose code is running
 
@@ -84,6 +87,11 @@ class Internals:
         """Says what the page holds, which its output alone would not show."""
         if page := self._tasks.page:
             page.result.content = content
+
+    def free_document(self, outputs: int) -> None:
+        """Says that the page has been read and gave this many outputs, though it will now wait."""
+        if page := self._tasks.page:
+            page.free_document(outputs)
 
     def within_page(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """The function, made to count as this page's code whenever it is called."""
@@ -140,7 +148,7 @@ class Internals:
         """Adds a line to a file of the run, in the next commit or in that of the current page."""
         if with_page and (page := self._tasks.page):
             page.lines.append((file_name, line))
-            page.size += len(line)
+            page.text_size += len(line)
         else:
             self._committer.add_line(file_name, line)
 
@@ -226,7 +234,7 @@ class Internals:
     @property
     def trouble(self) -> str | None:
         """Why the crawl is held, while its state cannot be written."""
-        return self._coordinator.trouble or self.file_trouble
+        return self._coordinator.trouble or self.full_disk.trouble
 
     @property
     def in_flight(self) -> int:

@@ -13,6 +13,7 @@ from crawld.engine.collector import OutputCollector
 from crawld.engine.commit import Committer
 from crawld.engine.context import BaseCrawler, as_failure
 from crawld.engine.coordinator import Coordinator
+from crawld.engine.full_disk import FullDisk
 from crawld.engine.page import PageProcessor
 from crawld.engine.runtime import TimeSlicer
 from crawld.engine.scheduler import Scheduler
@@ -47,6 +48,7 @@ class Loop:
     _collector: OutputCollector
     _committer: Committer
     _spider_state: SpiderState
+    _full_disk: FullDisk
     _tasks: Tasks
     _time_slicer: TimeSlicer
     _close_run: Callable[[str], None]
@@ -130,7 +132,8 @@ class Loop:
         return (
             self._is_pulling
             and len(committer.in_flight) < self._limits.concurrency
-            and not (committer.full or self._coordinator.trouble or self._feeder.goes_first)
+            and not (committer.full or self._feeder.goes_first)
+            and not (self._coordinator.trouble or self._full_disk.trouble)
             and not (self.brakes and any(brake() for brake in self.brakes))
         )
 
@@ -144,6 +147,7 @@ class Loop:
             self._collector.submit(page)
         else:
             self._crawler.stats.undo(page.ledger)
+            page.share.release()
         self._committer.end(page)
         if failure and isinstance(failure.value, Postpone):
             self._scheduler.put_back(page.row)

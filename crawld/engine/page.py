@@ -9,6 +9,7 @@ from typing import Any
 
 from crawld import signals
 from crawld.engine import validators
+from crawld.engine.budget import MemoryBudget, Share
 from crawld.engine.chains import SpiderChain
 from crawld.engine.collector import OutputCollector, content_of
 from crawld.engine.context import BaseCrawler, as_failure, kind_of, log_error
@@ -34,6 +35,7 @@ from crawld.exceptions import (
 from crawld.hosts.state import Host
 from crawld.http.request import Request
 from crawld.http.response import Response
+from crawld.selector import tree_size
 from crawld.spider.base import is_handled
 from crawld.store.content import BLANK, ITEMS, LINKS, MORE
 from crawld.store.records import CLOSED_HERE, NEXT_RUN, Queued, Result
@@ -58,6 +60,7 @@ class PageProcessor:
     _spider_state: SpiderState
     _overrides: Overrides
     _crashed: CrashedPages
+    _budget: MemoryBudget
     _time_slicer: TimeSlicer
     _close_run: Callable[[str], None]
 
@@ -91,12 +94,14 @@ class PageProcessor:
             request=request,
             host=host,
             kind=kind,
+            share=Share(self._budget),
             label=label_of(row.fingerprint, request.url),
             inputs_hash=validators.inputs_hash(request, name, kind, self._crawler),
         )
 
     async def process(self, page: PageTransaction) -> None:
         """Fills in the transaction, or raises Postpone if the page must go back to its queue."""
+        tree_size.account.set(page.share)
         try:
             await self._fetch_and_scrape(page)
         except CloseSpider as close:
@@ -129,7 +134,7 @@ class PageProcessor:
             if refusal := self._refusal(page):
                 page.host.release(self._crawler.reactor.seconds())
                 raise refusal
-            answer = await self._fetcher.fetch_queued(request, page.host)
+            answer = await self._fetcher.fetch_queued(request, page.host, page.share)
             if isinstance(answer, Request):
                 self._follow(page, answer)
                 return
@@ -140,6 +145,8 @@ class PageProcessor:
                 await self._handle_failure(page, error)
             return
         page.response, result.status = answer, answer.status
+        if granted := page.share.for_body(len(answer.body)):  # it may have grown in decoding
+            await granted
         await self._spider_state.before_callback(page)
         if is_conditional and answer.status == 304:
             await self._replay_links(page)
@@ -206,6 +213,7 @@ class PageProcessor:
         """
         response = page.response
         outputs: list[Any] = []
+        page.share.is_in_callback = True
         try:
             await self._chain.collect(callback(), outputs)
         except CloseSpider as close:
@@ -226,6 +234,7 @@ class PageProcessor:
         except Exception as error:
             await self._spider_error(page, error)
             return
+        page.free_document(len(outputs))  # before the pipelines, which may be slow
         collector, time_slicer = self._collector, self._time_slicer
         for output in outputs:
             try:
@@ -239,6 +248,8 @@ class PageProcessor:
                 await self._spider_error(page, error)
             if time_slicer.spent():
                 await time_slicer.next_slice()
+                if granted := page.share.for_outputs(len(outputs), page.text_size):
+                    await granted
 
     def _is_empty(self, page: PageTransaction, response: Response, outputs: list[Any]) -> bool:
         """Sums up in the result what the page gave. True if it has no body, and gave nothing."""
@@ -279,12 +290,13 @@ class PageProcessor:
             result.outcome = "flawed"
         if page.response:
             self._stats.inc_value("page_count")
-            page.size += len(page.response.body)
             page.response = page.response.replace()  # lets go of the parsed document
         elif result.outcome == "failed":
             self._stats.inc_value("unanswered_count")
         if request.is_start:
-            note_start_result(self._crawler.run, request, result, answered=bool(page.response))
+            # A page that has crashed the process costs that page alone, as a callback's error does.
+            answered = bool(page.response) or page.row.fingerprint in self._crashed.set_aside
+            note_start_result(self._crawler.run, request, result, answered=answered)
         if request.is_start and request.meta.get("repeats"):
             # What is new on a start page goes before the queue that the run has inherited.
             for _, candidate in page.offers:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
+from crawld.engine.budget import OUTPUT_BYTES, Share
 from crawld.engine.crash_marker import CrashMarker
 from crawld.hosts.state import Host
 from crawld.http.request import Request
@@ -30,7 +31,13 @@ class Transaction:
     offers: list[tuple[Request, Candidate]] = field(default_factory=list)
     items: list[tuple[Any, Item]] = field(default_factory=list)  # for item_scraped; for the store
     error: str | None = None  # the first part of the output that was missing or unusable
-    size: int = 0  # the bytes of memory that it holds, roughly
+    text_size: int = 0  # the bytes of its requests, items and lines, as they will be stored
+
+    @property
+    def size(self) -> int:
+        """The bytes of memory that it holds, roughly."""
+        body = len(self.response.body) if self.response else 0
+        return body + self.text_size + OUTPUT_BYTES * (len(self.offers) + len(self.items))
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -42,6 +49,7 @@ class PageTransaction(Transaction):
     request: Request
     host: Host
     kind: PageKind
+    share: Share  # of the memory budget
     label: bytes  # names the page in a CrashMarker
     inputs_hash: str | None  # see `validators.inputs_hash`
     lines: list[tuple[str, bytes]] = field(default_factory=list)  # file name, line
@@ -50,6 +58,12 @@ class PageTransaction(Transaction):
     keeps_links: bool = False  # all its links are stored, to be followed again after a 304
     has_used_engine: bool = False  # the callback has called `crawl()` or `download()`
     close_reason: str | None = None  # of a CloseSpider that it has raised
+
+    def free_document(self, outputs: int) -> None:
+        """For a page that has been read, and may now wait with its outputs for a long time."""
+        if self.response and self.share.has_large_tree:
+            self.response.forget_document()
+        self.share.shrink(outputs)
 
 
 class Abandoned(Exception):

@@ -1,6 +1,7 @@
 """Builds an engine: each of its parts once, from those that it uses."""
 
 from crawld.engine.api import Engine, Queue
+from crawld.engine.budget import MemoryBudget
 from crawld.engine.chains import Chains
 from crawld.engine.collector import OutputCollector
 from crawld.engine.commit import Committer
@@ -9,6 +10,7 @@ from crawld.engine.coordinator import Coordinator
 from crawld.engine.crash_marker import CrashedPages, CrashMarker
 from crawld.engine.dupefilter import Dupefilter
 from crawld.engine.fetch import Downloader, Fetcher
+from crawld.engine.full_disk import FullDisk
 from crawld.engine.internals import Internals
 from crawld.engine.loop import Loop
 from crawld.engine.overrides import Overrides
@@ -53,18 +55,20 @@ def build_engine(
     overrides = Overrides(coordinator, limits, overrides_changed)
     dupefilter = Dupefilter(crawler)
     collector = OutputCollector(crawler, dupefilter, chains.pipelines, committer)
-    feeder = StartFeeder(crawler, coordinator, chains.spider, collector, committer, slicer, wake)
-    fetcher = Fetcher(crawler, runtime, limits, chains.downloader, downloader)
+    budget = MemoryBudget(runtime, job.http, crawler.stats, committer.hurry)
+    full_disk = FullDisk(crawler)
+    fetcher = Fetcher(crawler, runtime, limits, chains.downloader, downloader, full_disk)
+    feeder = StartFeeder(crawler, chains.spider, collector, committer, slicer, wake)
     verdict = Verdict(crawler, coordinator, committer)
     queue = Queue(crawler, coordinator, committer)
     # fmt: off
     processor = PageProcessor(
-        crawler, coordinator, fetcher, chains.spider, collector, state, overrides, crashed, slicer,
-        close_run,
+        crawler, coordinator, fetcher, chains.spider, collector, state, overrides, crashed, budget,
+        slicer, close_run,
     )
     loop = Loop(
         crawler, coordinator, limits, scheduler, feeder, processor, collector, committer, state,
-        tasks, slicer, close_run,
+        full_disk, tasks, slicer, close_run,
     )
     lifecycle = Lifecycle(
         crawler, coordinator, loop, scheduler, feeder, fetcher, chains.pipelines, committer, state,
@@ -72,7 +76,7 @@ def build_engine(
     )
     internals = Internals(
         crawler, coordinator, politeness, limits, lifecycle, loop, scheduler, queue, feeder,
-        fetcher, dupefilter, committer, overrides, verdict, tasks,
+        fetcher, dupefilter, committer, overrides, verdict, tasks, budget, full_disk,
     )
     # fmt: on
     engine = Engine(queue, crawler, lifecycle, dupefilter, collector, fetcher, tasks, wake)

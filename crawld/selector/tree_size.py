@@ -139,7 +139,7 @@ class _CountingAllocator:
         if threading.get_ident() == self._thread:
             self._room -= size
             if self._room < 0 and self._source:
-                ctypes.memset(self._source, ord(" "), len(self._source))
+                ctypes.memset(ctypes.c_char_p(self._source), ord(" "), len(self._source))
                 self._source = b""
         address: int | None = self._malloc(size)
         return address

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import hashlib
 import mimetypes
 import os
@@ -12,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from crawld import signals
-from crawld.engine.coordinator import RETRY_SECONDS
+from crawld.download.spool import FILE_TARGET, FileTarget, Spool
 from crawld.exceptions import CrawldError, DownloadError, HttpError, IgnoreRequest, describe
 from crawld.extract.convert import WantedFile
 from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.http.sniffing import starts_as_html, starts_as_json
-from crawld.util.clock import sleep
 from crawld.util.threads import BlockingThread
 
 if TYPE_CHECKING:
@@ -27,7 +25,6 @@ if TYPE_CHECKING:
 _SUFFIX = re.compile(r"(\.tar)?\.[a-z0-9]{1,5}$")
 _SCRIPTS = (".php", ".asp", ".aspx", ".ashx", ".jsp", ".cgi", ".do")
 _ATTACHMENT_NAME = re.compile(r"""filename\*?="?([^";]+)""", re.IGNORECASE)
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 _PAGE_SUFFIXES = (".htm", ".html", ".shtml", ".xhtml", ".mht")
 _BINARY_SUFFIXES = frozenset(
     """.pdf .epub .mobi .djvu .caj .ofd .hwp .wps .rtf .doc .docx .xls .xlsx .xlsm .ppt .pptx .odt
@@ -46,8 +43,6 @@ class Files:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         self._worker: BlockingThread | None = None
-        self._waiting = 0  # pages whose file does not fit on the disk
-        self._has_brake = False
         crawler.signals.connect(self._close, signals.engine_stopped)
 
     async def fetch_into(self, value: Any, page: Response, failures: list[str]) -> Any:
@@ -74,47 +69,28 @@ class Files:
             crawler.stats.inc_value("files/reused")
             return str(known["path"])
         request = Request(url, meta={"any_host": True, "referrer": page.url})
+        target = FileTarget()
+        if not getattr(crawler, "needs_whole_bodies", True):
+            request.meta[FILE_TARGET] = target
         response = await crawler.engine.download(request)
         if response.status != 200:
             raise HttpError(response)
         if stand_in := _stand_in(url, response):
             raise CrawldError(f"the site sent {stand_in} in its place")
-        path = await self._store(response.body, _suffix(response))
+        path = await self._store(target.spool or response.body, _suffix(response))
         shelf.put(url, {"run": crawler.run.number, "path": path})
         crawler.stats.inc_value("files/downloaded")
-        crawler.stats.inc_value("files/bytes", len(response.body))
+        crawler.stats.inc_value(
+            "files/bytes", target.spool.size if target.spool else len(response.body)
+        )
         return path
 
-    async def _store(self, content: bytes, suffix: str) -> str:
-        """If the run is stopped while it waits, its page stays in the queue."""
-        crawler, is_waiting = self._crawler, False
+    async def _store(self, content: bytes | Spool, suffix: str) -> str:
+        crawler = self._crawler
         worker = self._worker = self._worker or BlockingThread(crawler.reactor, "files")
-        try:
-            while True:
-                try:
-                    return await worker.call(store, crawler.directory, content, suffix)
-                except OSError as error:
-                    if error.errno not in _NO_ROOM:
-                        raise
-                    if not is_waiting:
-                        is_waiting = True
-                        self._hold(f"cannot write {crawler.directory / 'files'}: {error.strerror}")
-                await sleep(crawler.reactor, RETRY_SECONDS)
-        finally:
-            if is_waiting:
-                self._waiting -= 1
-                if not self._waiting:
-                    crawler.internals.file_trouble = None
-
-    def _hold(self, trouble: str) -> None:
-        internals = self._crawler.internals
-        if not self._has_brake:
-            self._has_brake = True
-            internals.add_brake(lambda: self._waiting > 0)
-        if not self._waiting:
-            self._crawler.log.error("%s; holding the crawl until that is mended", trouble)
-        self._waiting += 1
-        internals.file_trouble = trouble
+        return await crawler.internals.full_disk.retry(
+            lambda: worker.call(store, crawler.directory, content, suffix)
+        )
 
     def _close(self) -> None:
         if self._worker:
@@ -122,20 +98,27 @@ class Files:
             self._worker = None
 
 
-def store(job_directory: Path, content: bytes, suffix: str) -> str:
+def store(job_directory: Path, content: bytes | Spool, suffix: str) -> str:
     """Returns the path from the job's directory, once a power cut can no longer lose the file."""
-    digest = hashlib.sha256(content).hexdigest()
+    pieces = content.pieces if isinstance(content, Spool) else lambda: iter((content,))
+    hashed, size = hashlib.sha256(), 0
+    for piece in pieces():
+        hashed.update(piece)
+        size += len(piece)
+    digest = hashed.hexdigest()
     root = job_directory / "files"
     path = root / digest[:2] / f"{digest}{suffix}"
-    if not path.is_file() or path.stat().st_size != len(content):
+    if not path.is_file() or path.stat().st_size != size:
         path.parent.mkdir(parents=True, exist_ok=True)
         # One name will do, as one thread writes; so crashes leave at most one behind.
         partial = root / ".partial"
+        partial.unlink(missing_ok=True)
         try:
-            with partial.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
+            if not (size and isinstance(content, Spool) and content.link(partial)):
+                with partial.open("wb") as file:
+                    file.writelines(pieces())
+                    file.flush()
+                    os.fsync(file.fileno())
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

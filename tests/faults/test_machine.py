@@ -72,7 +72,7 @@ def test_a_page_waits_until_its_file_fits_on_the_disk(project, serve, filler, is
     assert process.wait(60) == 0
     [item] = read_lines(project.directory() / "latest/items.jsonl")
     assert (project.directory() / item["image"]).stat().st_size == 6 * 2**20
-    assert site.paths.count("/large.png") == 1 + is_stopped
+    assert site.paths.count("/large.png") == 2  # not again until there is room
     assert "was not stored" not in output.read_text()
 
 
