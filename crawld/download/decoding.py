@@ -12,6 +12,7 @@ from crawld.exceptions import DownloadError
 MAX_CODINGS = 4
 
 _GZIP_MAGIC = b"\x1f\x8b"
+_BEST_RATIO = 1032  # of deflate
 _STEP = 64 * 1024
 _MOST_AT_ONCE = 512 * 1024
 
@@ -33,6 +34,13 @@ def decoded(body: Iterable[bytes], content_encoding: bytes, max_size: int) -> Pi
     for coding in reversed(codings):
         pieces = _undo(coding, pieces, max_size)
     return pieces
+
+
+def likely_size(body: bytes) -> int:
+    """Once decoded. Only gzip states that, in its last four bytes, and it may not be true."""
+    if not body.startswith(_GZIP_MAGIC):
+        return len(body)
+    return min(max(int.from_bytes(body[-4:], "little"), len(body)), _BEST_RATIO * len(body))
 
 
 def _undo(coding: bytes, pieces: Pieces, max_size: int) -> Pieces:

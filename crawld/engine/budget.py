@@ -28,7 +28,7 @@ SMALL_BODY, SMALL_SHARE = 256 * 1024, 8 * MB
 # What is set aside to read a large body. The cap lets one in beside pages that hold only a little.
 READING_PER_BYTE, MOST_FOR_READING = 30, 144 * MB
 # What a request or an item takes on its way to the store, besides its text.
-OUTPUT_BYTES = 1500
+OUTPUT_BYTES = 2000
 # Users' code may make one page wait for another, as a pipeline that fills a batch does. So when
 # no page has been let in for this long, one is let in regardless.
 STUCK_SECONDS = 30.0
@@ -198,9 +198,9 @@ class Share:
     def has_large_tree(self) -> bool:
         return self._trees > 0 or self.pool is self._budget.large
 
-    def shrink(self, outputs: int) -> None:
-        """The page's trees have been freed, and it has this many outputs."""
-        self._trees = 0
+    def shrink(self, body: int, outputs: int) -> None:
+        """The page's trees have been freed, and it has a body of this size and so many outputs."""
+        self._body, self._trees = body, 0
         self._budget.place(self, self.pool, self._body + outputs * OUTPUT_BYTES)
 
     def await_commit(self, size: int) -> None:

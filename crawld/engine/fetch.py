@@ -6,6 +6,7 @@ from typing import Protocol
 from twisted.internet.defer import Deferred
 
 from crawld import signals
+from crawld.download.decoding import likely_size
 from crawld.download.spool import FILE_TARGET, FileTarget, SpooledResponse
 from crawld.engine.budget import SMALL_BODY, Share
 from crawld.engine.chains import DownloaderChain
@@ -196,7 +197,7 @@ class Fetcher:
         The host is free meanwhile, since the pages that hold the memory may need it to go on.
         """
         if not isinstance(response, SpooledResponse):
-            if granted := _ask(share, response, len(response.body)):
+            if granted := _ask(share, response, likely_size(response.body)):
                 await granted
             return response
         spool, target = response.spool, response.meta.get(FILE_TARGET)

@@ -11,7 +11,7 @@ from crawld import signals
 from crawld.engine import validators
 from crawld.engine.budget import MemoryBudget, Share
 from crawld.engine.chains import SpiderChain
-from crawld.engine.collector import OutputCollector, content_of
+from crawld.engine.collector import MAX_PAGE_BYTES, OutputCollector, content_of
 from crawld.engine.context import BaseCrawler, as_failure, kind_of, log_error
 from crawld.engine.coordinator import Coordinator
 from crawld.engine.crash_marker import CrashedPages, label_of
@@ -66,6 +66,7 @@ class PageProcessor:
 
     def __post_init__(self) -> None:
         self._stats = self._crawler.stats
+        self._job_name = self._crawler.settings.name
         self._listed_keys = self._crawler.settings.secrets.listed
 
     def new_page(self, row: Queued, host: Host) -> PageTransaction:
@@ -146,6 +147,7 @@ class PageProcessor:
             return
         page.response, result.status = answer, answer.status
         if granted := page.share.for_body(len(answer.body)):  # it may have grown in decoding
+            page.free_document(0)  # a middleware may have parsed it
             await granted
         await self._spider_state.before_callback(page)
         if is_conditional and answer.status == 304:
@@ -246,6 +248,8 @@ class PageProcessor:
                 self._close(page, close)
             except Exception as error:
                 await self._spider_error(page, error)
+            if page.text_size > MAX_PAGE_BYTES:
+                break  # it has failed, and so would each further output
             if time_slicer.spent():
                 await time_slicer.next_slice()
                 if granted := page.share.for_outputs(len(outputs), page.text_size):
@@ -302,7 +306,7 @@ class PageProcessor:
             for _, candidate in page.offers:
                 candidate.priority += not candidate.repeats
         elif page.response and result.outcome != "failed":
-            page.host.last_served[self._crawler.settings.name] = self._crawler.run.number
+            page.host.last_served[self._job_name] = self._crawler.run.number
         if page.close_reason is not None and result.outcome in ("done", "unchanged"):
             # The spider may have closed the run over a ban, so the page does not count as done.
             # It is not left in the queue either, where it would end the next run at once.
@@ -319,7 +323,7 @@ class PageProcessor:
         """Leaves the request for the next run, if there is reason to think that it gets further."""
         request, host, run = page.request, page.host, self._crawler.run
         times = request.meta.get("put_off_times", 0) + 1
-        if host.last_served.get(self._crawler.settings.name) == run.number:
+        if host.last_served.get(self._job_name) == run.number:
             times = 1
         elif (
             request.is_start or times > _MOST_PUT_OFF or run.pass_start_of(host.name) == run.number

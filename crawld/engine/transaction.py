@@ -63,7 +63,7 @@ class PageTransaction(Transaction):
         """For a page that has been read, and may now wait with its outputs for a long time."""
         if self.response and self.share.has_large_tree:
             self.response.forget_document()
-        self.share.shrink(outputs)
+        self.share.shrink(len(self.response.body) if self.response else 0, outputs)
 
 
 class Abandoned(Exception):

@@ -86,8 +86,29 @@ def charge_for_links(base_url: str, body: bytes) -> None:
         charge(2 * len(base_url) * body.count(b"="), "page's links")
 
 
+class TextCounter:
+    """Counts the text that is taken from one document.
+
+    An element's text includes that of all within it. So a query that matches 3,000 nested
+    elements gives the page's text 3,000 times.
+    """
+
+    __slots__ = ("_charged", "_uncharged")
+
+    def __init__(self) -> None:
+        self._charged = self._uncharged = 0
+
+    def count(self, text: str) -> str:
+        """Raises DocumentError."""
+        self._uncharged += 2 * len(text)
+        if self._uncharged > MB:
+            charge(self._uncharged, "text of the selected elements", beside=self._charged)
+            self._charged, self._uncharged = self._charged + self._uncharged, 0
+        return text
+
+
 def charge(size: int, what: str, *, beside: int = 0) -> None:
-    """Accounts for a tree, or raises DocumentError. `beside` is the size of one that it copies."""
+    """Accounts for a tree, or raises DocumentError. `beside` has been charged before."""
     if size + beside > (limit := _limit()):
         raise DocumentError(
             f"the {what} would take more than {limit // MB:,} MB of memory to read; the limit is "
