@@ -34,7 +34,7 @@ concurrency = {connections}
 class Lap:
     pages: set[str]
     cost: Cost
-    items: list[tuple[object, ...]] = field(default_factory=list)  # only crawld's laps have them
+    items: set[tuple[object, ...]] = field(default_factory=set)  # only crawld's laps have them
 
     @property
     def rate(self) -> float:
@@ -55,14 +55,16 @@ def compare(ours: Callable[[], Lap], rivals: dict[str, Callable[[], Lap]], round
         for other in (lap, our_laps[-1]):
             missed = sorted(other.pages ^ our_laps[0].pages)
             require(not missed, f"laps of crawld and {name} differ on {missed[:10]}")
-            is_same = other.items in ([], our_laps[0].items)
-            require(is_same, f"laps of crawld and {name} give different items")
+        require(our_laps[-1].items == our_laps[0].items, "crawld's laps give different items")
         laps[name].append(lap)
         ratios[name].append(mean(one.rate for one in our_laps[-2:]) / lap.rate)
     typical = _median_lap(our_laps)
     show_lap(f"crawld, {len(typical.pages):,} pages", typical)
     for name in rivals:
         show_lap(name, _median_lap(laps[name]), ratios[name])
+        if (theirs := laps[name][0].items) and (odd := sorted(theirs ^ typical.items, key=str)):
+            show("  Pages whose items differ", f"{len({item[0] for item in odd}):,}, such as:")
+            print(*(f"      {item!a}" for item in odd[:2]), sep="\n")
     return typical
 
 
@@ -86,8 +88,8 @@ def crawld(start: list[str], parent: Path, more: str = "", checkout: Path = HOME
     compileall.compile_dir(checkout / "crawld", quiet=1)  # as installing a package does
     cost = timed(["env", f"PYTHONPATH={checkout}", *CRAWLD, "run", "job.toml"], directory)
     lines = read_lines(directory / "state/jobs/job/latest/items.jsonl")
-    items = [(_path(item["_url"]), item["title"], item["heading"]) for item in lines]
-    return Lap({path for path, title, _ in items if title}, cost, sorted(items, key=str))
+    items = {(_path(item["_url"]), item["title"], item["heading"]) for item in lines}
+    return Lap({path for path, title, _ in items if title}, cost, items)
 
 
 def against(version: str, start: list[str], parent: Path, rounds: int) -> None:
