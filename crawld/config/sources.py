@@ -24,7 +24,6 @@ from crawld.config.extends import JobFile
 from crawld.config.fetching import check_url
 from crawld.config.paths import absolute, check_job_name
 from crawld.config.placeholders import BRACES, NAMED_DAYS, Pattern, as_text, in_url
-from crawld.config.start_table import read_table
 from crawld.config.table import REQUIRED, JsonSchema, Parsed, Table, key
 from crawld.config.values import TEXT, Line, ReadableFile, readable_file
 from crawld.exceptions import ConfigError
@@ -245,6 +244,8 @@ class SourceChecks:
         needed = row_names(column, template, self._args) if type(column) is not list else []
         if problems or not (needed and table["path"].text):
             return
+        from crawld.config.start_table import read_table
+
         path = absolute(table["path"].text, self._folders[0])
         try:
             header = read_table(path, needed, self._used)[0] if path.is_file() else None

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from crawld.config.pages import ValueRule
-from crawld.extract.dates import to_date
 from crawld.extract.links import link_encoding
 from crawld.extract.numbers import to_float, to_int
 from crawld.extract.templates import as_text
@@ -35,6 +34,8 @@ def convert(value: Any, rule: ValueRule, response: Response) -> Any:
         case "bool":
             return _to_bool(value)
         case "date":
+            from crawld.extract.dates import to_date
+
             return to_date(value, rule.format, rule.locale, rule.timezone)
         case "url":
             return _to_url(value, response)

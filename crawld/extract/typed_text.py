@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from crawld.config.pages import ValueRule
-from crawld.extract.dates import to_date
 from crawld.extract.numbers import to_float
 from crawld.extract.rows import Element
 
@@ -66,6 +65,8 @@ def _for_date(element: Element, text: str, locale: str | None) -> str:
 
 
 def _date_or_none(text: str | None, locale: str | None) -> str | None:
+    from crawld.extract.dates import to_date
+
     try:
         return to_date(text or "", locale=locale)
     except ValueError:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 from crawld import signals
 from crawld.exceptions import DropItem
-from crawld.extract.dates import load_languages
 from crawld.extract.fields import Tally
 from crawld.http.response import Response
 from crawld.spider.arguments import META_KEY, PageArguments
@@ -54,6 +53,8 @@ class DeclarativeSpider(Spider):
             crawler.signals.connect(self._load_date_languages, signals.spider_opened)
 
     async def _load_date_languages(self) -> None:
+        from crawld.extract.dates import load_languages
+
         worker = BlockingThread(self.crawler.reactor, "dates")
         try:
             for locale in {one for kind in self._kinds.values() for one in kind.date_locales}:

@@ -74,7 +74,7 @@ class Kind:
             revisit=rule.revisit,
             leads=bool(rule.follow or rule.paginate),
             has_items=rule.has_items,
-            fields_hash=_fields_hash(rule),
+            fields_hash=_fields_hash(job, name, rule),
             follow_hash=f"{job.crawl_hash}{job.http.robots:d}",
             key=tuple(rule.key),
             uncompared=tuple(_uncompared(_carried_to(name, job) | rule.fields)),
@@ -216,10 +216,13 @@ def _uncompared(rules: Mapping[str, FieldRule]) -> Iterator[tuple[str, ...]]:
             yield from ((name, *path) for path in _uncompared(one.fields))
 
 
-def _fields_hash(rule: PageRule) -> str:
+def _fields_hash(job: Job, name: str, rule: PageRule) -> str:
     # Without defaults, so that a release with a new key does not fetch every page again.
-    written = rule.model_dump(
-        include={"each", "fields", "all_fields", "where", "actions"}, exclude_defaults=True
-    )
+    keys = {"each", "fields", "all_fields", "where", "actions"}
+    if job.pages.get(name) is rule:  # the job's serializer is built already, and the rule's is not
+        written = job.model_dump(include={"pages": {name: keys}}, exclude_defaults=True)
+        written = written["pages"][name]
+    else:
+        written = rule.model_dump(include=keys, exclude_defaults=True)
     text = orjson.dumps(written, option=orjson.OPT_SORT_KEYS)
     return hashlib.blake2b(text, digest_size=8).hexdigest()

@@ -210,3 +210,14 @@ def test_check_names_the_line_and_the_cause(tmp_path, line, message):
         load_job(path)
     assert str(refusal.value).startswith(f"{path}:4: pages.page.")
     assert message in str(refusal.value) and "\n" not in str(refusal.value)
+
+
+def test_a_plain_job_imports_nothing_that_only_other_jobs_need(project, serve):
+    site = serve({"/": "<h1>Tea</h1>"})
+    project.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    done = project.crawld("run", project.job(f'start = "{site.url}/"\npages.p.fields.name = "h1"'))
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    unused = {"simpleeval", "regex", "html_to_markdown", "babel", "dateparser"}
+    unused |= {f"crawld.extract.{name}" for name in ("article", "dates", "readable", "tables")}
+    assert done.returncode == 0 and "crawld.extract.fields" in imported
+    assert imported & unused == set()
