@@ -208,12 +208,12 @@ class ManagedJob:
     def plan(self) -> None:
         """Works out when the definition in force runs."""
         self.planner.adopt(self._now)
+        self._keep_hours()
         self._look_at_timetable(self._now)
 
     def look(self, now: float, followed: Run | None) -> None:
         """Called about once a second, with the latest run of the job in its `run_after`."""
-        if self.state == "running" and self.closed_until:
-            self.fire("evict")
+        self._keep_hours()
         # While a run is opening its number is not known, so neither is that of the next.
         may_follow = self.runnable and self.storage.is_known and self.runner.phase != "opening"
         if followed and may_follow and self.planner.follow(followed, now):
@@ -228,6 +228,10 @@ class ManagedJob:
         self.runner.close_if_unused()
         if self.runner.is_active or self.storage.unsaved or self._announcer.trouble:
             self.announce()
+
+    def _keep_hours(self) -> None:
+        if self.state == "running" and self.closed_until:
+            self.fire("evict")
 
     def _look_at_timetable(self, now: float) -> None:
         if self.planner.take_tick(now) and self.has_work:

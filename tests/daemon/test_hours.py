@@ -116,6 +116,16 @@ def test_a_job_outside_its_hours_leaves_its_place_to_another(daemon, sim):
     assert sim.now < 90
 
 
+def test_an_edit_that_closes_the_hours_lets_no_further_page_start(daemon, sim):
+    sim.pages |= CHAIN
+    daemon.beat = 60
+    daemon.write(START, http="delay = 1")
+    sim.advance(5.5)
+    daemon.write(f'{START}\n{SHANGHAI}\nhours = "22-6"', http="delay = 1")
+    sim.advance(10)
+    assert len(sim.fetches) == 6
+
+
 def test_a_run_with_no_daemon_keeps_its_hours_and_an_operators_pause(sim):
     sim.pages |= CHAIN
     hours = 'hours = ["16:01-16:02", "16:03-16:09"]'

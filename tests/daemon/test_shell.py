@@ -98,6 +98,7 @@ def test_the_verbs_steer_a_run_from_the_shell_as_from_the_console(project, launc
         assert run("logs()") == said(project, "logs", "新闻")
         assert run("wake(host='elsewhere.test')") == "新闻: elsewhere.test is not resting"
         assert "not blocked" in run("unblock('x')")
+        assert "args gives values" in run("start(args={'city': []})")
     del site.pages["/1"]
     assert said(project, "wake", "新闻", "127.0.0.1") == "新闻: woke 127.0.0.1"
     daemon.wait_for("新闻", outcome="finished")

@@ -140,10 +140,10 @@ class Shell:
         self, job: str | None = None, args: dict[str, Any] | None = None, fresh: bool = False
     ) -> Deferred[Text]:
         """As `crawld start JOB`. `args` overrides arguments, as -a does."""
-        if not isinstance(args, dict | None):
-            raise CrawldError(f'args is a dict, such as {{"city": "wuhan"}}, not {args!r}')
-        given = (args or {}).items()
-        pairs = [f"{name}={as_text(one)}" for name, value in given for one in listed(value)]
+        args = {} if args is None else args
+        if not isinstance(args, dict) or any(value in ([], None) for value in args.values()):
+            raise CrawldError(f'args gives values, as in {{"city": "wuhan"}}, not {args!r}')
+        pairs = [f"{name}={as_text(one)}" for name, value in args.items() for one in listed(value)]
         return _lines(self._commands.actions.start(self._pattern(job), pairs, fresh))
 
     def tune(self, job: str | None = None, **limits: Any) -> Deferred[Text]:
