@@ -10,6 +10,8 @@ from crawld import signals
 from crawld.cli.text import printable
 from crawld.crawler import Crawler
 from crawld.util.clock import Alarm
+from crawld.util.text import columns_of
+from crawld.worker.speed import SpeedMeter
 
 _REFRESH_SECONDS = 0.25
 _RATE_SAMPLES = 20
@@ -23,6 +25,7 @@ class Progress(logging.Handler):
 
     _crawler: Crawler
     _alarm: Alarm
+    _meter: SpeedMeter
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
@@ -41,6 +44,7 @@ class Progress(logging.Handler):
     def follow(self, crawler: Crawler) -> None:
         if self._clear:
             self._crawler = crawler
+            self._meter = SpeedMeter(crawler)
             self._alarm = Alarm(crawler.reactor, self._refresh)
             crawler.signals.connect(self._refresh, signals.spider_opened)
             crawler.signals.connect(self._alarm.cancel, signals.engine_stopped)
@@ -68,7 +72,13 @@ class Progress(logging.Handler):
         )
         if note := self._crawler.internals.trouble or (engine.state != "running" and engine.state):
             line = f"{line} ({printable(note)})"
-        self._write(line[: shutil.get_terminal_size().columns - 1])
+        elif limiter := self._meter.speed.limiter:
+            line = f"{line}; limited by {printable(limiter.message)}"
+        width = shutil.get_terminal_size().columns - 1
+        line = line[:width]
+        while columns_of(line) > width:  # a line that wrapped could not be cleared
+            line = line[:-1]
+        self._write(line)
 
     def _write(self, text: str) -> None:
         sys.stderr.write(self._clear + text)

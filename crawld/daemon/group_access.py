@@ -72,7 +72,9 @@ class GroupAccess:
         state = self._socket.parent.resolve()
         for directory in (state, *state.parents):
             acl = _read(directory)
-            if _lets_pass(acl, gid, directory.stat().st_gid):
+            entry = acl.get((_GROUP, gid))
+            is_left_over = directory == state and entry == _PASS  # by a daemon that was killed
+            if not is_left_over and _lets_pass(acl, gid, directory.stat().st_gid):
                 continue
             if directory != state and not _is_only_a_way(directory):
                 log.warning(
@@ -85,8 +87,8 @@ class GroupAccess:
             shut = stat.S_IRWXO | (0 if acl[_OWNING_GROUP, _NO_ID] & _PASS else stat.S_IRWXG)
             (jobs := state / "jobs").mkdir(exist_ok=True)
             jobs.chmod(jobs.stat().st_mode & ~shut)
-            _set_entry(directory, gid, acl.get((_GROUP, gid), 0) | _PASS)
-            if (_GROUP, gid) not in acl:
+            _set_entry(directory, gid, (entry or 0) | _PASS)
+            if entry is None or is_left_over:
                 self._opened.append((directory, gid))
 
 

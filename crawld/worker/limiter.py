@@ -5,6 +5,7 @@ from itertools import islice
 
 from crawld.engine.component import Crawler
 from crawld.hosts.state import Host, Limits
+from crawld.masking import mask_known
 from crawld.worker.protocol import Limiter
 
 _HOSTS_SAMPLED = 32
@@ -40,7 +41,7 @@ def limiter_now(crawler: Crawler, latency: float, awaiting: str | None) -> Limit
 def _of_host(host: Host, limits: Limits, latency: float, now: float) -> Limiter | None:
     """Why the host takes no request just now."""
     if now < host.rest_until:
-        return Limiter("rest", host.name, f"a rest of {host.name}: {host.rest_reason}")
+        return Limiter("rest", host.name, f"a rest of {host.name}: {mask_known(host.rest_reason)}")
     is_delayed = now < host.opens_at
     # A shorter delay would not help if the answers come more slowly than it lets requests out.
     if is_delayed and host.delay * host.per_host >= latency * 0.99:

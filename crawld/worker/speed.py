@@ -20,8 +20,11 @@ SAMPLE_SECONDS = 0.25  # on average; the gaps vary, so as not to keep step with 
 LIMITER_SECONDS = 10.0
 RATE_SECONDS = 60.0
 SHORTEST_SECONDS = 2.0  # nothing is said of less
-# A step costs about a microsecond to time, so this is all that timing can take of a second.
+# A step costs under two microseconds to time, so this takes at most 0.2% of a run.
 TIMED_STEPS_A_SECOND = 1000
+# Those could miss a rare, long call, such as the flush of a batch. So after a sample has come
+# this late, many more steps are timed for a while.
+HELD_UP_SECONDS, CLOSE_WATCH_SECONDS, CLOSE_WATCH_STEPS = 0.5, 30.0, 50_000
 LATENCIES_KEPT = 50
 
 # A job that keeps to a pace has time to spare, so only code that takes nearly all of it is a cause.
@@ -77,7 +80,7 @@ class SpeedMeter:
         self._counts: deque[_Count] = deque(maxlen=_MAX_COUNTS)
         self._latencies: deque[float] = deque(maxlen=LATENCIES_KEPT)
         self._awaited: dict[str, float] = {}  # by plug-in, at the last sample
-        self._due = self._late = 0.0
+        self._due = self._late = self._watches_until = 0.0
         for signal in (signals.spider_opened, signals.engine_resumed):
             crawler.signals.connect(self._begin, signal)
         for signal in (signals.engine_paused, signals.spider_closed):
@@ -116,9 +119,12 @@ class SpeedMeter:
     def _sample(self) -> None:
         crawler, samples, stopwatch = self._crawler, self._samples, self._crawler.stopwatch
         if crawler.engine.state not in ("opening", "running"):
-            return self._end()
+            self._end()
+            return
         now, wait = crawler.reactor.seconds(), self._random.uniform(0.5, 1.5) * SAMPLE_SECONDS
         self._late += max(0, now - self._due)
+        if now - self._due >= HELD_UP_SECONDS:
+            self._watches_until = now + CLOSE_WATCH_SECONDS
         self._due = now + wait
         self._alarm.set(wait)
         latency = median(self._latencies) if self._latencies else 0
@@ -128,9 +134,9 @@ class SpeedMeter:
         while len(samples) > 1 and samples[1].time <= now - LIMITER_SECONDS:
             samples.popleft()
         if not self._counts or now >= self._counts[-1].time + 1:
-            stopwatch.allow(TIMED_STEPS_A_SECOND)
+            is_watching = now < self._watches_until
+            stopwatch.allow(CLOSE_WATCH_STEPS if is_watching else TIMED_STEPS_A_SECOND)
             self._keep(self._count())
-        return None
 
     def _count(self) -> _Count:
         crawler = self._crawler
@@ -196,7 +202,7 @@ class SpeedMeter:
                 message = f"the CPU: the machine is busy, and gives it {cpu:.0%} of a core"
             return Limiter("cpu", None, message)
         if (last.late - first.late) / seconds >= _MOST_CPU:
-            message = "code that blocks, outside its callbacks, hooks and signal handlers"
+            message = "code that blocks, such as its start requests or a plug-in's timer"
             return Limiter("plugin", None, message)
         return None
 

@@ -72,6 +72,7 @@ def test_members_may_use_the_commands_and_read_nothing(project, chain, is_root):
         os.chown(directory, OWNER, OWNERS_GROUP)
     daemon = RunningDaemon(project, f'[control]\ngroup = "{OPERATORS}"', umask=0o022, **identity)
     daemon.wait_for(items=bool)
+    wait_until(lambda: daemon.items())
     assert "Run 1 begins" in crawld_as([OPERATORS], project, "logs", "job").stdout
     assert crawld_as([OPERATORS], project, "pause", "job").stdout == "job: paused\n"
     status = crawld_as([OPERATORS], project, "status", "--json").stdout

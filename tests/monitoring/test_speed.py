@@ -1,9 +1,13 @@
 """Why is it slow? Each limiter on the fake clock, and then through the real daemon."""
 
 import json
+import os
+import pty
 import time
+from itertools import islice
 
 import pytest
+from twisted.internet.defer import CancelledError, Deferred
 from twisted.internet.task import deferLater
 
 from crawld import Request, Spider, signals
@@ -66,6 +70,16 @@ class Awaits(Component):
 class Defers(Component):
     def process_item(self, item):
         return deferLater(self.clock, 20 * self.seconds, lambda: item)
+
+
+class Batches(Component):
+    count = 0
+
+    def process_item(self, item):
+        self.count += 1
+        if self.count % 70 == 0:
+            self.clock.rightNow += 4
+        return item
 
 
 class Quick(Component):
@@ -250,6 +264,12 @@ def test_a_plugin_is_named(sim, table, name, how):
     assert how in limiter.message.replace("100", "9")
 
 
+def test_a_rare_long_call_is_caught_though_few_calls_are_timed(sim, monkeypatch):
+    monkeypatch.setattr("crawld.worker.speed.TIMED_STEPS_A_SECOND", 2)
+    limiter = speed_after(sim, 15, f'pipelines = "{HERE}:Batches"').limiter
+    assert limiter[:2] == ("plugin", "Batches.process_item")
+
+
 @pytest.mark.parametrize("spider", [SlowGenerator, SlowFunction, SlowAsyncGenerator])
 def test_a_callback_is_named(sim, spider):
     limiter = speed_after(sim, 30, f'[[middlewares]]\nuse = "{HERE}:Quick"', spider=spider).limiter
@@ -304,6 +324,32 @@ def test_the_stopwatch_times_no_more_calls_than_it_is_allowed():
     stopwatch.allow(TIMED_STEPS_A_SECOND)
     assert [sum(hook(3000)) for _ in range(10)] == [sum(range(3000))] * 10
     assert len(readings) == 1 + 2 * TIMED_STEPS_A_SECOND
+
+
+def test_a_timed_coroutine_gets_its_errors_and_stops_counting_as_waiting():
+    stopwatch, awaited, results = Stopwatch(time.monotonic), Deferred(), []
+    stopwatch.allow(100)
+
+    async def hook():
+        try:
+            await awaited
+        except CancelledError:
+            return "caught"
+
+    Deferred.fromCoroutine(stopwatch.timed(hook, "hook")()).addBoth(results.append)
+    assert stopwatch.accounts["hook"].waiting == 1
+    awaited.cancel()
+    assert (results, stopwatch.accounts["hook"].waiting) == (["caught"], 0)
+
+
+def test_the_live_line_of_a_run_names_it_too(project, serve):
+    job = project.job(f'start = "{serve(WIDE).url}/"\n[http]\ndelay = 0.5')
+    project.env["COLUMNS"] = "200"
+    screen, terminal = pty.openpty()
+    project.start("run", job, stderr=terminal)
+    os.close(terminal)
+    with open(screen, newline="\r") as lines:
+        assert any("pages/s; limited by its delay: 0.5 s" in line for line in islice(lines, 120))
 
 
 def test_through_the_daemon(project, launch, serve):
