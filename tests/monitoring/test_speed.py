@@ -348,7 +348,7 @@ def test_the_live_line_of_a_run_names_it_too(project, serve):
     screen, terminal = pty.openpty()
     project.start("run", job, stderr=terminal)
     os.close(terminal)
-    with open(screen, newline="\r") as lines:
+    with os.fdopen(screen, newline="\r") as lines:
         assert any("pages/s; limited by its delay: 0.5 s" in line for line in islice(lines, 120))
 
 
