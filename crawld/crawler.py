@@ -108,7 +108,9 @@ class Crawler:
         self.extensions |= self._build("extensions", classes, job.extensions)
         middlewares = self._build("middlewares", built_in, job.middlewares, "referer")
         # An extension that has a middleware's hooks goes first, farthest from the network.
-        for component in (*self.extensions.values(), *middlewares.values()):
+        components = (*self.extensions.values(), *middlewares.values())
+        self.needs_whole_bodies = any(map(_needs_whole_bodies, components))
+        for component in components:
             chains.downloader.add(component, self.spider)
             chains.spider.add(component, self.spider)
         for pipeline in self._build("pipelines", pipelines, job.pipelines).values():
@@ -164,7 +166,7 @@ class Crawler:
         return BlockingThread(self.reactor, f"store of {self.settings.name}")
 
     def _make_downloader(self, runtime: Runtime) -> Downloader:
-        return Downloader(self.reactor, self.settings, runtime.time_slicer.call)
+        return Downloader(self.reactor, self.settings, runtime.time_slicer.call, self.directory)
 
     def _make_spider(self, spider_class: type[Spider]) -> Spider:
         name = self.settings.name
@@ -208,6 +210,12 @@ def _checked_spider_class(job: Job, given: type[Spider] | None) -> type[Spider]:
         if name in ("start", "closed") or callable(getattr(found, name, None)):
             raise ConfigError(f"{job.name}: args.{name}: is reserved for a spider's method")
     return found
+
+
+def _needs_whole_bodies(component: object) -> bool:
+    """The usual middlewares look at the start of a file at most. An archive or a user's may not."""
+    is_usual = type(component) in middleware.BUILT_IN.values()
+    return hasattr(component, "process_response") and not is_usual
 
 
 def _last_run(store: Store) -> Run | None:

@@ -9,6 +9,7 @@ from functools import partial
 from types import CoroutineType, MappingProxyType
 from typing import Any
 
+from crawld.engine.budget import room_for_outputs
 from crawld.engine.runtime import TimeSlicer
 from crawld.exceptions import CrawldError, Postpone
 from crawld.http.request import Request
@@ -174,6 +175,7 @@ class SpiderChain:
             outputs.clear()
             raise CrawldError(f"one page gave more than {MAX_OUTPUTS:,} requests and items")
         await self._time_slicer.next_slice()
+        await room_for_outputs(len(outputs))
 
     async def process_output(self, response: Response, outputs: list[Any]) -> list[Any]:
         for hook in self._on_output:
