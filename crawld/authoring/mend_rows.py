@@ -9,9 +9,9 @@ from typing import Any
 from crawld.authoring import evidence
 from crawld.authoring.evidence import Finding, Pair, Slot
 from crawld.authoring.extraction import Rule
-from crawld.authoring.mend_field import as_compared
 from crawld.authoring.rows import RowSet, find_rows
 from crawld.authoring.search import Scope
+from crawld.authoring.steps import as_compared
 from crawld.authoring.toml_text import Edit, KeyPath, short
 from crawld.authoring.tree import fold
 from crawld.authoring.values import Known, is_empty

@@ -7,10 +7,12 @@ from typing import Any
 from crawld.authoring import evidence, json_data
 from crawld.authoring.evidence import Finding, Pair, Slot, without
 from crawld.authoring.extraction import Extraction, Rule
-from crawld.authoring.mend_field import FieldRepair, as_compared
+from crawld.authoring.known_field import KnownField
+from crawld.authoring.mend_field import FieldRepair
 from crawld.authoring.mend_links import LinkRepair
 from crawld.authoring.mend_rows import RowRepair, headings, read_values
 from crawld.authoring.search import PageIndex, Scope
+from crawld.authoring.steps import as_compared
 from crawld.authoring.toml_text import KeyPath, short
 from crawld.authoring.values import Known, is_empty
 from crawld.config import Job
@@ -193,7 +195,7 @@ def _fields(slots: Sequence[Slot], pairs: Sequence[Pair], noun: str) -> Iterator
         elif is_table and "fields" in slot.then and not evidence.source_of(first):
             inner = _line_slots(slot)
             yield from _fields(inner, _with_values(pairs, inner), noun)
-        elif finding := FieldRepair(slot, pairs, pairs[0].old.index.extraction, noun).finding():
+        elif finding := FieldRepair(KnownField(slot, pairs), noun).finding():
             yield finding
 
 
