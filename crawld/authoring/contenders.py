@@ -161,6 +161,9 @@ def _was_another_value(field: KnownField, one: Contender, now: Score) -> bool:
         others = [v for p, v in then.items() if v and not same(v, field.old[p], field.type)]
         if 2 * len(others) > len(then) and field.type in ("int", "float", "date"):
             return True
+    were_there = sum(field.was_there(pair, score.values[pair]) for pair in score.changed)
+    if one.likeness < CLEAR_LEAD and 2 * were_there > len(score.changed):
+        return True
     for pair in score.changed[:2]:
         value = score.values[pair]
         accepts = partial(same, value, type=field.type)

@@ -121,7 +121,7 @@ def _labelled(node: Node) -> Iterator[Priced]:
     label, cost = node.label or unmarked_label(node), _LABEL if node.label else _LABEL + 2.5
     if label and (text := label_text(label)) and not re.search(r"\d{3}", text):
         yield cost, f"{_tag(label)}:contains({quoted(text)}) + {_tag(node)}"
-    elif node.size < 80 and (own := re.match(r"[^\d:：]{1,24}[:：](?!//)", node.text)):
+    elif node.size < 80 and (own := re.match(r"[^\d:：]{1,24}[:：](?![/:])", node.text)):
         yield _LABEL + 0.7, f"{_tag(node)}:contains({quoted(own[0])})"
 
 

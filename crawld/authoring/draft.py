@@ -260,7 +260,7 @@ def _trial(candidate: Candidate, own: Scope, rows: list[Scope], hints: frozenset
     fit = sum(_likeness(row.first_match(rule), node) if node else 1 for row, _ in filled)
     fit = fit / len(rows) if rows else 1
     is_named = _is_named(spot, hints)
-    score = candidate.cost - 10 * fit + _doubt(spot) - 1.2 * is_named
+    score = candidate.cost - 20 * fit + _doubt(spot) - 1.2 * is_named
     score += 4 * any(str(value).endswith(("...", "…")) for _, value in filled)
     score += 2 * (len(filled) > 2 and all(value == filled[0][1] for _, value in filled))
     if node and own.node:

@@ -114,7 +114,8 @@ class KnownField:
         return likeness + 0.5 * bool(said & own) + 0.1 * bool(is_same_tag)
 
     def places(self, scope: Scope, pair: Pair) -> int:
-        return sum(spot.is_shown for spot in scope.spots(self.forms(pair)[0]))
+        spots = scope.spots(self.forms(pair)[0])
+        return sum(spot.is_shown and not self._is_another_thing(spot) for spot in spots)
 
     def score(self, read: Callable[..., Any]) -> Score:
         score = Score({}, [], [], [], [])

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from crawld.authoring import css, json_data, search
+from crawld.authoring import css, json_data, names, search
 from crawld.authoring.extraction import Rule
 from crawld.authoring.json_data import JsonData
 from crawld.authoring.search import Markup, Scope
@@ -187,7 +187,8 @@ class _Shape:
             if other.resembles(row):
                 fits = held >= least if is_near else held == len(self._ways)
             else:
-                fits = is_near and held == len(self._ways) and (held > 1 or not row.kinds)
+                is_unnamed = all(map(names.is_generated, row.kinds))
+                fits = is_near and held == len(self._ways) and (held > 1 or is_unnamed)
             if fits and (is_near or other.is_aside == is_aside) and not self._is_heading(other):
                 self.kin.append(other)
         return len(self.kin) > 1 and (row.tag != "td" or self._is_in_a_grid())
@@ -301,9 +302,11 @@ class _Shape:
         """The cheapest `each` that selects the kin; or else the one that comes nearest."""
         kin, tried = set(self.kin), []
         for cost, each in islice(sorted(self._eaches(), key=lambda one: one[0]), _MOST_SELECTORS):
-            found = {row.node for row in scope.rows(each)} if "table" in each else None
-            found = found if found is not None else set(top.tree.select(top, each["css"]))
-            if self.row in found:
+            is_table = "table" in each
+            nodes = [row.node for row in scope.rows(each)] if is_table else []
+            found = set(nodes if is_table else top.tree.select(top, each["css"]))
+            # A class may be on a table and on the element around it, which gives each row twice.
+            if self.row in found and len(nodes) <= len(found):
                 error = 1 - 2 * len(found & kin) / (len(found) + len(kin))
                 tried.append((cost + 60 * error + 4 * bool(error), each, len(found & kin)))
             if tried and min(one[0] for one in tried) <= cost:

@@ -259,12 +259,20 @@ def following(row: Node) -> list[Node]:
         return [row.siblings[row.index + 1]]
     found: list[Node] = []
     for sibling in row.siblings[row.index + 1 : row.index + 2 + _MOST_SIBLINGS]:
-        if sibling.resembles(row):
+        if _is_another_row(sibling, row):
             return found
         found.append(sibling)
     before = row.siblings[max(0, row.index - 1 - _MOST_SIBLINGS) : row.index]
-    period = next((n for n, one in enumerate(reversed(before)) if one.resembles(row)), None)
+    period = next((n for n, one in enumerate(reversed(before)) if _is_another_row(one, row)), None)
     return found[: period if period is not None else row.tag == "dt"]
+
+
+def _is_another_row(one: Node, row: Node) -> bool:
+    """Odd and even rows may have generated classes, so the same parts count too."""
+    if one.resembles(row):
+        return True
+    own, its = ([child.tag for child in node.children] for node in (row, one))
+    return one.tag == row.tag and own == its and (len(own) > 1 or one.tag == "li")
 
 
 def _goes_on_below(row: Node) -> bool:

@@ -24,7 +24,7 @@ _ASIDE = re.compile(
     r"|similar|ads?|sponsored)(?![a-z])"
 )
 _LONGEST_LABEL = 40
-_OWN_LABEL = re.compile(r"[^\d:]{1,24}:(?!//)")
+_OWN_LABEL = re.compile(r"[^\d:]{1,24}:(?![/:])")
 _MONEY = re.compile(r"^(?:[a-z]{0,2}[$£€¥₹₽₩]|usd|eur|gbp|cny|rmb|jpy|chf|kr)$")
 _OTHER_DIGIT = re.compile(r"(?![0-9])\d")
 

@@ -59,6 +59,10 @@ def test_a_list_gives_rows_fields_types_and_the_next_link():
         ("<h3>{t}</h3><p>Price: {p}</p>", "<div>{}</div>"),
         ("<tr><td>{t}</td><td>{p}</td></tr>", "<table>{}</table>"),
         ("<tr><th>{t}</th><td>{p}</td></tr>", "<table>{}</table>"),
+        (
+            "<tr><td>{t}<td>{p}",
+            "<div class=table><table class=table><tr><th>A<th>B{}</table></div>",
+        ),
         ("<tr><td>{t}<td>{p}", "<table><tr><td><b>Title</b><td><b>Price</b>{}</table>"),
         ("<tr><td>{t}<td>{p}", "<table><tr><td>Title<td>Price{}<tr><td colspan=2>End</table>"),
         ("<tr class=a><td>{t}<tr><td>{n} days, <i>{p}</i><tr class=gap>", "<table>{}</table>"),

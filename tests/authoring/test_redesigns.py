@@ -46,6 +46,10 @@ def repair(seed):
     return (bad | gone) & changed, (bad | reported) - changed - gone
 
 
+def test_a_list_price_is_not_taken_for_a_price_that_has_gone():
+    assert repair(8148) == (set(), set())
+
+
 def test_nine_redesigns_in_ten_are_mended_and_none_wrongly():
     results = {seed: repair(seed) for seed in range(FIRST_SEED, FIRST_SEED + SEEDS)}
     wrong = {seed: labels for seed, (labels, _) in results.items() if labels}

@@ -235,6 +235,16 @@ fields = { name = { column = "Tea" }, n = { css = "td:nth-child(2)", type = "int
     assert fields == {"name": {"column": "Name"}, "n": {"column": "Number", "type": "int"}}
 
 
+def test_odd_and_even_rows_with_generated_classes_are_one_list():
+    def table(id, classes):
+        rows = (f"<tr class={classes[n % 2]}><td>{one}<td>{n}" for n, one in enumerate(NAMES))
+        return {"/": f"<table id={id}>{''.join(rows)}</table>"}
+
+    job = 'pages.k = { each = "#a tr", fields.name = "td" }'
+    text, _ = repaired(job, "k", table("a", ["odd", "even"]), table("b", ["x9f2k", "x7a1c"]))
+    assert text == job.replace("#a", "#b")
+
+
 def test_all_fields_has_its_rows_mended_and_a_renamed_column_told():
     job = 'pages.k = { each = { table = "#a" }, all_fields = true }'
     old = listing("<tr><td>{name}<td>{n}", "<table id=a><tr><th>Tea<th>Number{}</table>")
