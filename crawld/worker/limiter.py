@@ -18,6 +18,8 @@ def limiter_now(crawler: Crawler, latency: float, awaiting: str | None) -> Limit
     internals, now = crawler.internals, crawler.reactor.seconds()
     limits, in_flight, transfers = internals.limits, internals.in_flight, internals.transfers
     is_full, queued = in_flight >= limits.concurrency, len(crawler.engine.scheduler)
+    if internals.budget.waiting and not awaiting:
+        return Limiter("memory", None, "its memory budget: pages wait until others are stored")
     hosts = list(islice(internals.busy_hosts(), _HOSTS_SAMPLED))
     closed = [found for host in hosts if (found := _of_host(host, limits, latency, now))]
     # While the concurrency is used up, one open host shows that the closed ones are not the cause.

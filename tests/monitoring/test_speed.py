@@ -236,6 +236,16 @@ def test_retries(sim):
     assert speed_after(sim, 6, "[http]\ndelay = 0\nretries = 5").limiter.code == "retries"
 
 
+def test_large_pages_that_wait_for_the_memory_budget(sim, monkeypatch):
+    monkeypatch.setattr("crawld.engine.budget.LARGE_POOL", 1)
+    sim.pages["*"] = page("页") + " " * 300_000
+    crawler = metered(sim)
+    call = crawler.coordinator.call
+    crawler.coordinator.call = lambda *arguments: deferLater(sim.clock, 1, call, *arguments)
+    sim.advance(30)
+    assert crawler.meter.speed.limiter.code == "memory"
+
+
 def test_a_slow_disk(sim):
     sim.pages |= {"/": page(0, "/0"), "*": lambda got: page(0, f"/{int(got.path[1:]) + 1}")}
     crawler = metered(sim)
