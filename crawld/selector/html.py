@@ -14,7 +14,7 @@ from crawld.selector.document import Match
 from crawld.selector.fragments import with_table
 from crawld.selector.nesting import refuse_deep_nesting
 from crawld.selector.text import holders, visible_text
-from crawld.selector.tree_size import charge, parse_html
+from crawld.selector.tree_size import TextCounter, charge, parse_html
 
 if TYPE_CHECKING:
     from crawld.selector.mirror import Mirror
@@ -42,6 +42,7 @@ class HtmlDocument:
         refuse_deep_nesting(utf8)
         self._tree, self._size = parse_html(with_table(utf8), options=_WITHOUT_EVENTS)
         self.root: Match = self._tree.root
+        self._taken = TextCounter()
 
     def create(self, tag: str) -> LexborNode:
         """A new element, which has no place in the tree yet."""
@@ -87,10 +88,10 @@ class HtmlDocument:
         return self._mirror.xpath(node, query, namespaces, variables)
 
     def text(self, node: Match) -> str:
-        return visible_text(node)
+        return self._taken.count(visible_text(node))
 
     def markup(self, node: Match) -> str:
-        return node.html or ""
+        return self._taken.count(node.html or "")
 
     def tag(self, node: Match) -> str:
         return node.tag or ""

@@ -8,6 +8,7 @@ from lxml import etree
 
 from crawld.http.urls import resolve
 from crawld.selector.document import Match
+from crawld.selector.tree_size import TextCounter
 from crawld.selector.xml_css import translate
 from crawld.selector.xml_repair import parse_xml
 from crawld.selector.xml_text import text_of
@@ -25,6 +26,7 @@ class XmlDocument:
 
     def __init__(self, utf8: bytes) -> None:
         self.root: Match = parse_xml(utf8) if utf8 else etree.Element("empty")
+        self._taken = TextCounter()
 
     def resolve_inner_bases(self, url: str) -> None:
         """Makes links absolute under an xml:base below the root, since a value, once it has been
@@ -61,10 +63,10 @@ class XmlDocument:
         return evaluate(node, query, known | dict(namespaces or {}), variables)
 
     def text(self, node: Match) -> str:
-        return text_of(node)
+        return self._taken.count(text_of(node))
 
     def markup(self, node: Match) -> str:
-        return etree.tostring(node, encoding="unicode", with_tail=False)
+        return self._taken.count(etree.tostring(node, encoding="unicode", with_tail=False))
 
     def tag(self, node: Match) -> str:
         return str(node.tag).rpartition("}")[2]
