@@ -20,12 +20,15 @@ _SHAPE = "circle|clipPath|defs|ellipse|g|line|path|polygon|polyline|rect|symbol|
 ICON = rf"""{ATTRIBUTES} >
     (?: [^<]++ | </?(?:{_SHAPE}) {ATTRIBUTES} /?> | <title>[^<]*+</title> )*+ </svg>"""
 RAW_TEXT = "iframe|noembed|noframes|plaintext|script|style|textarea|title|xmp"
+# After "<!--" in a script, frostwork may take another "</script>" for its end than a browser does.
+_WITHOUT_COMMENT = r"(?: [^<]++ | <(?!!--|/?script) )*+ </script>"
 _NOTABLE = re.compile(
     # The first two letters of the names below, which reject most tags quickly.
     rf"""<(?=[fimnpstxFIMNPSTX][acefilmortvACEFILMORTV])(?i:
         meta ({ATTRIBUTES}) /?>
       | ( meta | frameset | math | template | svg (?!{ICON})
         | (?:{RAW_TEXT}) (?!{ATTRIBUTES} (?<!/)>)
+        | script (?!{_WITHOUT_COMMENT})
         ) [\s/>]
     )""".encode(),
     re.VERBOSE,

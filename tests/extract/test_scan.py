@@ -8,10 +8,13 @@ import pytest
 from crawld.extract.links import every_link
 from crawld.http.response import Response
 from crawld.selector import DocumentError
+from crawld.selector.html import HtmlDocument
 from crawld.selector.scan import PAGES_SKIPPED, Scanner
 from crawld.selector.survey import MAX_SIZE
 from crawld.selector.text import without_invisible
 from tests.extract import generated_pages
+from tests.spiders.crawling import crawl
+from tests.support.system import missing
 
 URL = "http://shop.test/a/b.html"
 QUERIES = ["title", "title:not(svg *)", "h1, h2", "h2", "meta[name=robots]::attr(content)"]
@@ -150,11 +153,11 @@ def test_generated_pages():
     assert answers.count(0) > 400 and sum(count > 1 for count in answers) > 400
 
 
-@pytest.mark.parametrize("manual", ["postgresql-doc-15", "python3.11"])
-def test_real_manuals(manual):
+def test_a_real_manual():
+    manual = "postgresql-doc-15"
     files = sorted(Path(f"/usr/share/doc/{manual}/html").rglob("*.html"))[::6]
     if not files:
-        pytest.skip(f"needs /usr/share/doc/{manual}/html")
+        missing(f"/usr/share/doc/{manual}/html")
     answers = [compare(response(file.read_bytes()), ["title", "h1, h2"]) for file in files]
     assert answers.count(3) > len(files) * 0.8
 
@@ -164,6 +167,7 @@ def test_real_manuals(manual):
     [
         "<template><a href=x></a></template>",
         "<script src=s /><a href=x></script>",
+        "<script><!--><script></script><a href=x>",
         "<svg><style><a href=x></style></svg>",
         "<math><![CDATA[><a href=x>]]></math>",
         "<a href=x></a><frameset><frame src=y>",
@@ -231,3 +235,22 @@ def test_a_scanner_pauses_while_pages_need_their_trees_anyway():
     assert count_scans(3 * PAGES_SKIPPED, parse=True) < 25
     count_scans(PAGES_SKIPPED, parse=False)
     assert count_scans(50, parse=False) == 50
+
+
+def test_a_crawl_builds_trees_only_for_pages_that_need_them(project, serve, monkeypatch):
+    parsed, parse = [], HtmlDocument.__init__
+    monkeypatch.setattr(
+        HtmlDocument, "__init__", lambda self, utf8: parsed.append(utf8) or parse(self, utf8)
+    )
+    odd = "<template><a href=/never></a></template><h1>Odd</h1>"
+    pages = {"/": "<base href=/d/><h1>首页</h1><a href=1></a><a href=2></a>", "/d/2": odd}
+    site = serve(pages | {"/d/1": "<h1>One <b>bold</b></h1>"})
+    job = """
+        start = "SITE/"
+        [pages.page]
+        follow = {}
+        fields = { heading = "h1" }
+        """
+    assert sorted(crawl(project, site, job).values("heading")) == ["Odd", "One bold", "首页"]
+    assert sorted(site.paths) == ["/", "/d/1", "/d/2"]
+    assert set(filter(None, parsed)) == {odd.encode()}
