@@ -19,6 +19,7 @@ from crawld.http.encoding import as_utf8, declared_in_xml
 from crawld.http.sniffing import FEED_ROOTS, format_of
 from crawld.http.urls import resolve
 from crawld.selector import DocumentError
+from crawld.selector.tree_size import charge
 from crawld.selector.xml_tokens import tokens
 
 MAX_URLS = 50_000
@@ -67,6 +68,7 @@ def read_sitemap(body: bytes, url: str = "") -> Iterator[Entry]:
     """Raises DocumentError at a fault or a limit, after giving the entries before it."""
     content, fault = _inflated(body)
     content = as_utf8(content, declared_in_xml(content) or "utf-8").lstrip()
+    charge(len(content), "sitemap")  # it may be a thousand times the body
     is_xml = content.startswith(b"<") or format_of("", content) == "xml"
     count = 0
     try:

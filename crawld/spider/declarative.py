@@ -81,6 +81,9 @@ class DeclarativeSpider(Spider):
     async def _with_files(self, kind: Kind, reading: Reading) -> AsyncIterator[Any]:
         for pause in kind.read(reading):
             yield pause
+        # Its tree would otherwise stay in memory, and keep other pages out, while the files come.
+        links = sum(len(lead.urls) + len(lead.requests) for lead in reading.leads)
+        self.crawler.internals.free_document(len(reading.items) + links)
         response = reading.response
         failures: list[str] = []
         for item in reading.items:
