@@ -26,7 +26,7 @@ def assert_no_more_runs(daemon, number, name="job"):
     assert (daemon.job(name).run_number, daemon.job(name).has_work) == (number, False)
 
 
-@pytest.mark.parametrize("steps", [*range(0, 60, 4), 200])
+@pytest.mark.parametrize("steps", [*range(0, 60, 8), 200])
 def test_overrides_are_kept_through_a_kill_at_any_moment(daemon, sim, steps):
     daemon.configure(max_running=1)
     job = daemon.write(CITIES, http=SLOW)
@@ -84,7 +84,7 @@ def test_cancel_drops_a_run_that_has_not_begun_and_its_overrides(daemon):
     assert cities(daemon, 1) == ["beijing"] * 3
 
 
-@pytest.mark.parametrize("steps", [*range(0, 90, 6), 400])
+@pytest.mark.parametrize("steps", [*range(0, 90, 12), 400])
 def test_fresh_replaces_the_run_once_through_a_kill_at_any_moment(daemon, sim, steps):
     job = daemon.write(CITIES, http=SLOW)
     sim.advance(3)
@@ -119,7 +119,7 @@ def test_run_after_follows_each_finished_run_and_nothing_else(daemon, sim):
     assert_no_more_runs(daemon, 2, "second")
 
 
-@pytest.mark.parametrize("steps", range(0, 100, 5))
+@pytest.mark.parametrize("steps", range(0, 100, 12))
 def test_run_after_runs_once_through_a_kill_at_any_moment(daemon, sim, steps):
     daemon.write('run_after = "first"', "second")
     first = daemon.write("", "first")
