@@ -10,7 +10,7 @@ from functools import cache
 import brotli
 import pytest
 
-from crawld.daemon.client import socket_address
+from crawld.daemon.client import MAX_REQUEST_BYTES, socket_address
 from crawld.store.sqlite.store import SqliteStore
 from tests.support.daemon import PlainSocket, RunningDaemon
 from tests.support.site import Reply, page, redirect
@@ -196,7 +196,7 @@ def test_the_daemons_sockets(project):
         control.settimeout(30)
         control.connect(address)
         with suppress(ConnectionError):
-            control.sendall(b"x" * 163_840)
+            control.sendall(b"x" * 2 * MAX_REQUEST_BYTES)
             assert control.recv(1) == b""
     with PlainSocket(daemon.console_port).log_in(daemon.password) as console:
         assert console.run("6 * 7") == "42"
