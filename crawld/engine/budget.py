@@ -54,6 +54,8 @@ class _Pool:
 
     def allows(self, share: "Share", size: int, *, is_next: bool) -> bool:
         """One page may always go on, however large: so the pool cannot deadlock."""
+        if share.has_ended:
+            return True
         added = size - share.size if share.pool is self else size
         if self.used + added <= self.capacity and (is_next or share.is_in_callback):
             return True
@@ -92,7 +94,7 @@ class MemoryBudget:
     def take(self, share: "Share", pool: _Pool, size: int) -> Deferred[None] | None:
         """Makes the share at least this large, in this pool: at once, or when the result fires."""
         if pool.allows(share, size, is_next=not pool.waiters):
-            self.place(share, pool, max(size, share.size))
+            self._grow(share, pool, size)
             return None
         waiter = _Waiter(share, size, Deferred(lambda _: self._stop_waiting(pool, waiter)))
         pool.waiters.append(waiter)
@@ -136,8 +138,12 @@ class MemoryBudget:
     def _grant(self, pool: _Pool, waiter: _Waiter) -> None:
         self._stuck[pool].cancel()
         self._stop_waiting(pool, waiter)
-        self.place(waiter.share, pool, max(waiter.size, waiter.share.size))
+        self._grow(waiter.share, pool, waiter.size)
         waiter.granted.callback(None)
+
+    def _grow(self, share: "Share", pool: _Pool, size: int) -> None:
+        if not share.has_ended:
+            self.place(share, pool, max(size, share.size))
 
     def _stop_waiting(self, pool: _Pool, waiter: _Waiter) -> None:
         pool.waiters.remove(waiter)
@@ -151,13 +157,13 @@ class MemoryBudget:
 class Share:
     """What one page holds of the budget. A method that returns a Deferred asks it to wait."""
 
-    __slots__ = ("_body", "_budget", "_trees", "is_in_callback", "pool", "size", "tree_limit")
-
     def __init__(self, budget: MemoryBudget) -> None:
         self._budget = budget
         self._body = self._trees = self.size = 0
         self.pool: _Pool | None = None
         self.is_in_callback = False  # from its callback until it is handed to a commit
+        # A download that the callback has not waited for may outlive the page. It takes nothing.
+        self.has_ended = False
         self.tree_limit = budget.tree_limit
 
     def for_body(self, size: int, *, is_urgent: bool = False) -> Deferred[None] | None:
@@ -169,7 +175,7 @@ class Share:
         self._body = max(size, self._body)
         if self.pool:
             return None
-        if is_urgent:
+        if is_urgent and not self.has_ended:
             budget.place(self, budget.small, size)
             return None
         return budget.take(self, budget.small, size)
@@ -191,8 +197,9 @@ class Share:
     def add_tree(self, size: int) -> None:
         """The tree exists already, so it is the next page that waits."""
         self._trees += size
-        if self.pool and self._body + self._trees > self.size:
-            self._budget.place(self, self.pool, self._body + self._trees)
+        if self.pool and (more := self._body + self._trees - self.size) > 0:
+            self.size += more
+            self.pool.used += more
 
     @property
     def has_large_tree(self) -> bool:
@@ -204,10 +211,11 @@ class Share:
         self._budget.place(self, self.pool, self._body + outputs * OUTPUT_BYTES)
 
     def await_commit(self, size: int) -> None:
-        self.is_in_callback = False
+        self.is_in_callback, self.has_ended = False, True
         self._budget.place(self, self.pool or self._budget.small, size)
 
     def release(self) -> None:
+        self.is_in_callback, self.has_ended = False, True
         self._budget.place(self, None, 0)
 
 

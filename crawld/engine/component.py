@@ -23,6 +23,7 @@ class Crawler(BaseCrawler, Protocol):
     engine: Engine
     internals: Internals
     extensions: dict[str, Any]
+    needs_whole_bodies: bool  # a middleware may read any body, so none can be left on disk
     stopwatch: Stopwatch  # times users' code, so that `status` can name a slow plug-in
 
     def shelf(self, name: str) -> Shelf: ...

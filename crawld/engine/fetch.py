@@ -1,4 +1,4 @@
-"""Takes requests through the downloader middlewares, and onto the network in their turn."""
+"""Takes requests through the downloader middlewares, and to the network when their host allows."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -71,9 +71,9 @@ class Fetcher:
         await self._downloader.close()
 
     async def fetch_queued(self, request: Request, host: Host, share: Share) -> Request | Response:
-        """For a request whose host has reserved it a turn.
+        """For a request that the scheduler has reserved a transfer slot for.
 
-        A middleware may have used that turn meanwhile, as for robots.txt. Rather than wait for
+        A middleware may have used that slot meanwhile, as for robots.txt. Rather than wait for
         another, this raises Postpone.
         """
         reserved = True

@@ -67,7 +67,7 @@ class Scheduler:
         self.buffered = 0
 
     def next(self, now: float) -> tuple[Queued, Host] | None:
-        """A request whose host has reserved it a turn."""
+        """A request that may go now, with a transfer slot reserved at its host."""
         while self._timed and self._timed[0][0] <= now:
             _, ticket, lane = heappop(self._timed)
             if ticket == lane.ticket:

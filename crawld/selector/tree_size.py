@@ -32,6 +32,10 @@ _LONG_URL = 500
 _EMPTY_TREE = MB  # what lexbor sets aside for any document, and mostly never touches
 
 
+class TooLarge(DocumentError):
+    """A document that may be sound, but would take too much memory."""
+
+
 class Account(Protocol):
     """Who pays for the trees that are being built: in a crawl, the page whose code is running."""
 
@@ -44,7 +48,7 @@ account: ContextVar[Account | None] = ContextVar("account", default=None)
 
 
 def parse_html(html: bytes, **options: Any) -> tuple[LexborHTMLParser, int]:
-    """The tree and its size, which is 0 if it is negligible. Raises DocumentError."""
+    """The tree and its size, which is 0 if it is negligible. Raises TooLarge."""
     if len(html) < _SHORT and len(html) * html.count(b"<") < _TOO_SMALL_TO_MEASURE:
         began = perf_counter()
         tree = LexborHTMLParser(html, **options)
@@ -56,7 +60,7 @@ def parse_html(html: bytes, **options: Any) -> tuple[LexborHTMLParser, int]:
     if size > min(allowance, limit):
         del tree  # the error's traceback would keep it
     if size > allowance and allowance < limit:
-        raise DocumentError(
+        raise TooLarge(
             f"the page's {len(html):,} bytes make a tree of more than {allowance // MB:,} MB, as "
             "when thousands of tags such as <font> or <b> are never closed"
         )
@@ -65,7 +69,7 @@ def parse_html(html: bytes, **options: Any) -> tuple[LexborHTMLParser, int]:
 
 
 def charge_for_xml(xml: bytes) -> None:
-    """Call it before parsing. Raises DocumentError."""
+    """Call it before parsing. Raises TooLarge."""
     if len(xml) > _SHORT:
         # An element has two tags, unless it is empty. Any tag may be followed by a text node.
         tags = xml.count(b"<")
@@ -74,14 +78,14 @@ def charge_for_xml(xml: bytes) -> None:
 
 
 def charge_for_json(text: str) -> None:
-    """Call it before parsing. Raises DocumentError."""
+    """Call it before parsing. Raises TooLarge."""
     if len(text) > _SHORT:
         containers, members = text.count("{") + text.count("["), text.count(",")
         charge(130 * containers + 70 * members + 2 * len(text), "JSON")
 
 
 def charge_for_links(base_url: str, body: bytes) -> None:
-    """Each relative link, however short, repeats the base. Raises DocumentError."""
+    """Each relative link, however short, repeats the base. Raises TooLarge."""
     if len(base_url) > _LONG_URL:
         charge(2 * len(base_url) * body.count(b"="), "page's links")
 
@@ -99,7 +103,7 @@ class TextCounter:
         self._charged = self._uncharged = 0
 
     def count(self, text: str) -> str:
-        """Raises DocumentError."""
+        """Raises TooLarge."""
         self._uncharged += 2 * len(text)
         if self._uncharged > MB:
             charge(self._uncharged, "text of the selected elements", beside=self._charged)
@@ -110,9 +114,9 @@ class TextCounter:
 def charge(size: int, what: str, *, beside: int = 0) -> None:
     """Accounts for a tree, or raises DocumentError. `beside` has been charged before."""
     if size + beside > (limit := _limit()):
-        raise DocumentError(
-            f"the {what} would take more than {limit // MB:,} MB of memory to read; the limit is "
-            f"{TREE_LIMIT_PER_BYTE} times [http] max_size, and at least {TREE_LIMIT // MB} MB"
+        raise TooLarge(
+            f"too large to read: the {what} would take more than {limit // MB:,} MB of memory; "
+            f"raise [http] max_size to allow {TREE_LIMIT_PER_BYTE} times that setting"
         )
     if payer := account.get():
         payer.add_tree(size)

@@ -70,7 +70,7 @@ class Files:
             return str(known["path"])
         request = Request(url, meta={"any_host": True, "referrer": page.url})
         target = FileTarget()
-        if not getattr(crawler, "needs_whole_bodies", True):
+        if not crawler.needs_whole_bodies:
             request.meta[FILE_TARGET] = target
         response = await crawler.engine.download(request)
         if response.status != 200:
