@@ -302,7 +302,9 @@ def find(markup: Markup, known: Known, tops: Sequence[Node]) -> list[NodeSpot]:
         keys = [one for one in written if float(one) == known.value] or [str(known.value)]
     else:
         shown, keys = _texts(markup.tree, known, first, last), [fold(known.value)]
-    distinct = {(spot.node, spot.piece): spot for spot in islice(shown, 20 * MOST_SPOTS)}
+    # A text is often a part of others before it is whole. A number seldom is, and is slow to find.
+    most = MOST_SPOTS * (2 if known.form == "number" else 20)
+    distinct = {(spot.node, spot.piece): spot for spot in islice(shown, most)}
     found = sorted(distinct.values(), key=lambda spot: not spot.is_whole)[:MOST_SPOTS]
     hidden = chain.from_iterable(inside(markup.attributes.get(key, [])) for key in keys)
     found += islice(hidden, MOST_SPOTS // 2)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 from pathlib import Path
@@ -163,6 +164,7 @@ def _from_examples(job: Job, examples: dict[str, list[str]], state_dir: Path) ->
     response = fetch(job, None, state_dir)[0]
     if isinstance(response, str):
         raise CrawldError(job.secrets.mask_message(f"{job.start[0].url}: {response}"))
+    gc.disable()  # a large page's tree is all still in use when the command ends
     extraction = Extraction(job)
     try:
         rule = draft(PageIndex(response, extraction), examples)
