@@ -200,7 +200,7 @@ def test_the_list_and_the_languages_of_dates_are_read_off_the_reactor(project, s
         threads[locale] = threading.current_thread()
 
     monkeypatch.setattr("crawld.spider.url_list.read_urls", read_list)
-    monkeypatch.setattr("crawld.spider.declarative.load_languages", load_languages)
+    monkeypatch.setattr("crawld.extract.dates.load_languages", load_languages)
     site = serve({"/": page("2026-01-05")})
     project.write("urls.txt", site.url)
     job = """
