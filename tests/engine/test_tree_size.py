@@ -63,6 +63,7 @@ def test_a_tree_is_measured():
         ("copy of it for XPath", lambda: response(ROW * 6000).xpath("//p")),
         ("XML", lambda: response(f"<r>{'<a/>' * 100_000}</r>", "text/xml").css("a")),
         ("JSON", lambda: response(f"[{'{},' * 100_000}1]", "application/json").json()),
+        ("text", lambda: [one.text for one in response("<u>" * 60 + "x" * 10**5).css("u")]),
         ("links", lambda: response(f"<base href=/{'x' * 9000}/>{'<a href=a>' * 900}").urljoin("a")),
     ],
 )
