@@ -17,16 +17,21 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
+from crawld.config.table import Table
 from crawld.util.process import prepare_process
 from crawld.worker.protocol import VERSION, Descriptors
 
 # Each worker would otherwise hold a copy of its own.
 _PRELOADED = (
+    "crawld.selector.headings",
+    "crawld.selector.json_query",
     "crawld.worker.main",
+    "frostwork.page",
     "twisted.internet.epollreactor",
 )
 _IGNORED = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 _PR_SET_PDEATHSIG = 1
+_NICENESS = 5
 
 
 def serve(supervisor: socket.socket) -> Descriptors | None:
@@ -65,7 +70,11 @@ def serve(supervisor: socket.socket) -> Descriptors | None:
 
 
 def _become_worker(server: int, not_ours: list[int], ours: list[int]) -> None:
-    os.setsid()  # so that it can be killed together with whatever it starts
+    # Its own group lets it be killed with whatever it starts. It stays in the server's session,
+    # since Linux may share the CPU by session: all workers then weigh as much as the supervisor.
+    os.setpgid(0, 0)
+    with suppress(OSError):  # the system unit forbids it
+        os.nice(_NICENESS)  # where the CPU is shared by process, this keeps `status` quick
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != server:  # it died before that took effect
         os._exit(1)
@@ -96,6 +105,13 @@ def _say(supervisor: socket.socket, *message: object) -> None:
     supervisor.send(json.dumps(message).encode())
 
 
+def _build_models(base: type[Table]) -> None:
+    """pydantic would otherwise build each one in every worker, on its first use."""
+    for model in base.__subclasses__():
+        model.model_rebuild()
+        _build_models(model)
+
+
 def main() -> None:
     for number in _IGNORED:
         signal.signal(number, lambda *_: None)  # not SIG_IGN, which a job's subprocess inherits
@@ -104,7 +120,7 @@ def main() -> None:
         Path("/proc/self/comm").write_text("crawld-forks")
     for name in _PRELOADED:
         import_module(name)
-    gc.collect()
+    _build_models(Table)
     gc.freeze()  # the collector would write to every object, and so copy its page
     if descriptors := serve(socket.socket(fileno=int(sys.argv[1]))):
         import_module("crawld.worker.main").main(descriptors)
