@@ -128,6 +128,9 @@ def _crawl(crawler: Crawler, received: list[int] | None = None) -> Run:
     from twisted.internet.defer import Deferred
     from twisted.python.failure import Failure
 
+    from crawld.config.cross_checks import python_in
+    from crawld.util.open_files import flush_all
+
     reactor = crawler.reactor
     results: list[Run | Failure] = []
 
@@ -148,6 +151,8 @@ def _crawl(crawler: Crawler, received: list[int] | None = None) -> Run:
     reactor.callWhenRunning(begin)
     end_start_up()
     reactor.run(installSignalHandlers=False)
+    if python_in(crawler.settings):
+        flush_all()
     if isinstance(result := results[0], Failure):
         raise result.value  # type: ignore[misc]
     return result

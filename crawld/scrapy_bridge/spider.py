@@ -20,7 +20,6 @@ from crawld.http.response import Response
 from crawld.scrapy_bridge.downloads import Downloads
 from crawld.scrapy_bridge.engine import Engine
 from crawld.scrapy_bridge.envelopes import Envelopes
-from crawld.scrapy_bridge.files import flush_all, flush_attributes
 from crawld.scrapy_bridge.hooks import hook_of, receivers, send, send_and_wait
 from crawld.scrapy_bridge.items import Pipelines
 from crawld.scrapy_bridge.log import forward_logs
@@ -34,6 +33,7 @@ from crawld.scrapy_bridge.stats import SharedStats, share_stats
 from crawld.scrapy_bridge.tasks import in_task
 from crawld.spider.base import Spider
 from crawld.util.clock import Alarm
+from crawld.util.open_files import flush_all, flush_attributes
 from crawld.util.user_code import settle
 
 _EMPTY_QUEUE_SECONDS = 0.25

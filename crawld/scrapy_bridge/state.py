@@ -9,10 +9,10 @@ from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
 from crawld.engine.component import Crawler
 from crawld.exceptions import StoreError
 from crawld.scrapy_bridge import private
-from crawld.scrapy_bridge.files import File
 from crawld.scrapy_bridge.hooks import is_stock
 from crawld.scrapy_bridge.pickles import Pickles, Unpicklable
 from crawld.scrapy_bridge.project import Project
+from crawld.util.open_files import File
 
 _FORMAT_KEY, _FORMAT = "scrapy_format", 1
 MAX_BYTES = 8 * 2**20  # of all attributes together, as stored

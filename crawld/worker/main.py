@@ -21,6 +21,7 @@ from twisted.internet.defer import CancelledError, Deferred
 from twisted.logger import STDLibLogObserver, globalLogBeginner
 
 from crawld import scrapy_bridge, signals
+from crawld.config.cross_checks import python_in
 from crawld.engine.crash_marker import SHARED_BYTES, SharedMarker, label_of
 from crawld.engine.runtime import Runtime
 from crawld.exceptions import CrawldError, describe
@@ -31,6 +32,7 @@ from crawld.stats import as_data
 from crawld.store.records import Run
 from crawld.util.channel import Channel
 from crawld.util.clock import Reactor, steady_reactor
+from crawld.util.open_files import flush_all
 from crawld.util.process import end_start_up
 from crawld.worker import tasks
 from crawld.worker.local_run import LocalRun
@@ -119,6 +121,8 @@ class Worker:
             crawler.signals.connect(self._wait_if_too_large, signals.page_finished)
         self._run = LocalRun(crawler, self, assignment.paused_for)
         await self._run.crawl()
+        if python_in(assignment.job):
+            flush_all()
         runtime.leases.close()
 
     def _wait_if_too_large(self, request: Request) -> None:

@@ -9,6 +9,7 @@ WORKLOADS = {
     "dense": "the Python manual, whose pages are large and dense with links, beside Scrapy",
     "bridge": "an unedited Scrapy project on the PostgreSQL manuals, under Scrapy and crawld",
     "hosts": "2,000 hosts with a delay of 2 s, a tenth of them hanging",
+    "memory": "peak memory on heavy sites: large pages and files, unclosed tags, a million URLs",
     "scale": "10 million URLs queued and seen, then SIGKILL (up to 40 minutes, and 5 GB of disk)",
     "workers": "two busy jobs on two cores, 16 slow ones, and one job beside `crawld run`",
     "busy": "how soon the console and `status` answer while 20 jobs run",

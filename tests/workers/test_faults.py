@@ -161,3 +161,25 @@ def test_what_a_job_writes_to_standard_error_is_logged_within_bounds(project, la
     wait_until(lambda: "bytes more)" in log.read_text())
     assert "babble wrote to standard error: 抱怨" in log.read_text()
     assert log.stat().st_size < 200_000
+
+
+def test_a_file_that_a_plug_in_never_closes_keeps_what_was_written(project, launch, serve):
+    project.write(
+        "careless.py",
+        """
+        class Pipeline:
+            def __init__(self):
+                self.file = open("titles", "a")
+
+            def process_item(self, item):
+                self.file.write(item["title"])
+                return item
+        """,
+    )
+    site = serve({"/": page("茶")})
+    project.run(f'start = "{site.url}/"\npipelines = "careless:Pipeline"')
+    assert (project.root / "titles").read_text() == "茶"
+    daemon = launch()
+    daemon.ask("start", "job")
+    daemon.wait_for(run=2, outcome="finished", pid=None)
+    assert (project.root / "titles").read_text() == "茶茶"

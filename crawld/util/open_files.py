@@ -1,4 +1,4 @@
-"""Flushes the files that a project keeps open. Many never close them, and count on Python to."""
+"""Flushes the files that a job's Python keeps open. Much code counts on Python to close them."""
 
 import codecs
 import gc
@@ -12,7 +12,7 @@ from typing import Any
 
 File = io.IOBase | codecs.StreamReaderWriter
 
-log = logging.getLogger("scrapy")
+log = logging.getLogger("crawld")
 
 
 def flush_attributes(owners: Iterable[object]) -> None:
@@ -22,7 +22,7 @@ def flush_attributes(owners: Iterable[object]) -> None:
 
 
 def flush_all() -> None:
-    """The objects of crawld's start-up are never freed, so Python would not flush their files."""
+    """Python drops a file's buffer at exit if its owner is frozen, or is in a reference cycle."""
     gc.unfreeze()
     _flush(gc.get_objects())
 
