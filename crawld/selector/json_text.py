@@ -10,7 +10,7 @@ import orjson
 
 from crawld.selector.document import DocumentError
 from crawld.selector.entities import unescape
-from crawld.selector.tree_size import charge_for_json
+from crawld.selector.tree_size import TooLarge, charge_for_json
 
 _JSON_START = re.compile(r'(?:\[\s*)*\{\s*"')
 _QUOTES_AS_ENTITIES = re.compile(r"[\s\[{]+&(?:quot|#0*34|#x22);")
@@ -82,6 +82,8 @@ def find_json(text: str) -> Any:
     """The JSON in a text, which may be wrapped: `var data = {...};`. Raises DocumentError."""
     try:
         return parse_json(text)
+    except TooLarge:
+        raise
     except DocumentError as error:
         if _QUOTES_AS_ENTITIES.match(text):  # a template has escaped it as if it were HTML
             text = unescape(text)
@@ -101,6 +103,8 @@ def embedded_json(text: str, media_type: str = "") -> Any:
         # read them so.
         is_linked = is_linked or "ld+json" in media_type.lower()
         return _unescaped(data) if is_linked and ("&" in text or "\\u0026" in text) else data
+    except TooLarge:
+        raise
     except (DocumentError, RecursionError):
         return None
 
