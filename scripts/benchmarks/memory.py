@@ -23,6 +23,8 @@ ONLY = os.environ.get("CRAWLD_BENCH_ONLY", "")
 CAP = ["prlimit", f"--as={4 * 2**30}"]
 
 TITLE = '[pages.p.fields]\ntitle = "title"'
+# A title alone is read from a small page without building its tree.
+FROM_TREE = '[pages.p.fields]\nlast = "p:last-of-type"'
 DOWNLOADER = """
 from crawld import Request, Spider
 
@@ -88,7 +90,7 @@ def sized_cases(times: int) -> Iterator[Case]:
     hosts, tags, megabytes, pages = 32 * times, 3000 * times, 200 * times, 100 * times
     yield Case(f"{hosts} hosts, each a page of 3 MB", Reply(dense(3 * MB)), hosts=hosts)
     fonts = unclosed('<font color="#%06x">', tags)
-    yield Case(f"{tags:,} unclosed <font> tags", fonts, hosts=1, refusal="never closed")
+    yield Case(f"{tags:,} unclosed <font> tags", fonts, FROM_TREE, 1, refusal="never closed")
 
     content = typed(bytes(megabytes * MB), "application/zip")
     site = by_path({"/": Reply("<a href=/a.zip>file</a>"), "/a.zip": content})
@@ -116,7 +118,7 @@ def other_cases() -> Iterator[Case]:
     yield Case("32 bodies of 30 MB at once", Reply(prose(30 * MB)))
     yield Case("The same, compressed", zipped(prose(30 * MB)))
     yield Case("A page of 30 MB, all tags", Reply(dense(30 * MB)), hosts=1, refusal="would take")
-    yield Case("32 pages of 600 unclosed <b> tags", unclosed("<b id=%d>", 600))
+    yield Case("32 pages of 600 unclosed <b> tags", unclosed("<b id=%d>", 600), FROM_TREE)
     job = '[pages.p.fields]\ntitle = { xpath = "//title" }'
     yield Case("8 pages of 3 MB, read by XPath", Reply(dense(3 * MB)), job, 8)
 
