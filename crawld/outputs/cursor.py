@@ -36,6 +36,7 @@ class Batch:
     # Where in its file it goes, which a second try after a crash has to know.
     position: dict[str, Any] = field(default_factory=dict)
     started: float = 0  # when its run began; set only for a path that has {today}
+    follows: str | None = None  # the key of the batch before it
 
     @property
     def lines(self) -> list[bytes]:
@@ -64,6 +65,7 @@ class Cursor:
     offset: int = 0  # what lies before it has arrived, or is in `batch`
     head: int = 0  # a checksum of the run's first line, which shows if its file was emptied
     served: int = 0  # the last run of which a batch has arrived
+    last: str | None = None  # the key of that batch, if the output gives receipts
     batch: Batch | None = None
     batch_start: int | None = None  # the offset from which `batch` was read
     stub: BatchStub | None = None  # of the batch that begins at `offset`
@@ -112,7 +114,7 @@ class CursorFile:
                     f"{VERSION}: upgrade it"
                 )
             cursor = Cursor(**saved["cursor"])
-            cursor.batch_start = saved.get("parcel_start")
+            cursor.batch_start, cursor.last = saved.get("parcel_start"), saved.get("last")
             if stub := saved.get("outline"):
                 cursor.stub = BatchStub(position=stub.pop("memo"), **stub)
             if batch := saved["parcel"]:
@@ -163,6 +165,7 @@ def _header(cursor: Cursor) -> bytes:
     saved = {
         "version": VERSION,
         "cursor": {name: getattr(cursor, name) for name in ("run", "offset", "head", "served")},
+        "last": cursor.last,
         "parcel": cursor.batch and _stored(cursor.batch, "key", "output", "run", "replaces"),
         "parcel_start": cursor.batch_start if cursor.batch else None,
         "outline": cursor.stub and _stored(cursor.stub, "key", "size", "checksum"),

@@ -157,8 +157,8 @@ def _describe(output: Output) -> tuple[str, str]:
         scheme = scheme_of(output.urls[0])
         return scheme, f"notify {scheme}"
     if output.format == "postgres" and output.url:
-        # Without the server: its name may change, or differ between the nodes of a fleet, and the
-        # table would then get every item again.
+        # Without the server, whose name may differ between the nodes of a fleet. If it is another
+        # server, the table's receipt shows that.
         options = database_url.parts_of(output.url.reveal())
         database = options.get("dbname") or options.get("user")
         return f"{database} {output.table}", f"postgres table {output.table}"

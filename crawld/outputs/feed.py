@@ -8,12 +8,13 @@ from contextlib import closing
 from dataclasses import replace
 from typing import TypeAlias
 
+from crawld.outputs import receipts
 from crawld.outputs.archive import Archive, lines_of
 from crawld.outputs.cursor import Batch, Cursor
 from crawld.outputs.destinations import RunFile
 from crawld.outputs.runs import RunHistory, RunState
 from crawld.outputs.selection import ConfirmedItems, of_kinds
-from crawld.outputs.sinks.base import Busy, RunItems, RunSink, Sink
+from crawld.outputs.sinks.base import Busy, ReceiptSink, RunItems, RunSink, Sink
 from crawld.store import layout
 from crawld.util.threads import BlockingThread
 
@@ -47,6 +48,7 @@ class Feed:
         self._confirmed: ConfirmedItems | None = None
         self._progressed: Callable[[], None] = lambda: None
         self._closed = False
+        self._has_compared = False  # the cursor with the sink's receipt, since the last trouble
 
     async def catch_up(
         self, latest: RunState, progressed: Callable[[], None], *, live: bool, final: bool
@@ -61,12 +63,18 @@ class Feed:
                 raise Busy("another delivery to it is under way")
             saved = await self._thread.call(self._load, latest.number)
             cursor = await self._starting_point(replace(saved), latest, live=live)
+            if isinstance(self.sink, ReceiptSink) and not self._has_compared:
+                cursor = await self._follow_receipt(self.sink, cursor, latest)
             if isinstance(self.sink, RunSink):
                 await self._send_runs(self.sink, cursor, runs)
             else:
                 await self._send_batches(cursor, runs, final=final)
             if cursor != saved and not self._closed:
                 await self._save(cursor)
+            self._has_compared = True
+        except BaseException:
+            self._has_compared = False
+            raise
         finally:
             self._forget_confirmed()
             self._thread.call(self._file.release)
@@ -104,6 +112,19 @@ class Feed:
             first_line = await self._read(number, self.sink.source, 0, 1)
             if _head(first_line) != cursor.head:  # the file has been emptied
                 cursor.offset, cursor.batch_start, cursor.stub = 0, None, None
+        return cursor
+
+    async def _follow_receipt(self, sink: ReceiptSink, cursor: Cursor, latest: RunState) -> Cursor:
+        def read(run: int, offset: int, size: int) -> Awaitable[bytes]:
+            return self._read(run, sink.source, offset, size)
+
+        receipt = await self._thread.call(sink.receipt, self._file.name, cursor.last)
+        if self._closed:
+            return cursor
+        runs = RunHistory(self._archive, latest, self._thread)
+        cursor, remark = await receipts.follow(receipt, cursor, self._file.name, runs, read)
+        if remark:
+            self._log.warning("The table %s of %s %s", sink.output.table, sink.job.name, remark)
         return cursor
 
     async def _send_batches(self, cursor: Cursor, runs: RunHistory, *, final: bool) -> None:
@@ -150,6 +171,8 @@ class Feed:
         if content or not lines:
             replaces = self._one_run and cursor.served != run
             batch = Batch(str(uuid.uuid4()), self._file.name, run, content, replaces)
+            if isinstance(sink, ReceiptSink):
+                batch.position = await receipts.place_of(cursor, lines, runs)
             if stub and stub.checksum == zlib.crc32(content):
                 batch.key, batch.position = stub.key, stub.position
             cursor.batch = batch
@@ -160,9 +183,11 @@ class Feed:
     async def _deliver(self, cursor: Cursor, batch: Batch, runs: RunHistory) -> None:
         if self.sink.output.is_dated:
             batch.started = (await runs.state(batch.run)).started
-        pending = replace(cursor)
+        pending, batch.follows = replace(cursor), cursor.last
         await self.sink.send(batch, lambda: self._file.save(pending), self._thread)
         cursor.batch, cursor.served = None, batch.run
+        if isinstance(self.sink, ReceiptSink):
+            cursor.last = batch.key
         while self.sink.warnings:
             self._log.warning("%s", self.sink.warnings.pop(0))
 

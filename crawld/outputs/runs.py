@@ -36,10 +36,12 @@ class RunHistory:
         """The next run. It passes over those that have been removed, which may be nearly all."""
         if self.latest.number - number <= 2:
             return number + 1
-        if self._numbers is None:
-            self._numbers = await self._thread.call(self._list_numbers)
-        place = bisect_right(self._numbers, number)
-        return min([self.latest.number, *self._numbers[place : place + 1]])
+        kept = await self._kept()
+        place = bisect_right(kept, number)
+        return min([self.latest.number, *kept[place : place + 1]])
+
+    async def is_kept(self, number: int) -> bool:
+        return number == self.latest.number or number in await self._kept()
 
     async def state(self, number: int) -> RunState:
         """Calls must come in rising order. A run without a record counts as failed."""
@@ -49,6 +51,11 @@ class RunHistory:
     async def first_passed(self, number: int) -> RunState | None:
         """This run if it has passed, or else the next that has."""
         return next((run for run in await self._since(number) if run.has_passed), None)
+
+    async def _kept(self) -> list[int]:
+        if self._numbers is None:
+            self._numbers = await self._thread.call(self._list_numbers)
+        return self._numbers
 
     async def _since(self, number: int) -> list[RunState]:
         if number >= self.latest.number:

@@ -12,7 +12,7 @@ from crawld.outputs.sinks.formats import make_sink
 from crawld.outputs.sinks.postgres_table import MAX_COLUMNS
 from tests.outputs.helpers import batch, give, postgres
 from tests.support.daemon import Chain, RunningDaemon
-from tests.support.postgres import PASSWORD, query
+from tests.support.postgres import PASSWORD, Postgres, query
 from tests.support.site import page
 from tests.support.system import wait_until
 
@@ -142,6 +142,75 @@ def test_a_url_that_is_spelled_anew_or_moved_to_a_secret_repeats_nothing(
     monkeypatch.setenv("DATABASE", database.replace("127.0.0.1", "localhost"))
     assert "outputs/problems" not in sim.crawl(postgres({"env": "DATABASE"}), fresh=True).stats
     assert column(database, "_run") == [1, 2]
+
+
+@pytest.fixture(scope="module")
+def other_cluster():
+    with Postgres() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def twin(database, other_cluster):
+    """An empty database of the same name on another server."""
+    name = database.rpartition("/")[2]
+    query(other_cluster.url(), f"CREATE DATABASE {name}")
+    return other_cluster.url(name)
+
+
+def crawl(sim, *outputs):
+    sim.pages = {"/": page("首页")}
+    return sim.crawl("".join(outputs), fresh=True).stats.get("outputs/problems")
+
+
+def test_a_new_server_with_the_same_names_gets_the_earlier_items(sim, database, twin):
+    for url in (database, database, twin, twin):
+        assert not crawl(sim, postgres(url))
+    assert column(twin, "_run") == [1, 2, 3, 4]
+    crawl(sim, postgres(database))  # which is now as one restored from an old dump
+    assert column(database, "_run") == [1, 2, 3, 4, 5]
+
+
+def test_outputs_to_two_servers_may_be_added_swapped_and_removed(sim, database, twin):
+    one, other = postgres(database), postgres(twin)
+    for outputs in ([one], [other, one], [one, other], [other], [one], [other, one]):
+        assert not crawl(sim, *outputs)
+    assert column(database, "_run") == column(twin, "_run") == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_server_that_is_behind_runs_which_were_removed_gets_those_kept(sim, database, twin):
+    for url in (database, twin, twin, twin, database):
+        crawl(sim, "keep_runs = 2\n", postgres(url))
+    assert column(database, "_run") == [1, 3, 4, 5]
+
+
+def test_rows_that_were_copied_without_their_record_are_not_repeated(sim, database):
+    crawl(sim, postgres(database))
+    query(database, "DROP TABLE _crawld_batches, _crawld_columns")
+    assert "has rows of this job" in crawl(sim, postgres(database))["postgres table items"]
+    assert column(database, "_run") == [1]
+    query(database, "TRUNCATE items")
+    assert not crawl(sim, postgres(database))
+    assert column(database, "_run") == [1, 2, 3]
+
+
+def test_an_edit_of_kinds_repeats_nothing(sim, database):
+    for more in ("", 'kinds = "page"', ""):
+        assert not crawl(sim, '[pages.page.fields]\ntitle = "h1"', postgres(database, more))
+    assert column(database, "_run") == [1, 2, 3]
+
+
+def test_a_database_that_is_made_anew_in_mid_run_is_filled_again(project, serve, cluster, database):
+    chain = Chain(serve)
+    project.job(chain.job() + postgres(database))
+    daemon = RunningDaemon(project)
+    wait_until(lambda: types(database))
+    name = database.rpartition("/")[2]
+    query(cluster.url(), f"DROP DATABASE {name} WITH (FORCE)")
+    query(cluster.url(), f"CREATE DATABASE {name}")
+    titles = chain.finish()
+    daemon.wait_for(state="idle", outputs={})
+    assert sorted(column(database, "title")) == titles
 
 
 def test_a_newer_format_is_refused(database):

@@ -10,6 +10,7 @@ from crawld.config.outputs import Output
 from crawld.exceptions import CrawldError, describe
 from crawld.outputs import destinations
 from crawld.outputs.cursor import Batch
+from crawld.outputs.receipts import Receipt
 from crawld.outputs.runs import RunState
 from crawld.store import layout
 from crawld.store.backup import locks
@@ -100,6 +101,17 @@ class Sink:
 
     async def close(self) -> None:
         """Breaks off what is on its way, if that can be done."""
+
+
+class ReceiptSink(Sink):
+    """A destination that records the last batch that it has had, with that batch's `position`.
+
+    It raises Busy for a batch whose `follows` names any other.
+    """
+
+    def receipt(self, cursor_name: str, last: str | None) -> Receipt | None:
+        """`last` is the key of the last batch that the cursor knows to have arrived. It blocks."""
+        raise NotImplementedError
 
 
 class RunItems(NamedTuple):

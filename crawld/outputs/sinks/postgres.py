@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import Any
 
 import orjson
@@ -11,7 +12,8 @@ import psycopg
 from crawld.config import database_url
 from crawld.config.pages import FieldRule
 from crawld.outputs.cursor import Batch
-from crawld.outputs.sinks.base import Checkpoint, OutputError
+from crawld.outputs.receipts import Receipt
+from crawld.outputs.sinks.base import Busy, Checkpoint, OutputError, ReceiptSink
 from crawld.outputs.sinks.postgres_table import Table
 from crawld.outputs.sinks.tables import KEY, TableSink
 
@@ -24,7 +26,7 @@ _SETTINGS = """
 """
 
 
-class PostgresTable(TableSink):
+class PostgresTable(TableSink, ReceiptSink):
     """Each batch has its own connection, so a restart of the server leaves nothing to mend."""
 
     closing_seconds = 30.0
@@ -33,8 +35,30 @@ class PostgresTable(TableSink):
         super().__init__(*arguments)
         self._misfits: set[str] = set()  # the fields that have been warned of
 
+    def receipt(self, cursor_name: str, last: str | None) -> Receipt | None:
+        with self._transaction() as table:
+            receipt = table.receipt(self.job.name, cursor_name, self.output.kinds, last)
+            if last and not (receipt or self.upserts) and table.has_unrecorded(self.job.name):
+                raise OutputError(
+                    f"{self.output.table} has rows of this job, but _crawld_batches does not say "
+                    "which: restore that table too, or delete the rows to have them sent again"
+                )
+            return receipt
+
     def write(self, batch: Batch, checkpoint: Checkpoint) -> None:
         checkpoint()
+        job, kinds = self.job.name, self.output.kinds
+        with self._transaction() as table:
+            if table.has_batch(batch.key):
+                return
+            receipt = table.receipt(job, batch.output, kinds)
+            if batch.position and batch.follows != (receipt and receipt.key):
+                raise Busy("its table is not as the last batch left it")
+            table.note_batch(job, kinds, batch)
+            self._store(table, _without_nul(batch.content))
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Table]:
         assert self.output.url is not None
         parts = database_url.parts_of(self.output.url.reveal())
         options: dict[str, Any] = database_url.CONNECTION_DEFAULTS | parts
@@ -48,9 +72,7 @@ class PostgresTable(TableSink):
                 db.execute(_SETTINGS)
                 zone = self.job.timezone or "UTC"
                 db.execute("SELECT set_config('timezone', $1, true)", [zone])
-                table = Table(db, self.output.table)
-                if table.note_batch(f"{self.job.name}/{batch.output}", batch.key):
-                    self._store(table, _without_nul(batch.content))
+                yield Table(db, self.output.table)
                 db.commit()
         except psycopg.Error as error:
             cause = self.job.secrets.mask_message(database_url.cause_of(error))

@@ -1,7 +1,7 @@
 """The SQL that keeps a user's PostgreSQL table in step with the fields of its items."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -9,6 +9,8 @@ import orjson
 import psycopg
 
 from crawld.config.outputs import POSTGRES_NAME_BYTES
+from crawld.outputs.cursor import Batch
+from crawld.outputs.receipts import Receipt
 from crawld.outputs.sinks import postgres_types as types
 from crawld.outputs.sinks.base import OVERFLOW, Item
 from crawld.outputs.sinks.tables import (
@@ -32,8 +34,9 @@ _BATCHES_KEPT = 1000
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 _BOOKKEEPING = """
     CREATE TABLE IF NOT EXISTS {schema}._crawld_batches (
-        batch text PRIMARY KEY, output text NOT NULL, version integer NOT NULL,
-        place bigint GENERATED ALWAYS AS IDENTITY, UNIQUE (output, place));
+        batch text PRIMARY KEY, job text NOT NULL, output text NOT NULL, owner text NOT NULL,
+        kinds text NOT NULL, place jsonb, version integer NOT NULL,
+        number bigint GENERATED ALWAYS AS IDENTITY, UNIQUE (job, output, number));
     CREATE TABLE IF NOT EXISTS {schema}._crawld_columns (
         owner text, name text, field text NOT NULL, type text, is_guess boolean NOT NULL,
         PRIMARY KEY (owner, name))
@@ -58,25 +61,50 @@ class Table:
         schema, _, self._name = name.rpartition(".")
         self._schema = quoted(schema or self._usual_schema())
         self._table = f"{self._schema}.{quoted(self._name)}"
+        self._batches = f"{self._schema}._crawld_batches"
         self._lock(self._table)
+        self._open_bookkeeping()
         self._types: dict[str, str] = {}  # of all its columns, by name
         self._columns: dict[str, Column] = {}  # by field
 
-    def note_batch(self, output: str, key: str) -> bool:
-        """False if the table has had this batch."""
-        batches = f"{self._schema}._crawld_batches"
-        # Asked first, because a user who may not create tables may not even try.
-        if not (self._exists(batches) and self._exists(f"{self._schema}._crawld_columns")):
-            self._lock(batches)
-            self._run(_BOOKKEEPING.format(schema=self._schema))
-        refuse_newer(batches, self._value(f"SELECT max(version) FROM {batches}"), VERSION)
+    def has_batch(self, key: str | None) -> bool:
+        return bool(self._value(f"SELECT true FROM {self._batches} WHERE batch = $1", key))
+
+    def receipt(
+        self, job: str, output: str, kinds: Collection[str], last: str | None = None
+    ) -> Receipt | None:
+        """The job's last batch of these kinds, or else, as `kinds` may be edited, this output's."""
+        found = self._run(
+            f"""SELECT batch, output, place FROM {self._batches}
+                WHERE job = $1 AND owner = $2 AND place IS NOT NULL AND (kinds = $3 OR output = $4)
+                ORDER BY kinds = $3 DESC, number DESC LIMIT 1""",
+            *(job, self._name, _listed(kinds), output),
+        ).fetchone()
+        return Receipt(found[0], found[1], found[2], self.has_batch(last)) if found else None
+
+    def note_batch(self, job: str, kinds: Collection[str], batch: Batch) -> None:
+        """It becomes the receipt: of an output's batches, only the last keeps its place."""
+        batches = self._batches
+        self._run(f"UPDATE {batches} SET place = NULL WHERE batch = $1", batch.follows)
         self._run(
-            f"""DELETE FROM {batches} WHERE output = $1 AND place < (SELECT place FROM {batches}
-                WHERE output = $1 ORDER BY place DESC OFFSET {_BATCHES_KEPT} LIMIT 1)""",
-            output,
+            f"""DELETE FROM {batches} WHERE job = $1 AND output = $2 AND place IS NULL
+                AND number < (SELECT number FROM {batches} WHERE job = $1 AND output = $2
+                    ORDER BY number DESC OFFSET {_BATCHES_KEPT} LIMIT 1)""",
+            *(job, batch.output),
         )
-        insert = f"INSERT INTO {batches} VALUES ($1, $2, {VERSION}) ON CONFLICT DO NOTHING"
-        return self._run(insert, key, output).rowcount == 1
+        self._run(
+            f"INSERT INTO {batches} VALUES ($1, $2, $3, $4, $5, $6::jsonb, {VERSION})",
+            *(batch.key, job, batch.output, self._name, _listed(kinds)),
+            orjson.dumps(batch.position).decode(),
+        )
+
+    def has_unrecorded(self, job: str) -> bool:
+        """Whether it has rows of the job but no record of them, as when it was copied alone."""
+        recorded = f"SELECT true FROM {self._batches} WHERE job = $1 AND owner = $2 LIMIT 1"
+        if not self._exists(self._table) or self._value(recorded, job, self._name):
+            return False
+        self._load_columns()
+        return "_job" in self._types and self._has_row("_job = $1", job)
 
     def prepare(self, values: Values, declared: Mapping[str, str], *, keyed: bool) -> None:
         """Makes the table and its columns, and widens those that need it."""
@@ -131,6 +159,14 @@ class Table:
                 SELECT * FROM json_to_recordset($1::json) AS given ({shape}) {conflict}""",
             orjson.dumps(rows).decode(),
         )
+
+    def _open_bookkeeping(self) -> None:
+        batches = self._batches
+        # Asked first, because a user who may not create tables may not even try.
+        if not (self._exists(batches) and self._exists(f"{self._schema}._crawld_columns")):
+            self._lock(batches)
+            self._run(_BOOKKEEPING.format(schema=self._schema))
+        refuse_newer(batches, self._value(f"SELECT max(version) FROM {batches}"), VERSION)
 
     def _load_columns(self) -> None:
         present = self._run(
@@ -239,8 +275,9 @@ class Table:
     def _exists(self, table: str) -> bool:
         return self._value("SELECT to_regclass($1)", table) is not None
 
-    def _has_row(self, condition: str) -> bool:
-        return bool(self._value(f"SELECT true FROM {self._table} WHERE {condition} LIMIT 1"))
+    def _has_row(self, condition: str, *parameters: Any) -> bool:
+        sql = f"SELECT true FROM {self._table} WHERE {condition} LIMIT 1"
+        return bool(self._value(sql, *parameters))
 
     def _value(self, sql: str, *parameters: Any) -> Any:
         row = self._run(sql, *parameters).fetchone()
@@ -248,6 +285,10 @@ class Table:
 
     def _run(self, sql: str, *parameters: Any) -> psycopg.Cursor[Any]:
         return self._db.execute(sql.encode(), parameters or None)
+
+
+def _listed(kinds: Collection[str]) -> str:
+    return orjson.dumps(sorted(kinds)).decode()
 
 
 def _shorten(name: str, ending: str) -> str:
