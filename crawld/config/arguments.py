@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from itertools import product
+from shlex import quote
 from typing import Annotated, Any, TypeAlias
 
 from crawld.config.document import listed, suggest
-from crawld.config.placeholders import NAMED_DAYS, Pattern, RunTimes, is_day
+from crawld.config.placeholders import NAMED_DAYS, Pattern, RunTimes, as_text, is_day
 from crawld.config.table import Parsed
 from crawld.config.values import SCALAR, TEXT, as_json
 
@@ -166,3 +167,9 @@ def _parsed(text: str, wanted: str) -> Any:
     if not fits:
         raise ValueError(f"{text!r} is not {wanted}, as the job's own value is")
     return value
+
+
+def spelled(overrides: Mapping[str, Any]) -> str:
+    """As on the command line."""
+    pairs = (f"{name}={as_text(one)}" for name, value in overrides.items() for one in listed(value))
+    return " ".join(f"-a {quote(pair)}" for pair in pairs)

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from crawld.config import Job
+from crawld.config.arguments import spelled
 from crawld.problems import report_of
-from crawld.spider.arguments import spelled
 from crawld.store import layout
 from crawld.store.interface import Maintenance, Store
 from crawld.store.records import FailedPage, Run

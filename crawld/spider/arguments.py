@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from shlex import quote
 from typing import Any, Self
 
 from crawld.config import Job
-from crawld.config.arguments import constants
-from crawld.config.document import listed
+from crawld.config.arguments import constants, spelled
 from crawld.config.pages import Page
-from crawld.config.placeholders import Pattern, as_text
+from crawld.config.placeholders import Pattern
 from crawld.config.sources import arguments_among, names_in_pages, row_names
 from crawld.engine.component import Crawler
 from crawld.exceptions import ConfigError, NotConfigured
@@ -36,12 +34,6 @@ def as_begun(job: Job, run: Run) -> Job:
             )
         )
     return job.with_overrides(run.overrides)
-
-
-def spelled(overrides: Mapping[str, Any]) -> str:
-    """As on the command line."""
-    pairs = (f"{name}={as_text(one)}" for name, value in overrides.items() for one in listed(value))
-    return " ".join(f"-a {quote(pair)}" for pair in pairs)
 
 
 def names_used(job: Job) -> set[str]:
