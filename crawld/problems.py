@@ -8,6 +8,7 @@ Health: TypeAlias = Literal["ok", "warning", "failing"]
 Code: TypeAlias = Literal[
     "no_items",
     "empty_field",
+    "where_failed",
     "fewer_items",
     "failed_pages",
     "changes_held",

@@ -1,12 +1,14 @@
 """A job file merged over the files that it `extends`, and over `[defaults]`."""
 
 import os
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from crawld.config.document import Document, Problem, suggest
+from crawld.config.document import Document, Problem, listed, suggest
+from crawld.config.fields_checks import OF_WHOLE_FIELD, SOURCES
 from crawld.config.paths import absolute
 from crawld.config.secret import is_reference
 from crawld.exceptions import ConfigError
@@ -99,6 +101,8 @@ def anchored(value: Any, base_dir: Path, name: str = "", parent: str = "") -> An
 
 def merged(default: Any, own: Any, name: str = "", parent: str = "") -> Any:
     """Tables merge key by key. Lists, secrets and credentials are replaced whole."""
+    if parent in ("fields", "carry") and isinstance(default, str | list) and _only_adds(own):
+        return _with_keys(default, own)
     if not (isinstance(default, dict) and isinstance(own, dict)):
         return own
     if parent not in _OWN_NAMES and name in ("auth", "outputs", *COMPONENT_LISTS):
@@ -109,3 +113,23 @@ def merged(default: Any, own: Any, name: str = "", parent: str = "") -> Any:
         overridden = {str(header).lower() for header in own}
         return {k: v for k, v in default.items() if k.lower() not in overridden} | own
     return default | {key: merged(default.get(key), one, key, name) for key, one in own.items()}
+
+
+def _only_adds(field: Any) -> bool:
+    """Whether a field has steps or options, but nothing of its own to apply them to."""
+    if not isinstance(field, dict) or is_reference(field):
+        return False
+    if field.keys() & {*SOURCES, "json", "each", "fields"} or field.get("from") == "url":
+        return False
+    if "template" in field:
+        return "{}" in str(field["template"]) or "re" in field
+    return "re" in field or bool(re.search(r"\bvalue\b", str(field.get("expr", "value"))))
+
+
+def _with_keys(field: str | list[Any], keys: dict[str, Any]) -> Any:
+    """Adds to a field that is written as selectors or as alternatives, as if it were a table."""
+    if not any(isinstance(one, dict) for one in listed(field)):
+        return {"css": field} | keys
+    *earlier, last = (one if isinstance(one, dict) else {"css": one} for one in field)
+    steps = {name: value for name, value in keys.items() if name not in OF_WHOLE_FIELD}
+    return [*(one | steps for one in earlier), last | keys]

@@ -10,9 +10,9 @@ from crawld.config.document import Problem, Raw, suggest
 from crawld.config.values import template_names
 
 ITEM_KEYS = ("_url", "_kind", "_job", "_run", "_fetched", "_change", "_previous")
-_SOURCES = ("css", "xpath", "data", "article", "column", "header", "value")
+SOURCES = ("css", "xpath", "data", "article", "column", "header", "value")
 _ROW_SOURCES = ("css", "xpath", "table", "csv", "data")
-_OF_WHOLE_FIELD = ("required", "default", "keep", "compare")
+OF_WHOLE_FIELD = ("required", "default", "keep", "compare")
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def check_fields(fields: Raw, names: Names) -> Iterator[Problem]:
 
 
 def _only_for_whole_field(rule: Raw, advice: str) -> Iterator[Problem]:
-    yield from (rule[key].problem(advice) for key in _OF_WHOLE_FIELD if key in rule.entries())
+    yield from (rule[key].problem(advice) for key in OF_WHOLE_FIELD if key in rule.entries())
 
 
 def _field(rule: Raw, names: Names) -> Iterator[Problem]:
@@ -96,11 +96,11 @@ def _field(rule: Raw, names: Names) -> Iterator[Problem]:
 
 def check_value(rule: Raw, names: Names) -> Iterator[Problem]:
     """For what fields, labels and follow rules have in common."""
-    for problem in rule.at_most_one(*_SOURCES):
+    for problem in rule.at_most_one(*SOURCES):
         is_in_cell = rule["column"] and rule.given("css", "xpath")
         advice = '; to look inside the cell, write then = { css = "..." }' if is_in_cell else ""
         yield Problem(problem.path, problem.message + advice)
-    if rule["from"].text == "url" and (sources := rule.given(*_SOURCES)):
+    if rule["from"].text == "url" and (sources := rule.given(*SOURCES)):
         yield rule["from"].problem(f'"url" is a source, so cannot be used with {sources[0]}')
     if rule["column"] and not names.has_columns:
         yield rule["column"].problem('needs each = { table = "..." } or each = { csv = true }')

@@ -19,12 +19,16 @@ NAMED_DAYS = ("today", "last_run")
 
 BRACES = re.compile(r"\{([^{}]*)\}")
 # Other braces stay as they are, because queries hold JSON.
-_DAY_OR_RANGE = re.compile(r" *(today|last_run)\b.*|[\w +-]*\.\.[\w .+-]*(:.*%.*)?")
+_DAY_OR_RANGE = re.compile(
+    r" *(today|last_run)\b.*|(\d{4}/[\d/]+|[\w +-]*)\.\.(\d{4}/[\d/]+)?[\w .+-]*(:.*%.*)?"
+)
 _SHIFTED = re.compile(r"(.+?)(?:([+-][0-9]{1,4})(d|w|mo|y))?")
 _ONE_DAY = re.compile(r"(today|last_run)([+-]\d+\w+)?(:.*%.*)?")
 _NUMBER = re.compile(r"[0-9]{1,18}")
 _STEP = re.compile(r"([0-9]{1,4})(d|w|mo|y)")
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:.+)?", re.ASCII)
+# A spreadsheet rewrites 2024-01-05 in its country's way. With the year first, that is unambiguous.
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?(?: (\d\d?):(\d\d)(?::(\d\d))?)?")
 _SHOWS_DAY = re.compile(r"%[-_0]?[aAcdDeFjsuUVwWx]")
 _IN_HOST = re.compile(r"[^/?#]*://[^/?#]*")
 _DAYS, _MONTHS = {"d": 1, "w": 7}, {"mo": 1, "y": 12}
@@ -218,6 +222,9 @@ def _day(end: str, slot: str, named: Mapping[str, Any], times: RunTimes) -> date
         if is_day(value):
             value = datetime.fromisoformat(value)
             value = value.replace(tzinfo=value.tzinfo or times.today.tzinfo)
+        elif base in named and (written := _YEAR_FIRST.fullmatch(str(value))):
+            year, month, day, hour, minute, second = map(int, written.groups("0"))
+            value = datetime(year, month, day, hour, minute, second, tzinfo=times.today.tzinfo)
         if isinstance(value, datetime):
             return _shifted(value, count, unit)
     except (ValueError, OverflowError) as error:
@@ -225,7 +232,7 @@ def _day(end: str, slot: str, named: Mapping[str, Any], times: RunTimes) -> date
     if base in named:
         wanted = "a whole number or a date" if ".." in slot else "a date"
         raise ValueError(f"{{{slot}}} needs {wanted} such as 2024-01-31, and {base} is {value!r}")
-    if re.search(r"today|last_run|\d{4}-\d", slot) or ".." not in slot:
+    if re.search(r"today|last_run|\d{4}[-/]\d", slot) or ".." not in slot:
         raise ValueError(
             f"{{{slot}}} is not a date; write {{today}}, {{today-7d:%Y-%m-%d}} or "
             "{2024-01-31..today..1mo}"

@@ -41,6 +41,7 @@ class Diagnosis:
             yield from self._fewer_items() if self.tally.found else self._no_items()
         yield from self._empty_fields()
         yield from self._lookalikes()
+        yield from self._failed_filters()
 
     @property
     def _try_it(self) -> str:
@@ -210,6 +211,18 @@ class Diagnosis:
                 "same page, which fills few fields or none: a maintenance page or a captcha, "
                 "perhaps. The next runs look at them again; [http.blocked] makes a run wait",
             )
+
+    def _failed_filters(self) -> Iterator[Problem]:
+        """What `where` drops is no sign of trouble, unless it was dropped for an error."""
+        read = max(self.tally.found, self.stats.get("page_count", 0))
+        for stat, count in self.stats.items():
+            if stat.startswith("fields/failed/") and stat.endswith(".where") and 10 * count > read:
+                yield Problem(
+                    "where_failed",
+                    f"{stat.removeprefix('fields/failed/')} could not be evaluated {count:,} "
+                    f"time{'s' * (count != 1)}, and dropped what it was given. "
+                    f"`crawld logs {self.job.name}` says why",
+                )
 
 
 def _chance(filled: int, items: int, filled_before: int, items_before: int) -> float:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -21,8 +22,8 @@ _ROWS_SEARCHED = 10  # for headings that are not marked as such
 
 
 def _plain(heading: str) -> str:
-    """Chinese headings are often spaced out, and any may end with a colon."""
-    return "".join(as_read(heading).split()).rstrip(":：").casefold()
+    """Chinese headings are often spaced out or full-width, and any may end with a colon."""
+    return "".join(unicodedata.normalize("NFKC", as_read(heading)).split()).rstrip(":").casefold()
 
 
 class Columns:

@@ -11,7 +11,7 @@ import orjson
 
 from crawld import signals
 from crawld.config import Job
-from crawld.config.document import Document, Raw, listed
+from crawld.config.document import Document, Raw, listed, suggest
 from crawld.config.extends import JobFile, merged
 from crawld.config.paths import SETTINGS_FILE, read_settings
 from crawld.config.sources import StartFrom, find_job_file, row_names
@@ -85,13 +85,18 @@ class OtherJobsItems:
             else:
                 pages = other["pages"].entries().items()
                 lines = latest_items(store, {k: listed(p["key"].value or []) for k, p in pages})
+            absent = self._names
+            item: dict[str, Any] = {}
             for item in map(orjson.loads, lines):
+                absent = [field for field in absent if field not in item]
                 row = {field: item.get(field) for field in self._names}
                 for field, value in row.items():
                     if isinstance(value, list):
                         row[field] = [one for one in value if one not in (None, "")]
                 if all(value not in (None, "", []) for value in row.values()):
                     yield item.get("_url") or "", row
+        if item and absent:
+            raise CrawldError(f"none has the field {absent[0]!r}{suggest(absent[0], item)}")
 
     async def _remove_copy(self, reason: str) -> None:
         if reason not in ("shutdown", "stopped"):

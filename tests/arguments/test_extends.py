@@ -93,3 +93,26 @@ def test_the_defaults_refuse_what_belongs_to_one_job(project, line):
     project.write("crawld.toml", f"[defaults]\n{line}")
     with pytest.raises(ConfigError, match="cannot have a default"):
         load_settings(project.etc)
+
+
+@pytest.mark.parametrize(
+    ("base", "own", "whole"),
+    [
+        ('"h1"', "{ required = true }", '{ css = "h1", required = true }'),
+        ('["h1", "h2"]', '{ type = "text" }', '{ css = ["h1", "h2"], type = "text" }'),
+        ('"h1"', '{ expr = "value.upper()" }', '{ css = "h1", expr = "value.upper()" }'),
+        (
+            '[{ json = "a" }, "b"]',
+            '{ type = "int", default = 0 }',
+            '[{ json = "a", type = "int" }, { css = "b", type = "int", default = 0 }]',
+        ),
+        ('"h1"', '{ json = "name" }', '{ json = "name" }'),
+        ('"h1"', '{ expr = "1 + 1" }', '{ expr = "1 + 1" }'),
+        ('"h1"', '{ template = "{today}" }', '{ template = "{today}" }'),
+    ],
+)
+def test_a_field_with_no_source_adds_to_the_bases_however_that_is_written(write, base, own, whole):
+    head = 'start = "http://a.test/"\npages.p.fields.it = '
+    write("common/base.toml", head + base)
+    job = load_job(write("job.toml", f'extends = "common/base.toml"\npages.p.fields.it = {own}'))
+    assert job.pages == load_job(write("whole.toml", head + whole)).pages

@@ -175,3 +175,23 @@ def test_check_knows_the_other_job_and_its_fields(project):
     done = project.crawld("check")
     assert "job.toml:1: run_after: there is no job 'lst'; did you mean 'list'?" in done.stderr
     assert "start_from.field: list has no field 'lnk'; did you mean 'link'?" in done.stderr
+
+
+@pytest.mark.parametrize("day", ["2026-01-05", "2026/1/5", "2026/1/5 9:30", "2026年1月5日"])
+def test_a_day_is_read_as_a_spreadsheet_has_rewritten_it(site, day):
+    site.write("a.csv", f"id,day\n1,{day}\n")
+    template = "http://site.test/{id}/{day+1d:%Y%m%d}"
+    site.crawl(f'start = []\nstart_file = {{ path = "a.csv", template = "{template}" }}')
+    assert site.paths == ["/1/20260106"]
+
+
+@pytest.mark.parametrize("days", ["2026/01/01..today", "2026-01-01..2026/2/1:%Y%m%d"])
+def test_a_range_of_days_with_slashes_is_not_sent_as_it_is(project, days):
+    with pytest.raises(ConfigError, match="is not a date; write"):
+        load_job(project.write("job.toml", f'start = "http://site.test/{{{days}}}"'))
+
+
+def test_a_field_that_no_item_has_fails_the_run_by_its_name(site):
+    site.pages["/"] = rows(1, 2)
+    site.crawl(LIST, name="list")
+    assert "none has the field 'lnk'; did you mean 'link'?" in details(site, 'field = "lnk"').error

@@ -104,7 +104,7 @@ CASES = [
     ('{ css = ".when", type = "date", timezone = "Asia/Shanghai" }', "2026-07-05T09:30:00+08:00"),
     ('{ css = ".when", type = "date", timezone = "Europe/Berlin" }', "2026-07-05T09:30:00+02:00"),
     ('{ value = "2026-07-05", type = "date", timezone = "Asia/Tokyo" }', "2026-07-05"),
-    ('{ value = 1783213200, type = "date", timezone = "Japan" }', "2026-07-05T01:00:00+00:00"),
+    ('{ value = 1783213200, type = "date", timezone = "Japan" }', "2026-07-05T10:00:00+09:00"),
 ]  # fmt: skip
 
 
@@ -221,3 +221,17 @@ def test_a_plain_job_imports_nothing_that_only_other_jobs_need(project, serve):
     unused |= {f"crawld.extract.{name}" for name in ("article", "dates", "readable", "tables")}
     assert done.returncode == 0 and "crawld.extract.fields" in imported
     assert imported & unused == set()
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ("1767642000", "2026-01-06T03:40:00+08:00"),
+        ("/Date(1767642000000)/", "2026-01-06T03:40:00+08:00"),
+        ("/Date(1767642000000+0000)/", "2026-01-05T19:40:00+00:00"),
+        ("2026-01-05T19:40:00Z", "2026-01-05T19:40:00+00:00"),
+    ],
+)
+def test_a_unix_time_is_shown_in_the_sites_zone(written, shown):
+    rule = '{ css = "b", type = "date", timezone = "Asia/Shanghai" }'
+    assert value(rule, f"<b>{written}</b>") == shown

@@ -199,3 +199,19 @@ def test_a_series_and_what_it_carries_outlive_a_kill(project, serve):
     assert run.values("price") == [n for n in range(1, 13) if n not in (3, 9)]
     assert all(item["same"] and "listed" not in item for item in run.items)
     assert site.paths.count("/l/2") == 1
+
+
+@pytest.mark.parametrize(
+    ("links", "items", "failed"),
+    [
+        ("listed > 99", "true", None),
+        ("true", "price > 99", None),
+        ("value > 1", "true", "list.follow.where"),
+        ("true", "name > 1", "item.where"),
+    ],
+)
+def test_a_where_that_cannot_be_evaluated_shows_in_health(project, serve, links, items, failed):
+    site = serve({"*": Shop([5, 20, 30]), "/robots.txt": ""})
+    run = crawl(project, site, DETAILS.format(emit="all", links=links, items=items))
+    found = [(one["code"], one["message"].split()[0]) for one in run.stats["problems"]]
+    assert found == ([("where_failed", failed)] if failed else [])

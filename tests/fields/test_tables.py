@@ -98,3 +98,8 @@ def test_csv_cells_pass_through_steps_and_rows_may_be_ragged():
 def test_what_is_not_csv_fails_its_page(body):
     with pytest.raises(DocumentError, match="the body is not CSV"):
         read(CSV, body, "text/csv")
+
+
+def test_a_heading_matches_in_full_and_half_width():
+    kind = 'each = { table = "table" }\nfields.it = { column = "价格(元/kg)" }'
+    assert read(kind, "<table><tr><th>名<th>价格（元／ｋｇ）<tr><td>茶<td>5").items == [{"it": "5"}]

@@ -6,7 +6,7 @@ are first needed.
 
 import contextlib
 import re
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
 
 _LONGEST_IN_FORMAT = 100
@@ -25,7 +25,9 @@ _ISO = re.compile(
 _DIGITS_ONLY = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)([0-2]\d(?:[0-5]\d){0,2})")
 _TIMESTAMP = re.compile(r"(\d{9,10})(?:\.\d+)?|(\d{9,10})(?:\d{3}|\d{6}|\d{9})(?:\.0)?")
 _DOT_NET = re.compile(r"\\?/Date\((-?\d{1,14})(?:([-+])([01]\d)([0-5]\d))?\)\\?/")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# Unlike a page that says "UTC", a Unix time names no zone, so it is shown in the site's.
+_UNIX = timezone(timedelta(0), "Unix time")
+_EPOCH = datetime(1970, 1, 1, tzinfo=_UNIX)
 
 
 def load_languages(locale: str | None) -> None:
@@ -60,6 +62,8 @@ def to_date(
     moment, has_time = found
     if moment.tzinfo is None:
         moment = moment.replace(tzinfo=site_zone)
+    elif site_zone and moment.tzinfo is _UNIX:
+        moment = moment.astimezone(site_zone)
     return moment.isoformat(timespec="seconds") if has_time else moment.date().isoformat()
 
 
@@ -78,5 +82,6 @@ def _machine_written(text: str) -> tuple[datetime, bool] | None:
         offset = timedelta(hours=int(net[3] or 0), minutes=int(net[4] or 0))
         with contextlib.suppress(OverflowError):
             moment = _EPOCH + timedelta(milliseconds=int(net[1]))
-            return moment.astimezone(timezone(-offset if net[2] == "-" else offset)), True
+            zone = timezone(-offset if net[2] == "-" else offset) if net[2] else _UNIX
+            return moment.astimezone(zone), True
     return None
