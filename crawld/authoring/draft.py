@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from crawld.authoring import css, examples, names
@@ -107,7 +108,8 @@ def _of_list(scope: Scope, found: RowSet, given: Mapping[str, Sequence[str]]) ->
     def is_the_example(row: Scope) -> bool:
         return row.node is found.row if found.row else all(any(map(row.spots, f)) for f in forms)
 
-    if (own := next(filter(is_the_example, rows), None)) is None:
+    likely = (row for row in rows if found.member is not None and row.row.data == found.member)
+    if (own := next(filter(is_the_example, chain(likely, rows)), None)) is None:
         raise NoDraft(_NOT_ONE_ROW)
 
     def fields(own: Scope, rows: list[Scope]) -> Rule:

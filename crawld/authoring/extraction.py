@@ -40,6 +40,7 @@ class Outcome:
     items: list[dict[str, Any]]
     links: list[str]
     error: str | None = None
+    rows_unread: int = 0
 
 
 class Extraction:
@@ -92,8 +93,13 @@ class Extraction:
         except ValueError:
             return []
 
-    def outcome(self, kind: str, rule: PageRule, response: Response) -> Outcome:
-        compiled = Kind(self.job, kind, rule, self._tally)
+    def outcome(
+        self, kind: str, rule: PageRule, response: Response, most_rows: int | None = None
+    ) -> Outcome:
+        """Of a list with more than `most_rows`, the first rows and a spread of others are read."""
+        compiled, some = Kind(self.job, kind, rule, self._tally), None
+        if most_rows and compiled._rows:
+            compiled._rows = some = _SomeRows(compiled._rows, most_rows)
         carried, hidden = (
             response.cb_kwargs.get("carried", {}),
             response.cb_kwargs.get("hidden", []),
@@ -113,7 +119,8 @@ class Extraction:
                 links += [f"{lead.rule.kind} {link}{carried}" for link in self._links_of(lead)]
         if reading.next_page:
             links.append(f"{kind} {self._shown(reading.next_page)}")
-        return Outcome(items, list(dict.fromkeys(links)), reading.error)
+        unread = some.left_out if some else 0
+        return Outcome(items, list(dict.fromkeys(links)), reading.error, unread)
 
     def _links_of(self, lead: Lead) -> list[str]:
         return [*lead.urls, *map(self._shown, lead.requests)]
@@ -123,6 +130,21 @@ class Extraction:
             return request.url
         body = PLACEHOLDER.sub(MASK.encode(), self.job.secrets.mask_bytes(request.body))
         return f"{request.method} {request.url} {body.decode(errors='replace')}".strip()
+
+
+class _SomeRows(RowFinder):
+    """Gives the first rows of a long list and a spread of the others, and counts the rest."""
+
+    def __init__(self, finder: RowFinder, most: int) -> None:
+        self._finder, self._half = finder, most // 2
+        self.left_out = 0
+
+    def rows(self, row: Row) -> list[Row]:
+        rows, half = self._finder.rows(row), self._half
+        self.left_out = max(0, len(rows) - 2 * half)
+        if not self.left_out:
+            return rows
+        return rows[:half] + [rows[half + n * (len(rows) - half) // half] for n in range(half)]
 
 
 class Reader:

@@ -32,6 +32,7 @@ class RowSet:
     fields: frozenset[str]  # those whose values are in the example's row
     whole: int  # how many of those are all of an element's text
     row: Node | None = None  # the example's, unless it is in JSON
+    member: object = None  # the example's, in JSON
     is_in_section: bool = False  # the fields that it lacks are the heading of a group of rows
 
 
@@ -84,9 +85,9 @@ def _in_json(scope: Scope, example: Example, anchors: list[JsonSpot]) -> Iterato
                 if any(held.find(known, scope.index.page) for known in forms)
             )
             is_pair = data.label(path) and len(fields) == 1 and len(path) == place + 2
-            rows = len(scope.index.extraction.rows(each, scope.row))
+            rows = len(scope.rows(each))
             if rows > 1 and not (is_pair and len(member) == 2) and not spot.is_aside:
-                yield RowSet(each, data.cost + 0.5, rows, fields, len(fields))
+                yield RowSet(each, data.cost + 0.5, rows, fields, len(fields), member=member)
     yield from _of_one_type(scope, example)
 
 
@@ -142,6 +143,46 @@ def _in_spanning_cells(scope: Scope, found: RowSet, example: Example) -> set[str
     return {name for row in own for name, forms in example.items() if any(map(row.spots, forms))}
 
 
+@dataclass(slots=True)
+class _Way:
+    """The way from the example's row down to one of its values."""
+
+    place: int  # 0 for the row's own element, 1 for the sibling after it, and so on
+    tag: str  # of that element
+    steps: list[Node]
+    attribute: str | None
+    label: str | None
+
+    def is_in(self, row: Node) -> bool:
+        """Whether another row has a value at the end of the same way."""
+        if self.place:
+            if len(following := search.following(row)) < self.place:
+                return False
+            row = following[self.place - 1]
+        if row.tag != self.tag:
+            return False
+        # Nearly always it is at the very same position, which is much quicker to check.
+        node = row
+        for step in self.steps:
+            if step.index >= len(node.children) or node.children[step.index].tag != step.tag:
+                break
+            node = node.children[step.index]
+        else:
+            if self._ends_at(node):
+                return True
+        reached = [row]
+        for step in self.steps:
+            reached = [child for node in reached for child in node.children if _fits(child, step)]
+        return any(map(self._ends_at, reached))
+
+    def _ends_at(self, node: Node) -> bool:
+        if self.attribute:
+            return self.attribute in node.attrs
+        if self.label is None:
+            return node.end > node.start
+        return bool(node.size and node.label and node.label.text == self.label)
+
+
 class _Shape:
     """An element that may be the example's row, with the ways down from it to the values."""
 
@@ -156,17 +197,17 @@ class _Shape:
                     self.spots[name] = min(found, key=lambda one: not one.is_whole)
                     break
         self._ways = [self._way_to(spot) for spot in self.spots.values()]
-        self._leans_on_siblings = any(place for place, _, _ in self._ways)
+        self._leans_on_siblings = any(way.place for way in self._ways)
         self._alike: dict[tuple[Node, Node], bool] = {}
 
-    def _way_to(self, spot: NodeSpot) -> tuple[int, list[Node], NodeSpot]:
-        """Which of the row's elements holds the spot, and the elements from there down to it."""
+    def _way_to(self, spot: NodeSpot) -> _Way:
         place, top = next((n, one) for n, one in enumerate(self._tops) if one.holds(spot.node))
         target = spot.node if spot.attribute else spot.node.wrappers(top)[-1]
         if target is top and top.tag in ("li", "dt", "tr"):
             target = spot.node.wrappers(top)[-2:][0]
-        way = [one for one in target.lineage() if top.holds(one)]
-        return place, way[::-1], spot
+        steps = [one for one in target.lineage() if top.holds(one) and one is not top]
+        label = self._label_of(target)
+        return _Way(place, top.tag, steps[::-1], spot.attribute, label.text if label else None)
 
     def find_kin(self, top: Node) -> bool:
         """Whether the page has other rows like this one."""
@@ -183,7 +224,7 @@ class _Shape:
             is_near = other.parent is row.parent or self._are_alike(row.parent, other.parent)
             if not (is_near or outermost.holds(other) or self._is_namesake(other)):
                 continue
-            held = sum(self._has(other, *way) for way in self._ways)
+            held = sum([way.is_in(other) for way in self._ways])
             if other.resembles(row):
                 fits = held >= least if is_near else held == len(self._ways)
             else:
@@ -199,7 +240,7 @@ class _Shape:
         table = table_of(row.parent or row) or row.tree.root
         cells = [one for one in row.tree.by_tag["td"] if table.holds(one) and one.size]
         alike = (one for one in cells if one.kinds == row.kinds)
-        count = sum(all(self._has(one, *way) for way in self._ways) for one in alike)
+        count = sum(all(way.is_in(one) for way in self._ways) for one in alike)
         return count >= 0.8 * len(cells) and not column_heading(row)
 
     def _are_alike(self, one: Node, other: Node) -> bool:
@@ -220,19 +261,6 @@ class _Shape:
         if not all(a.resembles(b) and _same_headings(a, b) for a, b in pairs):
             return False
         return any(a.kinds and a.kinds == b.kinds for a, b in pairs) or bool(heading_row(other))
-
-    def _has(self, other: Node, place: int, way: list[Node], spot: NodeSpot) -> bool:
-        tops = [other, *search.following(other)] if place else [other]
-        reached = [top for top in tops[place : place + 1] if top.tag == way[0].tag]
-        for step in way[1:]:
-            reached = [child for node in reached for child in node.children if _fits(child, step)]
-        if spot.attribute:
-            return any(spot.attribute in node.attrs for node in reached)
-        label = self._label_of(way[-1])
-        return any(
-            node.size and (label is None or (node.label and node.label.text == label.text))
-            for node in reached
-        )
 
     def _label_of(self, node: Node) -> Node | None:
         """A label that is no field. Each row of a list has it, unlike in a table of facts."""

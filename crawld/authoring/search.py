@@ -112,12 +112,15 @@ class Scope:
     def __init__(self, index: PageIndex, row: Row) -> None:
         self.index, self.row = index, row
         self._spots: dict[Known, list[Spot]] = {}
+        self._rows: dict[str, list[Scope]] = {}
 
     def rows(self, each: Rule | None, headings: Collection[str] | None = ()) -> list[Scope]:
         if not each:
             return [self]
-        found = self.index.extraction.rows(each, self.row, headings)
-        return [Scope(self.index, row) for row in found]
+        if (key := repr((each, headings))) not in self._rows:
+            found = self.index.extraction.rows(each, self.row, headings)
+            self._rows[key] = [Scope(self.index, row) for row in found]
+        return self._rows[key]
 
     @cached_property
     def markup(self) -> Markup | None:
@@ -303,7 +306,7 @@ def find(markup: Markup, known: Known, tops: Sequence[Node]) -> list[NodeSpot]:
     else:
         shown, keys = _texts(markup.tree, known, first, last), [fold(known.value)]
     # A text is often a part of others before it is whole. A number seldom is, and is slow to find.
-    most = MOST_SPOTS * (2 if known.form == "number" else 20)
+    most = MOST_SPOTS * (2 if known.form == "number" or keys[0].isdecimal() else 20)
     distinct = {(spot.node, spot.piece): spot for spot in islice(shown, most)}
     found = sorted(distinct.values(), key=lambda spot: not spot.is_whole)[:MOST_SPOTS]
     hidden = chain.from_iterable(inside(markup.attributes.get(key, [])) for key in keys)
@@ -339,6 +342,8 @@ def _numbers(tree: Tree, known: Known, first: Node, last: Node) -> Iterator[Node
     pattern, position = values.number_pattern(known.value), first.start
     while found := pattern.search(tree.text, position, last.end):
         position = found.start() + 1
+        if _has_more_digits(tree, *found.span()):
+            continue
         piece = tree.piece_at(found.start())
         text, offset = fold(piece.text), found.start() - piece.start
         node = _covering(tree, *found.span())
@@ -356,6 +361,14 @@ def _numbers(tree: Tree, known: Known, first: Node, last: Node) -> Iterator[Node
             is_whole = node.size - (end - start) <= 3
             alone = piece if not is_whole and len(text) - (end - start) <= 3 else None
             yield NodeSpot(node, known, is_whole, piece=alone)
+
+
+def _has_more_digits(tree: Tree, start: int, end: int) -> bool:
+    """A quick way to pass over most of the places where a short number is part of a longer."""
+    text = tree.text
+    if start and text[start - 1] in "123456789" and tree.piece_at(start).start < start:
+        return True
+    return end < len(text) and text[end] in "123456789" and tree.piece_at(end).start < end
 
 
 def _dates(tree: Tree, known: Known, first: Node, last: Node) -> Iterator[NodeSpot]:

@@ -26,12 +26,13 @@ _ASIDE = re.compile(
 _LONGEST_LABEL = 40
 _OWN_LABEL = re.compile(r"[^\d:]{1,24}:(?![/:])")
 _MONEY = re.compile(r"^(?:[a-z]{0,2}[$£€¥₹₽₩]|usd|eur|gbp|cny|rmb|jpy|chf|kr)$")
+_MAY_FOLD = re.compile(r"[^ -~£¥€\u4e00-\u9fff]")
 _OTHER_DIGIT = re.compile(r"(?![0-9])\d")
 
 
 def fold(text: str) -> str:
     """Without what differs between a page and what is typed: spaces, case, width and numerals."""
-    if not text.isascii():
+    if not text.isascii() and _MAY_FOLD.search(text):
         text = unicodedata.normalize("NFKC", without_invisible(text))
         text = _OTHER_DIGIT.sub(lambda digit: str(int(digit[0])), text)
     return "".join(text.casefold().split())

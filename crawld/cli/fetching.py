@@ -1,7 +1,7 @@
 """Fetches a few pages for `crawld new` and `crawld repair`, and stores nothing."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from crawld.authoring.fetching import Fetcher, fetching_job
@@ -12,14 +12,25 @@ from crawld.exceptions import CrawldError
 from crawld.http.request import Request
 from crawld.http.response import Response
 
+_UNTIL_FIRST_REQUEST = 0.2  # seconds
 
-def fetch(job: Job, requests: Sequence[Request] | None, state_dir: Path) -> list[Response | str]:
-    """For each request its response, or why it has none. None stands for the job's first page."""
+
+def fetch(
+    job: Job,
+    requests: Sequence[Request] | None,
+    state_dir: Path,
+    meanwhile: Callable[[], object] = lambda: None,
+) -> list[Response | str]:
+    """For each request its response, or why it has none. None stands for the job's first page.
+
+    `meanwhile` is called during the delay after robots.txt, if there is one to fill.
+    """
     with tempfile.TemporaryDirectory(prefix="crawld-") as directory:
         fetching = fetching_job(for_one_page(job))
         crawler = Rehearsal(fetching, Path(directory), state_dir, extension=Fetcher)
         fetcher: Fetcher = crawler.extensions["rehearsal"]
         fetcher.ask(requests, job)
+        crawler.reactor.callLater(_UNTIL_FIRST_REQUEST, meanwhile)
         interrupts: list[int] = []
         run = _crawl(crawler, interrupts)
     if interrupts:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import json
 import os
+from importlib import import_module
 from pathlib import Path
 from shlex import quote
 from typing import TYPE_CHECKING, Any
@@ -18,9 +20,11 @@ from crawld.exceptions import ConfigError, CrawldError
 
 if TYPE_CHECKING:
     from crawld.config import Job
+    from crawld.http.response import Response
 
 _ITEMS_SHOWN = 3
 _MOST_EXAMPLES = 50
+_MOST_ROWS_READ = 1000
 _SCHEDULE = """\
 # schedule = "@daily"               # or cron, or "every 6h"; without one, the job runs once
 
@@ -96,6 +100,8 @@ def new(
     Example:
       crawld new books https://books.example/ --example title=Dune --example price=9.99
     """
+    if examples:
+        gc.disable()  # imports make no garbage, and the fetch turns the collector on again
     from crawld.config import job_from_dict, load_settings
     from crawld.config.writing import to_toml
 
@@ -153,18 +159,33 @@ def _from_scrapy(project: str, directory: Path) -> None:
 
 def _from_examples(job: Job, examples: dict[str, list[str]], state_dir: Path) -> tuple[str, str]:
     """The job's [pages], and what to show of them and of their first items."""
+    from crawld.cli.fetching import fetch
+
+    response = fetch(job, None, state_dir, meanwhile=_load_the_search)[0]
+    if isinstance(response, str):
+        raise CrawldError(job.secrets.mask_message(f"{job.start[0].url}: {response}"))
+    # A large page's tree is all still in use when the command ends, and slow to search for garbage.
+    gc.disable()
+    atexit.register(gc.freeze)
+    return _from_page(job, examples, response)
+
+
+def _load_the_search() -> None:
+    from crawld.extract.numbers import to_float
+
+    for module in ("authoring.draft", "selector.json_query"):
+        import_module(f"crawld.{module}")
+    to_float("12 in stock")  # the first number with words beside it loads tables of such words
+
+
+def _from_page(job: Job, examples: dict[str, list[str]], response: Response) -> tuple[str, str]:
     import tomllib
 
     from crawld.authoring.draft import draft
     from crawld.authoring.extraction import Extraction
     from crawld.authoring.search import PageIndex
     from crawld.authoring.toml_text import kind_table
-    from crawld.cli.fetching import fetch
 
-    response = fetch(job, None, state_dir)[0]
-    if isinstance(response, str):
-        raise CrawldError(job.secrets.mask_message(f"{job.start[0].url}: {response}"))
-    gc.disable()  # a large page's tree is all still in use when the command ends
     extraction = Extraction(job)
     try:
         rule = draft(PageIndex(response, extraction), examples)
@@ -174,15 +195,17 @@ def _from_examples(job: Job, examples: dict[str, list[str]], state_dir: Path) ->
     rules = kind_table(kind, {"render": True} | rule if job.pages["page"].render else rule)
     # From the text that is written, so that what is shown is what a crawl will give.
     written = extraction.page_rule(tomllib.loads(rules)["pages"][kind])
-    outcome = extraction.outcome(kind, written, response)
+    outcome = extraction.outcome(kind, written, response, _MOST_ROWS_READ)
     if outcome.error:
         raise CrawldError(job.secrets.mask_message(f"{response.url}: {outcome.error}"))
-    items = job.secrets.mask_scraped(outcome.items, response.url)
-    lines = [rules, f"{counted(len(items), 'item')} on this page:"]
-    lines += [json.dumps(item, ensure_ascii=False)[:1000] for item in items[:_ITEMS_SHOWN]]
+    items = outcome.items
+    first = job.secrets.mask_scraped(items[:_ITEMS_SHOWN], response.url)
+    lines = [rules, f"{counted(len(items) + outcome.rows_unread, 'item')} on this page:"]
+    lines += [json.dumps(item, ensure_ascii=False)[:1000] for item in first]
+    read = f"the {len(items):,} that were read" if outcome.rows_unread else "them"
     for field in examples:
         if empty := sum(item[field] in (None, []) for item in items):
-            lines.append(f"{field} has no value in {empty:,} of them.")
+            lines.append(f"{field} has no value in {empty:,} of {read}.")
     if outcome.links:
         lines.append(f"Next page: {outcome.links[0].removeprefix(kind).strip()}")
     elif kind == "list":
