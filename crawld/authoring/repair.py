@@ -8,9 +8,10 @@ from crawld.authoring import evidence, json_data
 from crawld.authoring.evidence import Finding, Pair, Slot, without
 from crawld.authoring.extraction import Extraction, Rule
 from crawld.authoring.known_field import KnownField
+from crawld.authoring.known_rows import headings, read_values
 from crawld.authoring.mend_field import FieldRepair
 from crawld.authoring.mend_links import LinkRepair
-from crawld.authoring.mend_rows import RowRepair, headings, read_values
+from crawld.authoring.mend_rows import RowRepair
 from crawld.authoring.search import PageIndex, Scope
 from crawld.authoring.steps import as_compared
 from crawld.authoring.toml_text import KeyPath, short

@@ -33,6 +33,7 @@ class RowSet:
     whole: int  # how many of those are all of an element's text
     row: Node | None = None  # the example's, unless it is in JSON
     member: object = None  # the example's, in JSON
+    variants: Sequence[Rule] = ()  # other selectors that may find that row, cheapest first
     is_in_section: bool = False  # the fields that it lacks are the heading of a group of rows
 
 
@@ -52,7 +53,7 @@ def find_rows(scope: Scope, example: Example) -> list[RowSet]:
     for source, fragment in scope.fragments:
         for inner in find_rows(fragment, example)[:2]:
             each = source | {"then": inner.each.get("css", inner.each)}
-            found.append(replace(inner, each=each, row=None))
+            found.append(replace(inner, each=each, row=None, variants=()))
     most = max((one.count for one in found), default=0)
 
     def rank(one: RowSet) -> tuple[float, ...]:
@@ -329,7 +330,8 @@ class _Shape:
     def row_sets(self, scope: Scope, top: Node) -> Iterator[RowSet]:
         """The cheapest `each` that selects the kin; or else the one that comes nearest."""
         kin, tried = set(self.kin), []
-        for cost, each in islice(sorted(self._eaches(), key=lambda one: one[0]), _MOST_SELECTORS):
+        eaches = sorted(self._eaches(), key=lambda one: one[0])
+        for cost, each in eaches[:_MOST_SELECTORS]:
             is_table = "table" in each
             nodes = [row.node for row in scope.rows(each)] if is_table else []
             found = set(nodes if is_table else top.tree.select(top, each["css"]))
@@ -343,7 +345,8 @@ class _Shape:
             cost, each, count = min(tried, key=lambda one: one[0])
             whole = sum(spot.is_whole for spot in self.spots.values())
             if count > 1:
-                yield RowSet(each, cost, count, frozenset(self.spots), whole, self.row)
+                fields, variants = frozenset(self.spots), [one for _, one in eaches]
+                yield RowSet(each, cost, count, fields, whole, self.row, variants=variants)
 
     def _eaches(self) -> Iterator[tuple[float, Rule]]:
         row = self.row

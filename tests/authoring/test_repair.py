@@ -185,6 +185,57 @@ def test_a_list_with_none_of_its_old_rows_is_not_guessed_at():
         assert text == job and findings[label].is_broken
 
 
+def teas(row, names):
+    return "".join(row.format(name=name, n=sum(map(ord, name))) for name in names)
+
+
+TEAS = 'pages.k = { each = ".tea", fields = { name = "b", n = { css = "i", type = "int" } } }'
+MANY = [f"{name} {grade}" for grade in ("fine", "plain", "特级") for name in NAMES]
+OLD_ROW = "<li class=tea><b>{name}</b> <i>{n}</i></li>"
+NEW_ROW = "<li><h3>{name}</h3> <em>{n}</em></li>"
+
+
+def names_after_repair(old, new):
+    text, findings = repaired(TEAS, "k", {"/": old}, {"/": new})
+    return [one["name"] for one in read(text, "k", response(new)).items], findings["k.each"]
+
+
+@pytest.mark.parametrize("times", [1, 12])
+def test_a_few_rows_in_a_list_of_their_own_are_not_lost(times):
+    names = [f"{name} {n}" for n in range(times) for name in MANY]
+    first, last = teas(NEW_ROW, names[:-2]), teas(NEW_ROW, names[-2:])
+    new = f"<div id=teas><ul class=shelf>{first}</ul><p><ol class=rare>{last}</ol></div>"
+    assert names_after_repair(teas(OLD_ROW, names), new)[0] == names
+
+
+def test_rows_that_no_selector_reaches_are_a_reason_to_refuse():
+    new = f"<ul>{teas(NEW_ROW, MANY[1:])}</ul>" + teas("<p><u>{name}</u> <q>{n}</q>", MANY[:1])
+    _, finding = names_after_repair(teas(OLD_ROW, MANY), new)
+    assert not finding.edit and "still on the page, such as 'Oolong fine'" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("before", "now"),
+    [
+        ("", "<ul class=x>{}<li><a href=/ad>Win a kettle</a></li></ul>"),
+        (
+            "<p>Our shop <u>1999</u>",
+            "<ol class=y><li><h3>Our shop</h3><em>1999</em></ol><ol class=x>{}</ol>",
+        ),
+    ],
+)
+def test_a_mended_each_takes_in_nothing_that_is_no_item(before, now):
+    old = f"{before}<ul>{teas(OLD_ROW, MANY)}</ul>"
+    assert names_after_repair(old, now.format(teas(NEW_ROW, MANY)))[0] == MANY
+
+
+def test_rows_may_have_left_and_joined_the_site():
+    names = ["Lapsang", *MANY[4:], "白茶"]
+    old = f"<p>Soon: <u>Lapsang</u></p><ul>{teas(OLD_ROW, MANY)}</ul>"
+    new = f"<ul>{teas(NEW_ROW, names)}</ul><p>Sold out: <u>{MANY[0]}</u>"
+    assert names_after_repair(old, new)[0] == names
+
+
 def test_a_follow_rule_with_rows_keeps_what_it_carries():
     job = """
 [[pages.k.follow]]
