@@ -12,6 +12,7 @@ import click
 from crawld.cli.options import config_option, state_option
 from crawld.cli.stored_job import StoredJob, find_job
 from crawld.cli.text import counted
+from crawld.config.extends import JobFile
 from crawld.daemon.client import NoDaemon, ask
 from crawld.exceptions import ConfigError, CrawldError, JobLocked
 from crawld.store import layout
@@ -36,6 +37,21 @@ def _changing(job: StoredJob) -> Iterator[Maintenance]:
             f"{job.name} is running or paused, so nothing was changed. Let it finish, or stop it "
             f"(`crawld stop {job.name}`, or Ctrl-C in `crawld run`)"
         ) from None
+
+
+def _spider_asks_again(job: StoredJob, store: Maintenance) -> bool:
+    """Whether the next run is a Scrapy spider's, from its start and of every page.
+
+    A stored request would go out before that spider has logged in, with the last run's `meta` and
+    callback, and would make the spider's own request for the page a repeat.
+    """
+    last = store.last_run()
+    if last is None or last.ended is None or last.cut:
+        return False
+    with suppress(ConfigError):
+        ran_with = JobFile.read(job.directory / "latest" / "job.toml").data
+        return "scrapy" in ran_with and ran_with.get("revisit") == "always"
+    return False
 
 
 def _ask_daemon(job: StoredJob, command: str) -> str:
@@ -87,15 +103,19 @@ def retry(job: str, config: Path | None, state: Path | None) -> None:
     """
     found = find_job(job, config, state)
     with _changing(found) as store:
-        queued = store.retry()
+        by_spider = _spider_asks_again(found, store)
+        queued = 0 if by_spider else store.retry()
         # Start requests that each run gives anew, and requests that the job can no longer make.
         others = sum(1 for _ in store.failures())
     if not queued and not others:
         click.echo(f"{found.name} has no failed pages.")
         return
-    click.echo(f"Queued {counted(queued, 'failed page')}.")
-    if others:
-        click.echo(f"{counted(others, 'other')} will be fetched if the job still starts there.")
+    if by_spider:
+        click.echo(f"The next run fetches everything, with {counted(others, 'failed page')}.")
+    else:
+        click.echo(f"Queued {counted(queued, 'failed page')}.")
+        if others:
+            click.echo(f"{counted(others, 'other')} will be fetched if the job still starts there.")
     try:
         click.echo(_ask_daemon(found, "start"))
     except NoDaemon:

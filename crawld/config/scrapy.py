@@ -72,3 +72,5 @@ def check_scrapy(job: Raw) -> Iterator[Problem]:
     if isinstance(job["scrapy"].value, dict):
         for name in job.given(*_EXCLUDED):
             yield job[name].problem(f"cannot be used with [scrapy]: {_EXCLUDED[name]}")
+        if browser := job["http"]["browser"]:
+            yield browser.problem("cannot be used with [scrapy]: its pages are not rendered")

@@ -21,7 +21,7 @@ def prepare_process(job: Job, *, will_run: bool = True) -> None:
     """Gives the process to a [scrapy] job, before any reactor is imported. Other jobs need nothing.
 
     The project's modules, working directory and logging then belong to the whole process.
-    Unless the job `will_run`, as in a check, loading the project empties none of its files.
+    Unless the job `will_run`, as in a check, the project changes none of its files.
     """
     global _is_prepared, _will_run
     if job.scrapy is None or _is_prepared or "twisted.internet.reactor" in sys.modules:

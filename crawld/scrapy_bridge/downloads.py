@@ -1,9 +1,11 @@
 """Takes each request through the project's downloader middlewares, as one middleware of crawld."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from ipaddress import ip_address
 from typing import Any
+from urllib.parse import urlsplit
 
 import scrapy
 from cachetools import LRUCache
@@ -189,7 +191,7 @@ class Downloads:
             attempt.url = request.url
         attempt.allow_private |= self._allow_private
         meta.pop("proxy", None)
-        attempt.proxy = request.meta.get("proxy")
+        attempt.proxy = _proxy_url(proxy) if (proxy := request.meta.get("proxy")) else None
         self._set_headers(attempt.headers, request.headers)
         if http.proxy and attempt.proxy:  # the job's proxy takes the place of the project's
             attempt.headers.pop(b"Proxy-Authorization")
@@ -202,7 +204,12 @@ class Downloads:
         if request.meta.get("bindaddress"):  # it must not go out from another address
             cause = f"meta['bindaddress'] cannot be honoured: {OWN_DOWNLOADER}"
             raise DownloadError(cause, "bad_request")
-        for key, usual in (("download_slot", host), ("download_fail_on_dataloss", True)):
+        for key, usual in (
+            ("download_slot", host),
+            ("download_fail_on_dataloss", True),
+            ("download_warnsize", None),
+            ("autothrottle_dont_adjust_delay", False),
+        ):
             if request.meta.get(key, usual) != usual and key not in self._noted_keys:
                 self._noted_keys.add(key)
                 self._crawler.log.warning("meta[%r] has no effect: %s", key, OWN_DOWNLOADER)
@@ -296,6 +303,17 @@ def as_scrapy_error(error: Exception) -> Exception:
         )
         return _ERROR_OF_CODE.get(error.code, usual)(str(error))
     return errors.IgnoreRequest(str(error)) if isinstance(error, IgnoreRequest) else error
+
+
+@lru_cache(maxsize=256)
+def _proxy_url(proxy: str) -> str:
+    """As Scrapy reads it. libcurl refuses "//host:port", and its usual port is 1080."""
+    with suppress(ValueError):  # libcurl then fails the page, with the reason
+        parts = urlsplit(proxy if "://" in proxy else f"http://{proxy.lstrip('/')}")
+        if parts.scheme == "http" and parts.port is None:
+            parts = parts._replace(netloc=f"{parts.netloc.rstrip(':')}:80")
+        return parts.geturl()
+    return proxy
 
 
 def _as_crawlds(error: Exception) -> Exception:

@@ -234,6 +234,12 @@ class Envelopes:
             raise CrawldError(
                 f"the stored request no longer loads, as after an edit or an upgrade ({error})"
             ) from None
+        # A CrawlSpider's request names its rule by number, which may now be another's.
+        is_of_a_rule = "rule" in request.meta and _CALLBACK not in meta
+        if is_of_a_rule and envelope.kind != self._kind_of(request):
+            raise CrawldError(
+                f"the spider's rules have changed since it was queued for {envelope.kind}"
+            )
         return request
 
 

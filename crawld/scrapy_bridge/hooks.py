@@ -17,6 +17,8 @@ Hook = Callable[..., Any]
 
 log = logging.getLogger("scrapy.utils.signal")
 
+handler_failed = object()  # a signal, with `handler` and `error`
+
 
 def hook_of(
     component: object,
@@ -70,9 +72,14 @@ def send(
             _call(receiver, signal=signal, sender=crawler, spider=crawler.spider, **arguments)
         except expected:
             has_objected = True
-        except Exception:
-            log.exception("Error caught on signal handler: %r", receiver)
+        except Exception as error:
+            report_failure(crawler, receiver, error)
     return has_objected
+
+
+def report_failure(crawler: Crawler, handler: Hook, error: Exception) -> None:
+    log.error("Error caught on signal handler: %r", handler, exc_info=error)
+    crawler.signals.send_catch_log(handler_failed, handler=handler, error=error)
 
 
 def _call(receiver: Hook, **arguments: Any) -> Any:
@@ -103,6 +110,6 @@ async def send_and_wait(
                 await result
         except expected as error:
             raised.append(error)
-        except Exception:
-            log.exception("Error caught on signal handler: %r", receiver)
+        except Exception as error:
+            report_failure(crawler, receiver, error)
     return raised

@@ -223,7 +223,7 @@ class Pages:
             return None
         if given is None:
             return None
-        if self._replay.wants_given and (line := self._replay.line_for(given)):
+        if self._replay.wants_given and (line := self._replay.line_for(given, output.response)):
             output.replay_lines.append(line)
         output.ready.append(None)
         work = self._process(given, output, len(output.ready) - 1)
@@ -250,7 +250,7 @@ class Pages:
                 output.ready[place] = plain(item)
             except Exception as error:  # of a field's serializer
                 output.ready[place] = PageError(f"an item was not stored: {describe(error)}")
-            if self._replay.wants_final and (line := self._replay.line_for(item)):
+            if self._replay.wants_final and (line := self._replay.line_for(item, output.response)):
                 output.replay_lines.append(line)
 
     def _finish(self, output: _Output) -> Iterator[Any]:

@@ -6,7 +6,7 @@ import sys
 import traceback
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import chdir, contextmanager, nullcontext
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ from crawld.config.document import suggest
 from crawld.config.scrapy import PROJECT_FILE, SETTINGS_MODULE, Scrapy
 from crawld.exceptions import ConfigError, describe
 from crawld.scrapy_bridge import private, settings
-from crawld.scrapy_bridge.side_effects import printing_to_stderr, sparing_files
+from crawld.scrapy_bridge.side_effects import printing_to_stderr, spare_files
 from crawld.scrapy_bridge.stats import SharedStats
 from crawld.util.user_code import USER_ERRORS
 
@@ -49,7 +49,7 @@ class Project:
             raise ConfigError(f"the project has no spider {table.spider!r}{hint}")
         self.crawler = crawler = Crawler(loader.load(table.spider), given)
         self.spider = crawler.spider = crawler.spidercls.from_crawler(crawler, **arguments)
-        settings.override_attributes(self.spider, job)
+        settings.override_attributes(self.spider, crawler.settings, job)
 
         # Before they are applied, for a clear message; and after, for what add-ons have set.
         settings.refuse_unsupported(crawler.settings)
@@ -59,6 +59,7 @@ class Project:
         settings.leave_out_twins(crawler.settings, SharedStats)
         private.apply_settings(crawler)
         settings.refuse_unsupported(crawler.settings)
+        settings.refuse_unbuilt_feeds(crawler)
 
         self.job = settings.job_with(crawler.settings, job)
         self.downloader_middlewares = self._build(settings.downloader_middlewares(crawler, job))
@@ -96,8 +97,10 @@ def spider_classes(folder: Path) -> dict[str, type[scrapy.Spider]]:
 @contextmanager
 def loading(folder: Path, where: str, *, will_run: bool) -> Iterator[None]:
     """Runs a project's code in its folder, and turns what it raises into a ConfigError."""
+    if not will_run:
+        spare_files()
     try:
-        with chdir(folder), printing_to_stderr(), nullcontext() if will_run else sparing_files():
+        with chdir(folder), printing_to_stderr():
             yield
     except ConfigError as error:
         raise ConfigError("\n".join(f"{where}: {one}" for one in str(error).splitlines())) from None

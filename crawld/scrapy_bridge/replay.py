@@ -8,14 +8,14 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, Final
+from typing import Any, Final
 
 import orjson
-from scrapy import Spider, signals
-from scrapy.extensions.feedexport import FeedExporter, FileFeedStorage
+from scrapy import Request, signals
+from scrapy.http import HtmlResponse, Response
 
 from crawld.engine.component import Crawler
-from crawld.exceptions import StoreError
+from crawld.scrapy_bridge.feeds import Feeds
 from crawld.scrapy_bridge.hooks import receivers
 from crawld.scrapy_bridge.items import Pipelines
 from crawld.scrapy_bridge.pickles import Pickles, Unpicklable
@@ -24,9 +24,7 @@ from crawld.scrapy_bridge.tasks import start_task
 from crawld.store import layout
 
 ITEMS_FILE = "scrapy-items.replay"  # of a run
-FEEDS_FILE = "scrapy-feeds.json"  # of the job
 _FIRST_RUN: Final = "scrapy_first_run"
-_FEEDS_FORMAT = 1
 _READ_BYTES = 2**20
 
 
@@ -34,17 +32,18 @@ class Replay:
     """Stores items with their pages: as the spider gave them, or only for FEEDS as they ended."""
 
     def __init__(
-        self, crawler: Crawler, project: Project, pipelines: Pipelines, pickles: Pickles
+        self,
+        crawler: Crawler,
+        project: Project,
+        pipelines: Pipelines,
+        feeds: Feeds,
+        pickles: Pickles,
     ) -> None:
         self._crawler = crawler
         self._project = project
         self._pipelines = pipelines
         self._pickles = pickles
-        extensions = project.crawler.extensions.middlewares
-        self._exporters = [one for one in extensions if isinstance(one, FeedExporter)]
-        self._feed_sizes = FeedSizes(crawler.directory / FEEDS_FILE)
-        for exporter in self._exporters:
-            self._feed_sizes.watch(exporter)
+        self._feeds = feeds
         self._has_warned = False
         self.wants_given = self.wants_final = False
 
@@ -56,7 +55,7 @@ class Replay:
         if not run.retry:
             run.kept[_FIRST_RUN] = run.number
             await asyncio.to_thread(_delete_items, crawler.directory, range(before, run.number))
-        await asyncio.to_thread(self._feed_sizes.rewind, run.kept.setdefault(_FIRST_RUN, before))
+        await asyncio.to_thread(self._feeds.sizes.rewind, run.kept.setdefault(_FIRST_RUN, before))
 
     async def run(self) -> None:
         """Once the spider is open, and its signal handlers are connected."""
@@ -64,45 +63,47 @@ class Replay:
         table = crawler.settings.scrapy
         has_takers = bool(project.pipelines or receivers(project.crawler, signals.item_scraped))
         self.wants_given = bool(table and table.replay and has_takers)
-        self.wants_final = bool(self._exporters) and not self.wants_given
+        self.wants_final = bool(self._feeds.exporters) and not self.wants_given
         if not (self.wants_given or self.wants_final):
             return
         stats, count = dict(crawler.stats.get_stats()), 0
         limit = project.crawler.settings.getint("CONCURRENT_ITEMS")
         busy: set[asyncio.Task[Any]] = set()
-        async for is_final, item in self._stored():
+        async for is_final, item, response in self._stored():
             count += 1
             await asyncio.sleep(0)  # or a pipeline that blocks would make the worker look hung
             if is_final or self.wants_final:
-                for exporter in self._exporters:
-                    exporter.item_scraped(item, project.spider)
+                self._feeds.export(item)
             elif self._pipelines.may_wait:
                 busy.add(
-                    start_task(crawler.internals, self._pipelines.process(item, None, quiet=True))
+                    start_task(
+                        crawler.internals, self._pipelines.process(item, response, quiet=True)
+                    )
                 )
                 if len(busy) >= limit:
                     _, busy = await asyncio.wait(busy, return_when=asyncio.FIRST_COMPLETED)
             else:
-                await self._pipelines.process(item, None, quiet=True)
+                await self._pipelines.process(item, response, quiet=True)
         await asyncio.gather(*busy)
         if count:
             _put_back_counts(crawler.stats.get_stats(), stats)
             crawler.log.info("Gave the project %d earlier items again", count)
 
-    def line_for(self, item: Any) -> bytes | None:
+    def line_for(self, item: Any, response: Response | None) -> bytes | None:
         try:
             text = self._pickles.as_text(self._pickles.dump(item))
         except Unpicklable as error:
             self._warn(f"An item cannot be stored, so a continued run will not replay it: {error}")
             return None
-        return orjson.dumps(self._pickles.seal([self.wants_final, text])) + b"\n"
+        page = response and [response.url, response.status]
+        return orjson.dumps(self._pickles.seal([self.wants_final, text, page])) + b"\n"
 
     def store(self, lines: list[bytes]) -> None:
         """With the page in hand, so that they are there if and only if it is."""
         if lines:
             self._crawler.internals.append(ITEMS_FILE, b"".join(lines), with_page=True)
 
-    async def _stored(self) -> AsyncIterator[tuple[bool, Any]]:
+    async def _stored(self) -> AsyncIterator[tuple[bool, Any, Response | None]]:
         internals, run = self._crawler.internals, self._crawler.run
         for number in range(run.kept[_FIRST_RUN], run.number + 1):
             offset = 0
@@ -110,8 +111,8 @@ class Replay:
                 offset += len(lines)
                 for line in lines.splitlines():
                     try:
-                        is_final, text = self._pickles.unseal(orjson.loads(line))
-                        yield is_final, self._pickles.load(text)
+                        is_final, text, page = self._pickles.unseal(orjson.loads(line))
+                        yield is_final, self._pickles.load(text), page and _response_of(*page)
                     except (Unpicklable, ValueError) as error:
                         self._warn(f"An earlier item no longer loads, so is not replayed: {error}")
 
@@ -121,50 +122,9 @@ class Replay:
             self._crawler.log.warning("%s", message)
 
 
-class FeedSizes:
-    """How long each local file of FEEDS was before the run, so that a replay repeats no line."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._run = 0
-        self._sizes: dict[str, int | None] = {}  # None: there was no such file
-
-    def watch(self, exporter: FeedExporter) -> None:
-        note = self._note
-
-        class Watched(FileFeedStorage):
-            def open(self, spider: Spider) -> IO[bytes]:
-                note(Path(self.path).absolute())
-                return super().open(spider)
-
-        Watched.__name__ = FileFeedStorage.__name__  # it is part of the name of a stat
-        for scheme, storage in exporter.storages.items():
-            if storage is FileFeedStorage:
-                exporter.storages[scheme] = Watched
-
-    def rewind(self, run: int) -> None:
-        self._run = run
-        with suppress(FileNotFoundError, ValueError):
-            stored = orjson.loads(self._path.read_bytes())
-            if stored["format"] > _FEEDS_FORMAT:
-                raise StoreError(f"{self._path} was written by a newer crawld")
-            if stored["run"] == run:
-                self._sizes = stored["sizes"]
-        for name, size in self._sizes.items():
-            if not (path := Path(name)).is_file():
-                continue
-            if size is None:
-                path.unlink()
-            elif path.stat().st_size > size:
-                with path.open("r+b") as file:
-                    file.truncate(size)
-
-    def _note(self, path: Path) -> None:
-        """Written at once, and not with a commit, which the feed's first lines might precede."""
-        if str(path) not in self._sizes:
-            self._sizes[str(path)] = path.stat().st_size if path.exists() else None
-            record = {"format": _FEEDS_FORMAT, "run": self._run, "sizes": self._sizes}
-            layout.replace_file(self._path, orjson.dumps(record))
+def _response_of(url: str, status: int) -> Response:
+    """For handlers of item_scraped, which often note where an item came from. It has no body."""
+    return HtmlResponse(url, status, encoding="utf-8", request=Request(url or "data:,"))
 
 
 def _delete_items(directory: Path, runs: range) -> None:

@@ -4,6 +4,7 @@ What the job file or [defaults] sets wins. For the rest, the project and Scrapy'
 """
 
 import inspect
+from pathlib import Path
 from typing import Any
 
 from scrapy import Spider, signals
@@ -11,6 +12,7 @@ from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.offsite import OffsiteMiddleware
 from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware
 from scrapy.downloadermiddlewares.stats import DownloaderStats
+from scrapy.extensions.feedexport import FeedExporter
 from scrapy.extensions.throttle import AutoThrottle
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, Settings, default_settings
 from scrapy.utils.conf import build_component_list
@@ -23,6 +25,7 @@ from crawld.exceptions import ConfigError
 from crawld.scrapy_bridge.hooks import receivers
 
 _ABOVE_ALL = SETTINGS_PRIORITIES["cmdline"] + 1
+_OF_A_SPIDER = SETTINGS_PRIORITIES["spider"]
 NO_SIZE_LIMIT = 2**40
 _ASYNCIO_REACTOR = "twisted.internet.asyncioreactor.AsyncioSelectorReactor"
 
@@ -43,6 +46,10 @@ _ATTRIBUTE_OF = {
     "timeout": "download_timeout",
     "max_size": "download_maxsize",
     "user_agent": "user_agent",
+}
+_SETTING_OF_ATTRIBUTE = {
+    "download_delay": "DOWNLOAD_DELAY",
+    "max_concurrent_requests": "CONCURRENT_REQUESTS_PER_DOMAIN",
 }
 
 # Extensions whose work crawld does itself.
@@ -96,6 +103,14 @@ _NOTED = {
         "the log is the run's crawl.log",
     ),
     **dict.fromkeys(
+        (f"LOG_{x}" for x in ("ENABLED", "ENCODING", "FILE_APPEND", "SHORT_NAMES")),
+        "the log is the run's crawl.log",
+    ),
+    **dict.fromkeys(
+        ("AUTOTHROTTLE_DEBUG", "LOGSTATS_INTERVAL", "SCHEDULER_DEBUG"),
+        "`crawld est` shows the progress, the delays and the queue",
+    ),
+    **dict.fromkeys(
         (f"TELNETCONSOLE_{x}" for x in ("HOST", "PORT", "USERNAME", "PASSWORD")),
         "the console is the daemon's",
     ),
@@ -132,8 +147,12 @@ def override(settings: Settings, job: Job, table: Scrapy) -> None:
     settings.setdict(ours, _ABOVE_ALL)
 
 
-def override_attributes(spider: Spider, job: Job) -> None:
-    """Scrapy lets a few attributes of a spider win over any setting."""
+def override_attributes(spider: Spider, settings: Settings, job: Job) -> None:
+    """Scrapy lets a few attributes of a spider win over any setting, but not over the job."""
+    # Older versions read these in their downloader, which does not run here.
+    for name, setting in _SETTING_OF_ATTRIBUTE.items():
+        if hasattr(spider, name) and (settings.getpriority(setting) or 0) < _OF_A_SPIDER:
+            settings.set(setting, getattr(spider, name), _OF_A_SPIDER)
     for key, name in _ATTRIBUTE_OF.items():
         if key in job.http.model_fields_set and hasattr(spider, name):
             setattr(spider, name, getattr(job.http, key))
@@ -226,6 +245,19 @@ def refuse_unsupported(settings: Settings) -> None:
     ]
     if found:
         raise ConfigError("\n".join(found))
+
+
+def refuse_unbuilt_feeds(crawler: Crawler) -> None:
+    """For one feed with a fault, Scrapy logs a line, and goes on without any of them."""
+    settings = crawler.settings
+    is_built = any(isinstance(one, FeedExporter) for one in crawler.extensions.middlewares)
+    if is_built or FeedExporter not in _classes(settings, "EXTENSIONS"):
+        return
+    if feeds := list(settings.getdict("FEEDS") or filter(None, [settings["FEED_URI"]])):
+        raise ConfigError(
+            f"FEEDS cannot be honoured: Scrapy refuses the format, storage or batch name of "
+            f"{' or '.join(Path(str(one)).name for one in feeds)}"
+        )
 
 
 def refuse_unsent_signals(crawler: Crawler) -> None:

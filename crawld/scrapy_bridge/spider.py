@@ -20,6 +20,7 @@ from crawld.http.response import Response
 from crawld.scrapy_bridge.downloads import Downloads
 from crawld.scrapy_bridge.engine import Engine
 from crawld.scrapy_bridge.envelopes import Envelopes
+from crawld.scrapy_bridge.feeds import Feeds
 from crawld.scrapy_bridge.hooks import hook_of, receivers, send, send_and_wait
 from crawld.scrapy_bridge.items import Pipelines
 from crawld.scrapy_bridge.log import forward_logs
@@ -63,14 +64,15 @@ class ScrapySpider(Spider):
         pickles = Pickles(project, crawler.settings.secrets)
         envelopes = engine.envelopes = Envelopes(crawler, project, pickles)
         pipelines = Pipelines(crawler, project)
-        replay = Replay(crawler, project, pipelines, pickles)
+        feeds = Feeds(crawler, project)
+        replay = Replay(crawler, project, pipelines, feeds, pickles)
         self._state = SpiderState(
             crawler, project, pickles, with_dupefilter=envelopes.has_own_filter
         )
         self.downloads = Downloads(crawler, project, envelopes)
         self.pages = Pages(crawler, project, envelopes, pipelines, replay)
         self.lifecycle = Lifecycle(
-            crawler, project, self.pages, pipelines, replay, self._state, pickles
+            crawler, project, self.pages, pipelines, feeds, replay, self._state, pickles
         )
 
     async def start(self) -> AsyncIterator[Any]:
@@ -107,6 +109,7 @@ class Lifecycle:
         project: Project,
         pages: Pages,
         pipelines: Pipelines,
+        feeds: Feeds,
         replay: Replay,
         state: SpiderState,
         pickles: Pickles,
@@ -115,6 +118,7 @@ class Lifecycle:
         self._project = project
         self._pages = pages
         self._pipelines = pipelines
+        self._feeds = feeds
         self._replay = replay
         self._state = state
         self._pickles = pickles
@@ -165,6 +169,7 @@ class Lifecycle:
         await self._replay.run()
         state.restore()
         state.begin()
+        self._feeds.begin()
         self._pages.open()
         self._look_at_queue()
 
@@ -190,7 +195,13 @@ class Lifecycle:
     def close_spider(self) -> Deferred[None] | None:
         self._alarm.cancel()
         self._state.end()
-        return in_task(self._crawler.internals, self._pipelines.close()) if self._is_open else None
+        return in_task(self._crawler.internals, self._close_outputs()) if self._is_open else None
+
+    async def _close_outputs(self) -> None:
+        try:
+            await self._pipelines.close()
+        finally:
+            await self._feeds.close()
 
     async def _closed(self, reason: str) -> None:
         try:

@@ -24,6 +24,12 @@ from tests.scrapy_bridge.conftest import SOURCE, in_order
 from tests.support.site import Reply
 
 TABLE = {"project": str(SOURCE), "spider": "rules"}
+WRITES_AT_CLOSE = """
+    def closed(self, reason):
+        for name, mode in (("all.txt", "w"), ("more.txt", "a")):
+            with open(name, mode) as file:
+                file.write(reason)
+"""
 
 
 def failures(project):
@@ -37,6 +43,7 @@ def failures(project):
         ({"scrapy": TABLE | {"project": str(SOURCE / "teashop")}}, f"did you mean {SOURCE}?"),
         ({"scrapy": TABLE | {"project": "nowhere"}}, "there is no "),
         ({"scrapy": {"project": str(SOURCE)}}, "scrapy.spider: is required"),
+        ({"scrapy": TABLE, "http": {"browser": "chromium"}}, "browser: cannot be used with"),
         ({"scrapy": TABLE, "fleet": True}, "fleet: cannot be used with [scrapy]"),
         ({"scrapy": TABLE, "start": "http://a/"}, "start: cannot be used with [scrapy]"),
     ],
@@ -77,6 +84,7 @@ def test_check_names_what_cannot_be_honoured_and_keeps_projects_apart(teashop):
     handlers = 'DOWNLOAD_HANDLERS = { https = "browser.Handler" }'
     teashop.job("rules", f'settings = {{ SCHEDULER = "redis.Scheduler", {handlers} }}', name="c")
     teashop.job("scribe", 'settings = { JOBDIR = "crawls", LOG_LEVEL = "ERROR" }', name="d")
+    teashop.job("rules", 'settings = { FEEDS = { "a.xls" = { format = "xls" } } }', name="f")
     (teashop.folder / "scribe.txt").write_text("of the last run")
     # Another project, whose package has the same name.
     other = teashop.job("rules", name="e")
@@ -98,6 +106,7 @@ def test_check_names_what_cannot_be_honoured_and_keeps_projects_apart(teashop):
         "b: scrapy: the project has no spider 'rule'; did you mean 'rules'?",
         "c: scrapy: SCHEDULER = 'redis.Scheduler' cannot be honoured",
         "c: scrapy: DOWNLOAD_HANDLERS: browser.Handler for https cannot be honoured",
+        "f: scrapy: FEEDS cannot be honoured: Scrapy refuses the format",
         f"{broken}:2: ModuleNotFoundError: No module named 'no_such_driver'",
     ):
         assert message in done.stderr
@@ -166,6 +175,7 @@ def test_an_untested_scrapy_is_refused(monkeypatch):
     extras = tomllib.loads((SOURCE.parents[2] / "pyproject.toml").read_text())["project"]
     wanted = f"scrapy>=2.{private.OLDEST[1]},<2.{private.NEWEST[1] + 1}"
     assert wanted in extras["optional-dependencies"]["scrapy"]
+    monkeypatch.setattr(project, "spare_files", lambda: None)  # it lasts as long as the process
     monkeypatch.setattr(scrapy, "version_info", (3, 0, 0))
     with pytest.raises(ConfigError, match=r"crawld is tested with 2\.16 to 2\.19"):
         project.spider_classes(SOURCE)
@@ -187,12 +197,19 @@ def test_new_writes_a_job_for_each_spider(teashop):
 
 def test_try_shows_a_page_and_writes_nothing(teashop):
     teashop.job("rules")
+    teashop.edit("spiders/generic.py", "\n    def listing(", f"{WRITES_AT_CLOSE}\n    def listing(")
+    for name in ("all.txt", "more.txt"):
+        (teashop.folder / name).write_text("of the last run")
     before = set(teashop.folder.iterdir())
     shown = json.loads(teashop.project.crawld("try", "job", "--json").stdout)
     assert sorted(one["kind"] for one in shown["requests"]) == ["listing", "tea", "tea"]
     done = teashop.project.crawld("try", "job", f"{teashop.site.url}/tea/2", "--kind", "tea")
     assert '"name": "茶 2"' in done.stdout, done.stderr
     assert set(teashop.folder.iterdir()) == before
+    assert {file.read_text() for file in teashop.folder.glob("*.txt")} == {"of the last run"}
+    teashop.project.run()
+    written = {file.read_text() for file in teashop.folder.glob("*.txt")}
+    assert written == {"finished", "of the last runfinished"}
 
 
 def test_hooks_that_scrapy_has_dropped_are_still_called(teashop):
@@ -227,11 +244,48 @@ def test_changes_and_a_failed_page(teashop):
     assert failures(teashop.project) == {"tea/3": "HTTP 403"}
 
     pages["/tea/2"], pages["/tea/3"] = shop.tea(2, price=9), shop.tea(3)
-    assert "Queued 1 failed page" in teashop.project.crawld("retry", "job").stdout
+    assert "with 1 failed page" in teashop.project.crawld("retry", "job").stdout
     run = teashop.project.run()
     changes = {item["name"]: item["_change"] for item in run.items}
     assert changes == {"茶 2": "changed", "茶 3": "new"}
     assert len(teashop.written("ledger.jsonl")) == 3  # the project's pipelines see every item
+
+
+def test_retry_leaves_it_to_the_spider_to_log_in_and_ask_again(teashop):
+    pages = teashop.site.pages
+    usual, pages["/order/2"] = pages["/order/2"], Reply("", 403)
+    teashop.under_crawld("member", 'settings = { SHOP_PASSWORD = { env = "SHOP_PASSWORD" } }')
+    pages["/order/2"] = usual
+    assert "with 1 failed page" in teashop.project.crawld("retry", "job").stdout
+    assert len(teashop.project.run().items) == 6
+    assert failures(teashop.project) == {}
+
+
+@pytest.mark.parametrize(
+    ("uri", "cause"),
+    [("scrapy.cfg/feed.jsonl", "NotADirectoryError"), ("full://feed", "its storage failed")],
+)
+def test_a_feed_that_is_not_written_fails_the_run(teashop, uri, cause):
+    feeds = f'FEEDS = {{ "{uri}" = {{ format = "jsonlines" }} }}'
+    storages = 'FEED_STORAGES = { full = "teashop.components.FullStorage" }'
+    run = teashop.under_crawld("xml", f"settings = {{ {feeds}, {storages} }}")
+    assert (run.code, len(run.items), run.stats["health"]) == (1, 2, "failing"), run.output
+    assert f"a feed of FEEDS lacks items: {cause}" in run.output
+
+
+def test_a_spiders_delay_and_a_proxy_without_a_scheme(teashop):
+    proxy = teashop.site.url.removeprefix("http://")
+    teashop.edit("spiders/habits.py", '"scribe"\n', '"scribe"\n    download_delay = 0.05\n')
+    teashop.edit("spiders/habits.py", '+ 1}")', f'+ 1}}", meta={{"proxy": "{proxy}"}})')
+    teashop.site.pages["*"] = lambda hit: f"<h1>{hit.path}</h1>"
+    run = teashop.under_crawld("scribe")
+    assert run.values("name") == [*(f"http://{proxy}/tea/{n}" for n in range(2, 7)), "茶 1"], (
+        run.output
+    )
+    assert tomllib.loads((run.directory / "job.toml").read_text())["http"]["delay"] in (
+        0.05,
+        "50ms",
+    )
 
 
 def test_a_spider_that_closes_itself_begins_anew_each_run(teashop):
@@ -257,6 +311,16 @@ def test_a_request_that_no_longer_loads_fails_its_page_alone(teashop):
     assert "no longer loads" in run.output and "TeaLoader" in failures(teashop.project)["order/6"]
     run = teashop.project.run()
     assert (run.code, len(run.items)) == (0, 6)
+
+
+def test_a_queued_link_does_not_go_to_another_rule_after_an_edit(teashop):
+    teashop.under_crawld("rules", top="limits.pages = 1\nhttp.concurrency = 1")
+    teashop.edit(
+        "spiders/generic.py", "\n    def listing(", "    rules = rules[::-1]\n\n    def listing("
+    )
+    teashop.under_crawld("rules")
+    assert "the spider's rules have changed" in failures(teashop.project)["tea/1"]
+    assert len(teashop.under_crawld("rules").items) == 9
 
 
 def test_attributes_that_a_newer_crawld_stored_are_refused_untouched(teashop):

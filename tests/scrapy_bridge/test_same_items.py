@@ -78,6 +78,7 @@ def test_the_project_decides_what_a_repeat_is(teashop, name, value, count):
 def test_a_spider_that_logs_in_is_killed(teashop):
     expected = teashop.under_scrapy("member", f"SHOP_PASSWORD={PASSWORD}")
     teashop.site.hits.clear()
+    teashop.edit("settings.py", "Diary", "Sources")
     secret = 'settings = { SHOP_PASSWORD = { env = "SHOP_PASSWORD" } }'
     teashop.job("member", secret, "http.concurrency = 1")
     teashop.kill_at("/login")
@@ -87,6 +88,8 @@ def test_a_spider_that_logs_in_is_killed(teashop):
     assert expected[0] == {"name": "order 1", "origin": "福建", "price": 1.5}
     assert [hit.method for hit in teashop.site.hits].count("POST") == 1
     assert teashop.site.paths.count("/order/1") == 1
+    sources = (teashop.folder / "sources.txt").read_text().splitlines()
+    assert sources == [f"200 {teashop.site.url}/order/{n}" for n in range(1, 7)]
     for file in teashop.project.state.rglob("*"):
         assert file.is_dir() or PASSWORD.encode() not in file.read_bytes(), file
 

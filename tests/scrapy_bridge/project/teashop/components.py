@@ -1,4 +1,5 @@
 import asyncio
+import io
 import json
 from collections import Counter
 from pathlib import Path
@@ -126,3 +127,30 @@ class ByPath(RFPDupeFilter):
 class Sieve:
     def process_item(self, item):
         return None if "sieve" in ItemAdapter(item) else item
+
+
+class FullStorage:
+    """A remote storage for feeds, which refuses the upload."""
+
+    def __init__(self, uri, *, feed_options=None):
+        pass
+
+    def open(self, spider):
+        return io.BytesIO()
+
+    def store(self, file):
+        raise OSError("no room")
+
+
+class Sources:
+    """Writes down the page that each item came from."""
+
+    @classmethod
+    def from_crawler(cls, crawler):
+        sources = cls()
+        sources.file = Path("sources.txt").open("w")  # noqa: SIM115
+        crawler.signals.connect(sources.note, signals.item_scraped)
+        return sources
+
+    def note(self, response):
+        print(response.status, response.url, file=self.file)
