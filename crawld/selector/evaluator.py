@@ -22,7 +22,14 @@ _MAX_REPEATS = 100_000
 _BUILDERS = (ast.BinOp, ast.Call, ast.List, ast.Tuple, ast.Dict, ast.JoinedStr)
 _LOOPS = (ast.ListComp, ast.GeneratorExp)
 _FORMAT = re.compile(r"(?:.?[<>^])?[-+ ]?\d{0,3},?(?:\.\d\d?)?[defsx%]?")
-_TYPE_NAMES = {"str": "text", "int": "number", "float": "number", "dict": "object"}
+_TYPE_NAMES = {
+    **dict.fromkeys(("str", "Argument"), "text"),
+    **dict.fromkeys(("int", "float"), "number"),
+    "dict": "object",
+}
+_NEEDS_NUMBERS = 'give the field type = "int" or "float", or write float(...)'
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_OTHER_DAY = re.compile(r"(?!\d{4}-\d\d-\d\d)\d{4}[-/.年]\d\d?[-/.月]\d\d?(?![\d/.-])")
 
 Binary = Callable[[Any, Any], Any]
 
@@ -49,7 +56,35 @@ def _of_numbers(function: Binary) -> Binary:
 
     def apply(left: Any, right: Any) -> Any:
         if not (isinstance(left, int | float) and isinstance(right, int | float)):
-            raise ValueError('it needs numbers; give the field type = "int" or "float"')
+            raise ValueError(f"it needs numbers; {_NEEDS_NUMBERS}")
+        return function(left, right)
+
+    return apply
+
+
+def _is_equal(left: Any, right: Any) -> bool:
+    """Python would quietly find that "12" is not 12."""
+    text, number = (left, right) if isinstance(left, str) else (right, left)
+    if isinstance(text, str) and type(number) in (int, float):
+        try:
+            looks_equal = float(text) == number
+        except ValueError:
+            return False
+        if looks_equal:
+            raise ValueError(f"{text!r} is text and {number} a number; {_NEEDS_NUMBERS}")
+    return bool(left == right)
+
+
+def _in_order(function: Binary) -> Binary:
+    """Dates are compared as text, which is right only if both are written alike."""
+
+    def apply(left: Any, right: Any) -> Any:
+        for one, other in ((left, right), (right, left)):
+            if isinstance(one, str) and type(other) in (int, float):
+                raise ValueError(f"{one!r:.40} is text and {other} a number; {_NEEDS_NUMBERS}")
+            is_day = isinstance(one, str) and isinstance(other, str) and _ISO_DAY.match(one)
+            if is_day and _OTHER_DAY.match(other):
+                raise ValueError(f'{other!r:.40} needs the form 2026-01-05, as type = "date" gives')
         return function(left, right)
 
     return apply
@@ -118,14 +153,16 @@ _NULL_GIVES_NULL: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
+    ast.Lt: _in_order(operator.lt),
+    ast.LtE: _in_order(operator.le),
+    ast.Gt: _in_order(operator.gt),
+    ast.GtE: _in_order(operator.ge),
 }
 
 
 def _is_in(member: Any, holder: Any) -> bool | None:
+    if isinstance(holder, list):
+        return member in holder or any(_is_equal(member, one) for one in holder)
     is_unknown = holder is None or (member is None and isinstance(holder, str))
     return None if is_unknown else member in holder
 
@@ -133,8 +170,8 @@ def _is_in(member: Any, holder: Any) -> bool | None:
 _OPERATORS: dict[type, Callable[..., Any]] = {
     **{node: _unless_null(function) for node, function in _NULL_GIVES_NULL.items()},
     ast.Not: operator.not_,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
+    ast.Eq: _is_equal,
+    ast.NotEq: lambda left, right: not _is_equal(left, right),
     ast.Is: operator.is_,
     ast.IsNot: operator.is_not,
     ast.In: _is_in,

@@ -34,6 +34,7 @@ _SYNTAX = (
 _ADVICE = {
     r"&&|\|\||!(?!=)": "write and, or and not",
     r"(?<![=!<>])=(?!=)": "write == to compare",
+    r"\?.*:": "write a if test else b",
     "[“”‘’（），＞＜＝]": "it needs plain ASCII punctuation",
 }
 
@@ -103,11 +104,17 @@ def _is_identity_of_value(operator: ast.cmpop, right: ast.expr) -> bool:
 
 
 def _not_allowed(node: ast.AST) -> ValueError:
+    for part in (node, *ast.iter_child_nodes(node)):
+        match part:
+            case ast.Set(elts=[ast.Name(id=name)]):
+                return ValueError(f"needs no braces around a name; write {name}")
     return ValueError(f"{ast.unparse(node).strip()!r} is not allowed in an expression")
 
 
 def _check_call(call: ast.Call) -> None:
     match call.func:
+        case ast.Attribute(attr="contains" | "includes" as name):
+            raise ValueError(f"there is no string method {name!r}; write 'part' in text")
         case ast.Attribute(attr=name):
             _check_known(name, METHODS, "string method")
         case ast.Name(id=name):
