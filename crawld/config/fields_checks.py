@@ -13,6 +13,7 @@ ITEM_KEYS = ("_url", "_kind", "_job", "_run", "_fetched", "_change", "_previous"
 SOURCES = ("css", "xpath", "data", "article", "column", "header", "value")
 _ROW_SOURCES = ("css", "xpath", "table", "csv", "data")
 OF_WHOLE_FIELD = ("required", "default", "keep", "compare")
+_URL_ADVICE = '; add one above, as in url = { from = "url", keep = false }'
 
 
 @dataclass(frozen=True)
@@ -107,11 +108,27 @@ def check_value(rule: Raw, names: Names) -> Iterator[Problem]:
     yield from _type(rule)
     for name in names.unknown(template_names(rule["template"].text)):
         advice = suggest(name, names.fields) or "; write {{ and }} for plain braces"
+        if name == "_url":
+            advice = _URL_ADVICE
+        elif name.partition(".")[0] in names.fields:
+            advice = f"; for a part of one, write expr = \"f'{{{name}}}'\""
         yield rule["template"].problem(f"{{{name}}} is not an earlier field{advice}")
     yield from check_expression(rule["expr"], names.plus("value"))
+    yield from _steps_before_expr(rule)
     for inner in alternatives(rule["then"]) if rule["then"] else ():
         yield from _only_for_whole_field(inner, "belongs to the field, outside then")
         yield from _field(inner, replace(names, has_columns=False))
+
+
+def _steps_before_expr(rule: Raw) -> Iterator[Problem]:
+    """`{ expr = "title", re = "..." }` reads as a regex on the title, but would search the page."""
+    used = _names_in(rule["expr"])
+    if used and "value" not in used and not (rule.given(*SOURCES) or rule["from"].text == "url"):
+        for key in rule.given("re", "json")[:1]:
+            yield rule[key].problem(
+                "would read the page, and expr ignores what it finds; "
+                f"to apply it to expr's result, write then = {{ {key} = ... }}"
+            )
 
 
 def _type(rule: Raw) -> Iterator[Problem]:
@@ -129,18 +146,23 @@ def _type(rule: Raw) -> Iterator[Problem]:
         yield rule["type"].problem('must be "str", "text", "markdown" or "html" for a body')
 
 
-def check_expression(expression: Raw, names: Names) -> Iterator[Problem]:
+def _names_in(expression: Raw) -> list[str]:
     if not expression.text:
-        return
+        return []
     from crawld.selector.expression import Expression
 
     try:
-        used = Expression(expression.text).names
+        return Expression(expression.text).names
     except ValueError:
-        return  # the model reports it
-    for name in names.unknown(used):
+        return []  # the model reports it
+
+
+def check_expression(expression: Raw, names: Names) -> Iterator[Problem]:
+    for name in names.unknown(_names_in(expression)):
         advice = suggest(name, dict.fromkeys([*names.fields, "true", "false", "null"]))
-        if name in names.later:
+        if name == "_url":
+            advice = _URL_ADVICE
+        elif name in names.later:
             advice = "; move it above this one"
         elif spaced := [one for one in names.fields if re.sub(r"\W", "_", one) == name]:
             advice = f"; rename {spaced[0]!r} to {name}, since an expression cannot spell that"

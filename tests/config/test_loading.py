@@ -178,7 +178,7 @@ def test_any_value_under_any_key_gives_a_job_or_a_config_error(path, value):
         value = {key: value}
     with contextlib.suppress(ConfigError):
         job = job_from_dict({"start": "http://a/"} | value, "job", Path(__file__).parent)
-        assert tomllib.loads(job.to_toml()) == job.dump()
+        assert tomllib.loads(job.to_toml()) == job.secrets.mask_data(job.dump())
 
 
 @given(position=st.integers(0, len(SHOP)), length=st.integers(0, 9), junk=st.binary(max_size=3))

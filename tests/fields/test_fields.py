@@ -201,6 +201,11 @@ def test_a_follow_rule(rule, links):
         ("paginate = { start = 0 }", "needs param, re or template"),
         ("actions = [{ scroll = 2 }]", "actions: needs render = true"),
         ('key = "price"', "price has keep = false"),
+        ('fields.a = { expr = "md5(_url)" }', 'as in url = { from = "url", keep = false }'),
+        ('fields.a = { template = "{_url}#a" }', 'as in url = { from = "url", keep = false }'),
+        ('fields.a = { template = "{price.net}" }', "write expr = \"f'{price.net}'\""),
+        ('fields.a = { expr = "price", re = "1" }', "write then = { re = ... }"),
+        ('fields.a = { expr = "price", json = "a" }', "write then = { json = ... }"),
     ],
 )
 def test_check_names_the_line_and_the_cause(tmp_path, line, message):
@@ -235,3 +240,9 @@ def test_a_plain_job_imports_nothing_that_only_other_jobs_need(project, serve):
 def test_a_unix_time_is_shown_in_the_sites_zone(written, shown):
     rule = '{ css = "b", type = "date", timezone = "Asia/Shanghai" }'
     assert value(rule, f"<b>{written}</b>") == shown
+
+
+def test_then_applies_steps_to_a_computed_value():
+    kind = r"""fields.a = "b"
+        fields.it = { expr = "a", then = { re = '(\d+)kg', type = "int" } }"""
+    assert read(kind, "<i>9kg</i><b>1 bag, 2kg</b>").items[0]["it"] == 2
