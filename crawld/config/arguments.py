@@ -165,7 +165,9 @@ def _parsed(text: str, wanted: str) -> Any:
             except ValueError:
                 raise ValueError(f"the day {text[:10]} does not exist") from None
     if not fits:
-        raise ValueError(f"{text!r} is not {wanted}, as the job's own value is")
+        braced = f"{{{text}}}"
+        advice = f"; it needs braces, as in {braced}" if Pattern(braced) else ""
+        raise ValueError(f"{text!r} is not {wanted}, as the job's own value is{advice}")
     return value
 
 

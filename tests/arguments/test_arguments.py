@@ -289,3 +289,9 @@ def test_a_page_that_is_tried_again_later_has_the_arguments_of_its_own_run(site)
     site.crawl(job)
     site.given, site.pages["/w"] = [], page("w")
     assert site.titles(site.crawl(job)) == ["beijing", "wuhan"]
+
+
+@pytest.mark.parametrize("given", ["today", "2026-01-01..2026-01-03"])
+def test_an_override_that_lacks_its_braces_is_shown_with_them(project, given):
+    job = project.job('start = "http://127.0.0.1/{day}"\nargs.day = "2026-01-01"')
+    assert f"as in {{{given}}}" in project.crawld("run", job, "-a", f"day={given}").stderr
