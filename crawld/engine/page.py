@@ -35,6 +35,7 @@ from crawld.exceptions import (
 from crawld.hosts.state import Host
 from crawld.http.request import Request
 from crawld.http.response import Response
+from crawld.http.url_patterns import found_in
 from crawld.selector import tree_size
 from crawld.spider.base import is_handled
 from crawld.store.content import BLANK, ITEMS, LINKS, MORE
@@ -165,7 +166,7 @@ class PageProcessor:
         if isinstance(request.callback, str):
             return _Obsolete(f"the spider no longer has the method {request.callback!r}")
         blocked = self._overrides.blocked
-        if blocked and any(pattern.search(request.url) for pattern in blocked):
+        if blocked and any(found_in(pattern, request.url) for pattern in blocked):
             self._stats.inc_value("scheduler/blocked")
             return IgnoreRequest("blocked by the operator")
         return None

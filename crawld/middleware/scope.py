@@ -16,6 +16,7 @@ from crawld.exceptions import CrawldError, DownloadError, IgnoreRequest
 from crawld.http.request import Request
 from crawld.http.response import Response
 from crawld.http.sites import HostPatterns, site_of
+from crawld.http.url_patterns import found_in
 from crawld.http.urls import normalize, origin_of
 from crawld.masking import host_in
 from crawld.middleware.base import Middleware, NowOrLater, is_source
@@ -233,10 +234,10 @@ class Scope(Middleware):
         return self._hosts is None and await self._sources.scheme(site_of(url)) is not None
 
     def _is_denied(self, url: str) -> bool:
-        return any(pattern.search(url) for pattern in self._deny)
+        return any(found_in(pattern, url) for pattern in self._deny)
 
     def _is_wanted(self, url: str) -> bool:
-        is_allowed = not self._allow or any(pattern.search(url) for pattern in self._allow)
+        is_allowed = not self._allow or any(found_in(pattern, url) for pattern in self._allow)
         return is_allowed and not self._is_denied(url)
 
     async def _check_host(self, request: Request) -> None:

@@ -14,6 +14,7 @@ from crawld.extract.templates import Unfilled, as_text, fill_data, uses_value
 from crawld.extract.values import RowFinder
 from crawld.http.form import FormRequest
 from crawld.http.request import Request
+from crawld.http.url_patterns import found_in
 from crawld.http.urls import form_encoding
 from crawld.selector import Selector
 from crawld.spider.requests import build_request, kind_meta
@@ -146,9 +147,9 @@ class Follower:
     def _allowed(self, urls: list[str]) -> list[str]:
         allow, deny = self._rule.allow, self._rule.deny
         if allow:
-            urls = [url for url in urls if any(pattern.search(url) for pattern in allow)]
+            urls = [url for url in urls if any(found_in(pattern, url) for pattern in allow)]
         if deny:
-            urls = [url for url in urls if not any(pattern.search(url) for pattern in deny)]
+            urls = [url for url in urls if not any(found_in(pattern, url) for pattern in deny)]
         return urls
 
     def _requests(self, row: Row, names: Mapping[str, Any]) -> Iterator[tuple[Request, Any]]:
