@@ -6,6 +6,7 @@ that sleeps cannot strand a timer.
 
 from collections.abc import Callable
 
+from crawld.problems import report_of
 from crawld.store.passes import retries_in_a_row
 from crawld.store.records import Run
 
@@ -49,7 +50,9 @@ def retry_time(run: Run | None) -> float | None:
     # What a limit or the spider has left in the queue is for the operator to go on with.
     if retries >= len(PAUSES) or (run.queued and not stats.get("scheduler/put_off")):
         return None
-    is_in_doubt = stats.get("pages/doubtful") and stats.get("health") != "ok"
+    # An output that is behind casts no doubt on the pages, and crawling again would not mend it.
+    codes = {problem["code"] for problem in report_of(stats, run.error)["problems"]}
+    is_in_doubt = stats.get("pages/doubtful") and codes - {"output_behind"}
     if stats.get("pages/owed") or run.queued or is_in_doubt:
         return run.ended + PAUSES[retries]
     return None

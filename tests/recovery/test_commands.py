@@ -201,6 +201,9 @@ def test_its_pauses_grow_and_end():
     assert [pause(retry) for retry in range(5)] == [30, 600, 3 * 3600, 25 * 3600, None]
     assert pause(0, **{"pages/owed": 0, "pages/listed": 4}) is None  # dead links
     assert pause(4, **{"scheduler/put_off": 9, "page_count": 60}) == 30  # it got further
+    doubtful = {"pages/owed": 0, "pages/doubtful": 3, "health": "warning"}
+    assert pause(0, **doubtful, problems=[{"code": "empty_field"}]) == 30
+    assert pause(0, **doubtful, problems=[{"code": "output_behind"}]) is None
 
 
 def test_an_endless_run_takes_turns_with_a_job_that_waits(project, launch, chain, shop):
