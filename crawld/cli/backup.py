@@ -28,10 +28,12 @@ def backup(file: Path, config: Path | None, state: Path | None) -> None:
     """
     from crawld.store.backup.create import back_up
 
+    if str(file) == "-":
+        raise click.UsageError("a backup goes to a file, not to standard output")
     _clean_up_on_sigterm()
     state_dir = paths.state_dir(state, paths.config_dir(config))
     contents = back_up(state_dir, file)
-    size = f"{file.stat().st_size / 1e6:,.1f} MB"
+    size = f"{max(file.stat().st_size / 1e6, 0.1):,.1f} MB"
     click.echo(printable(f"Copied {counted(len(contents.jobs), 'job')} to {file} ({size})."))
     for link in contents.links:
         click.echo(printable(f"Left out {link}, which is a symbolic link."), err=True)

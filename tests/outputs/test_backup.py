@@ -146,6 +146,14 @@ def test_a_damaged_database_does_not_replace_the_last_backup(tmp_path, saved):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["backup", "state"]
 
 
+@pytest.mark.parametrize("content", [b'start = "http://site.test/"', gzip.compress(b"{}\n")])
+def test_only_an_older_backup_is_replaced(tmp_path, saved, content):
+    assert crawld("backup", saved, "--state", tmp_path / "state").exit_code == 0
+    saved.write_bytes(content)
+    assert crawld("backup", saved, "--state", tmp_path / "state").exit_code == 2
+    assert saved.read_bytes() == content
+
+
 def test_a_directory_that_is_not_empty_is_refused(tmp_path, saved):
     (tmp_path / "new").mkdir()
     (tmp_path / "new/.notes").touch()

@@ -6,6 +6,7 @@ import stat
 import tarfile
 import tempfile
 import time
+import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -47,6 +48,8 @@ def back_up(state_dir: Path, path: Path) -> Contents:
         raise ConfigError(f"{path} is among the files that it would hold; put it elsewhere")
     if target.exists() and not target.is_file():
         raise ConfigError(f"{path} is not a regular file")
+    if not _may_replace(target):
+        raise ConfigError(f"{path} is not a backup of crawld's, so it is left alone; name another")
     contents = Contents()
     try:
         layout.make_directory(target.parent)
@@ -65,6 +68,19 @@ def back_up(state_dir: Path, path: Path) -> Contents:
         where = f"{error.filename}: " if error.filename else ""
         raise StoreError(f"{path} was not written: {where}{error.strerror}") from None
     return contents
+
+
+def _may_replace(path: Path) -> bool:
+    """Only an older backup is replaced. A damaged one is still known by how it begins."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(_PIECE_BYTES)
+        start = zlib.decompressobj(wbits=31).decompress(head, tarfile.RECORDSIZE)
+    except zlib.error:
+        return False
+    except OSError:
+        return True  # it is not there, or else writing it will name the cause
+    return not head or MANIFEST.encode() in start
 
 
 def _archive(
