@@ -11,7 +11,7 @@ from crawld.daemon.job import ManagedJob
 from crawld.daemon.job_states import Event
 from crawld.daemon.outcome import Outcome, outcome_of
 from crawld.daemon.summary import shown_overrides
-from crawld.exceptions import ConfigError, CrawldError
+from crawld.exceptions import ConfigError, CrawldError, StoreUnavailable
 
 ACTIONS: tuple[Event, ...] = ("start", "pause", "resume", "stop", "cancel")
 
@@ -142,7 +142,9 @@ async def _refusal(action: Event, job: ManagedJob) -> str | None:
             await job.runner.settle()
             await job.reread_run()
     except CrawldError as error:
-        return f"{job.name}: {error}"
+        # On a full disk the state cannot even be read. The run is owed, and waits for room.
+        if job.storage.address or not isinstance(error, StoreUnavailable):
+            return f"{job.name}: {error}"
     if job.unreadable:
         return f"{job.name}: {job.unreadable}"
     if job.definition is None and action in ("start", "cancel"):
