@@ -124,7 +124,7 @@ class Feed:
         runs = RunHistory(self._archive, latest, self._thread)
         cursor, remark = await receipts.follow(receipt, cursor, self._file.name, runs, read)
         if remark:
-            self._log.warning("The table %s of %s %s", sink.output.table, sink.job.name, remark)
+            self._log.warning("%s: the table %s %s", sink.job.name, sink.output.table, remark)
         return cursor
 
     async def _send_batches(self, cursor: Cursor, runs: RunHistory, *, final: bool) -> None:

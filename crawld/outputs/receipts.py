@@ -59,8 +59,8 @@ async def follow(
         message = f"was last fed in run {run}, which has been removed; it gets the runs still kept"
         return Cursor(run + 1, last=receipt.key), message
     return unmoved, (
-        f"has items of run {run} that this job's state has not, as after `crawld restore`; "
-        "it may get them twice"
+        f"has items, up to run {run}, that are not in the job's state, as after `crawld restore`; "
+        "it gets them again as their pages are crawled"
     )
 
 

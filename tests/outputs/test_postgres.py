@@ -1,4 +1,5 @@
 import datetime as dt
+import shutil
 import time
 from decimal import Decimal
 
@@ -192,6 +193,17 @@ def test_rows_that_were_copied_without_their_record_are_not_repeated(sim, databa
     query(database, "TRUNCATE items")
     assert not crawl(sim, postgres(database))
     assert column(database, "_run") == [1, 2, 3]
+
+
+def test_a_table_that_is_ahead_of_a_restored_job_misses_nothing(sim, database, tmp_path, caplog):
+    crawl(sim, postgres(database))
+    shutil.copytree(sim.directory / "job", tmp_path / "copy", symlinks=True)
+    crawl(sim, postgres(database))
+    shutil.rmtree(sim.directory / "job")
+    (tmp_path / "copy").rename(sim.directory / "job")
+    assert not crawl(sim, postgres(database))
+    assert column(database, "_run") == [1, 2, 2]
+    assert "as after `crawld restore`" in caplog.text
 
 
 def test_an_edit_of_kinds_repeats_nothing(sim, database):
