@@ -1,13 +1,16 @@
 """A run in this process, behind the commands and the status that a supervisor knows it by."""
 
 import logging
+import re
 from dataclasses import replace
 from typing import Any, cast
 
 from crawld import signals
 from crawld.crawler import Crawler
-from crawld.exceptions import CrawldError, describe
+from crawld.exceptions import CrawldError, IgnoreRequest, describe
 from crawld.http.request import Request
+from crawld.http.url_patterns import found_in
+from crawld.middleware.scope import Scope
 from crawld.stats import as_data
 from crawld.store.interface import RETRY_AFTER_SHELF
 from crawld.store.records import Notes, Run
@@ -112,7 +115,8 @@ class LocalRun:
         self._internals.tune(**limits)
         return self._internals.unmet_limits(limits)
 
-    async def do_add(self, url: str, kind: str | None = None) -> None:
+    async def do_add(self, url: str, kind: str | None = None) -> list[str]:
+        """Returns why the page will not be fetched after all, if so."""
         job = self.crawler.settings
         if kind is not None and kind not in job.pages:
             raise CrawldError(f"{job.name} has no page kind {kind!r}")
@@ -120,7 +124,35 @@ class LocalRun:
             request = Request(url, kind=kind or next(iter(job.pages), None))
         except ValueError as error:
             raise CrawldError(str(error)) from None
-        self._engine.crawl(request)
+        await self._check_wanted(request)
+        queued: list[Request] = []
+
+        def note(request: Request) -> None:
+            queued.append(request)
+
+        self.crawler.signals.connect(note, signals.request_scheduled)
+        try:
+            self._engine.crawl(request)
+            await self._internals.commit()
+        finally:
+            self.crawler.signals.disconnect(note, signals.request_scheduled)
+        if any(one is request for one in queued):
+            return []
+        return ["it is queued already or has been seen, so that changes nothing"]
+
+    async def _check_wanted(self, request: Request) -> None:
+        """Refuses now what would be dropped without a word when its turn came."""
+        job = self.crawler.settings
+        for regex in self.crawler.run.notes.get("blocked", []):
+            if found_in(re.compile(regex), request.url):
+                raise CrawldError(f"{job.name}: not added, since the run blocks {regex}")
+        if job.scrapy or job.middlewares:  # which may replace the scope, or rewrite the URL
+            return
+        try:
+            if checking := Scope(self.crawler).process_request(request):
+                await checking
+        except IgnoreRequest as refusal:
+            raise CrawldError(f"{job.name}: not added: {refusal}") from None
 
     async def do_block(self, regex: str) -> None:
         self._internals.block(regex)
@@ -138,6 +170,7 @@ class LocalRun:
         """The supervisor has ended these hosts' rests in the store."""
         for name in hosts:
             self._internals.host(name).wake()
+            self.crawler.log.info("%s rests no more: the operator has woken it", name)
             self.crawler.shelf(RETRY_AFTER_SHELF).expire(name)
 
     def _outputs_behind(self) -> dict[str, str]:

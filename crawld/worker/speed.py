@@ -176,6 +176,11 @@ class SpeedMeter:
 
     def _limiter(self) -> Limiter | None:
         seen = [sample.limiter for sample in self._samples if sample.limiter]
+        if seen and seen[-1].code != "rest":  # one that is over, as after `wake`, is no limit
+            now, host = self._crawler.reactor.seconds(), self._crawler.internals.host
+            over = {one for one in seen if one.code == "rest"}
+            over = {one for one in over if one.name and host(one.name).rest_until <= now}
+            seen = [one for one in seen if one not in over]
         usual = None
         if seen:
             code = Counter(one.code for one in seen).most_common(1)[0][0]

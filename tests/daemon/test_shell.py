@@ -84,9 +84,12 @@ def test_the_verbs_steer_a_run_from_the_shell_as_from_the_console(project, launc
     )
     assert json.loads(said(project, "est", "新*", "--json"))["新闻"]["engine"]["delay"] == 0.01
     assert "duration" in said(project, "tune", "新闻", "--delay", "soon", code=2)
-    said(project, "add", "新闻", f"{site.url}/5")
+    assert said(project, "add", "新闻", f"{site.url}/5") == f"新闻: added {site.url}/5"
+    assert "changes nothing" in said(project, "add", "新闻", f"{site.url}/5")
+    assert "out of scope" in said(project, "add", "新闻", "http://127.0.0.2:9/", code=1)
     for regex in ("/2$", "/3$"):
         said(project, "block", "新闻", regex)
+    assert "blocks /2$" in said(project, "add", "新闻", f"{site.url}/x/2", code=1)
     assert said(project, "unblock", "新闻", "/3$") == "新闻: unblocked /3$"
     assert "the run blocks /2$" in said(project, "unblock", "新闻", "/4$", code=1)
     queue = said(project, "queue", "新闻", "-n", "1")
@@ -104,7 +107,7 @@ def test_the_verbs_steer_a_run_from_the_shell_as_from_the_console(project, launc
     daemon.wait_for("新闻", outcome="finished")
     assert daemon.titles("新闻") == ["/1", "/3", "/4", "/5"]
     done = [action for action, _ in daemon.actions("新闻")]
-    assert done == ["tune", "add", "block", "block", "unblock", "wake"]
+    assert done == ["tune", "add", "add", "block", "block", "unblock", "wake"]
     assert "has no open run" in said(project, "tune", "新闻", "--delay", "1", code=1)
 
 

@@ -196,7 +196,7 @@ def test_a_rest_is_named_at_once_and_forgotten_when_it_is_over(sim):
     speed = crawler.meter.speed
     assert speed.limiter.message == "a rest of site.test: HTTP 429 with Retry-After 90 s"
     assert speed.seconds_left is None
-    sim.advance(100)
+    sim.advance(92)
     assert crawler.meter.speed.limiter.code == "delay"
 
 

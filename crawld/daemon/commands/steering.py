@@ -28,9 +28,9 @@ class Steering:
 
     async def add(self, pattern: str, url: object, kind: str | None = None) -> list[str]:
         if not isinstance(url, str) or not url.lower().startswith(("http://", "https://")):
-            raise CrawldError(f"expected an http or https URL, not {url!r}")
+            raise ConfigError(f"expected an http or https URL, not {url!r}")
         details = {"url": url} if kind is None else {"url": url, "kind": str(kind)}
-        return await self._change(pattern, "add", f"offered {url}", **details)
+        return await self._change(pattern, "add", f"added {url}", **details)
 
     async def block(self, pattern: str, regex: object) -> list[str]:
         if not isinstance(regex, str) or not regex:
@@ -38,7 +38,7 @@ class Steering:
         try:
             re.compile(regex)
         except (re.error, OverflowError, RecursionError) as error:
-            raise CrawldError(f"{regex!r} is not a regular expression: {error}") from None
+            raise ConfigError(f"{regex!r} is not a regular expression: {error}") from None
         done = f"blocked {regex}, until this run ends"
         return await self._change(pattern, "block", done, regex=regex)
 

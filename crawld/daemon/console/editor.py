@@ -27,7 +27,7 @@ _CONTROL_FOR = {
 
 
 class LineTooLong(Exception):
-    pass
+    """More was typed than a line may hold."""
 
 
 class Interrupted(Exception):
