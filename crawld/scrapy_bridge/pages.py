@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import count
 from typing import Any
 
 import scrapy
@@ -25,6 +26,7 @@ from crawld.scrapy_bridge.items import Pipelines, plain
 from crawld.scrapy_bridge.project import Project
 from crawld.scrapy_bridge.replay import Replay
 from crawld.scrapy_bridge.scraper import Scrape, SpiderChain
+from crawld.scrapy_bridge.starts import Starts
 from crawld.scrapy_bridge.tasks import in_task, start_task
 from crawld.spider.base import PageError
 
@@ -77,21 +79,24 @@ class Pages:
 
     async def start(self) -> AsyncIterator[Any]:
         internals, notes = self._crawler.internals, self._crawler.run.notes
-        outputs, items, is_first = self.chain.start(), 0, True
-        while True:
+        outputs, items = self.chain.start(), 0
+        starts = Starts(self._crawler)
+        await starts.open()
+        for position in count():
             output = _Output(None)
             # An item that an earlier process stored has been replayed, and is not to come twice.
             is_repeat = items < notes.get("scrapy_start_items", 0)
             if not await in_task(internals, self._next_start(outputs, output, is_repeat)):
-                if is_first:
+                if position == 0:
                     self._crawler.log.warning("The spider has given no start requests")
                 return
-            is_first = False
             if not output.requests:
                 items += 1
                 notes["scrapy_start_items"] = max(items, notes.get("scrapy_start_items", 0))
-            # One for each, even if it is None: the engine counts them to know where it was.
-            yield next(self._finish(output), None)
+            given = next(self._finish(output), None)
+            if isinstance(given, Request):
+                starts.note(given, position)
+            yield given  # even if it is None: the engine counts them to know where it was
 
     async def _next_start(
         self, outputs: AsyncIterator[Any], output: _Output, is_repeat: bool

@@ -20,6 +20,7 @@ from crawld.scrapy_bridge.hooks import receivers
 from crawld.scrapy_bridge.items import Pipelines
 from crawld.scrapy_bridge.pickles import Pickles, Unpicklable
 from crawld.scrapy_bridge.project import Project
+from crawld.scrapy_bridge.starts import STARTS_FILE
 from crawld.scrapy_bridge.tasks import start_task
 from crawld.store import layout
 
@@ -54,7 +55,7 @@ class Replay:
         # An extra run for failed pages gives few items, and must not leave a file with only those.
         if not run.retry:
             run.kept[_FIRST_RUN] = run.number
-            await asyncio.to_thread(_delete_items, crawler.directory, range(before, run.number))
+            await asyncio.to_thread(_delete_files, crawler.directory, range(before, run.number))
         await asyncio.to_thread(self._feeds.sizes.rewind, run.kept.setdefault(_FIRST_RUN, before))
 
     async def run(self) -> None:
@@ -127,10 +128,11 @@ def _response_of(url: str, status: int) -> Response:
     return HtmlResponse(url, status, encoding="utf-8", request=Request(url or "data:,"))
 
 
-def _delete_items(directory: Path, runs: range) -> None:
+def _delete_files(directory: Path, runs: range) -> None:
     for number in runs:
-        with suppress(OSError):
-            (layout.run_directory(directory, number) / ITEMS_FILE).unlink()
+        for name in (ITEMS_FILE, STARTS_FILE):
+            with suppress(OSError):
+                (layout.run_directory(directory, number) / name).unlink()
 
 
 def _put_back_counts(stats: dict[str, Any], before: dict[str, Any]) -> None:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from types import GeneratorType
 from typing import Any
 
 from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
@@ -86,6 +87,8 @@ class SpiderState:
         for key, value in self._attributes() if self._stored else ():
             if isinstance(value, File) and "w" in str(getattr(value, "mode", "")):
                 self._warn(key, 'is a file that was opened with "w" again, and has lost its lines')
+            elif isinstance(value, GeneratorType):
+                self._warn(key, "is a generator, which cannot be stored, so it starts anew")
         self._is_live = True
 
     def end(self) -> None:

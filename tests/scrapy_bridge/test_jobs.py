@@ -187,7 +187,7 @@ def test_new_writes_a_job_for_each_spider(teashop):
     done = project.crawld("new", "--scrapy", "under-crawld")
     assert done.returncode == 0, done.stderr
     assert mine.read_text() == "# mine" and "csv.toml" in done.stdout
-    assert len(list(project.etc.glob("*.toml"))) == 13
+    assert len(list(project.etc.glob("*.toml"))) == 14
     written = project.etc / "sitemap.toml"
     project.write(
         written.name, written.read_text().replace('# base = ""', f'base = "{teashop.site.url}"')

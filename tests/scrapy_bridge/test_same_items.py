@@ -107,3 +107,12 @@ def test_a_spider_with_state_in_attributes_is_killed(teashop):
     assert (run.stats["teas"], run.stats["item_dropped_count"]) == (6, 5)
 
     assert in_order(teashop.project.run().items) == expected  # the next run starts from nothing
+
+
+def test_a_spider_is_killed_while_its_start_uses_up_a_list(teashop):
+    teashop.job("worklist")
+    teashop.kill_at("/tea/4")
+    run = teashop.project.run()
+    assert run.values("name") == [f"茶 {n}" for n in range(2, 7)], run.output
+    assert teashop.site.paths.count("/page/a") == 1
+    assert "self.tickets is a generator" in run.log

@@ -1,5 +1,6 @@
 """Spiders that a restart would break, unless more than their queue is kept."""
 
+import asyncio
 import threading
 
 import scrapy
@@ -55,3 +56,26 @@ class Counting(scrapy.Spider):
         self.number += 1
         if self.number <= 6:
             yield scrapy.Request(f"{self.base}/tea/{self.number}")
+
+
+class Worklist(scrapy.Spider):
+    """Its start() uses up a list, so after a restart it does not give the same requests."""
+
+    name = "worklist"
+
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.todo, self.waiting = [2, 3, 4, 5, 6], 0
+        self.tickets = (number for number in range(9))
+
+    async def start(self):
+        yield scrapy.Request(f"{self.base}/page/a", self.log, dont_filter=True)
+        while self.todo:
+            while self.waiting:
+                await asyncio.sleep(0.01)
+            self.waiting += 1
+            yield scrapy.Request(f"{self.base}/tea/{self.todo.pop(0)}", dont_filter=True)
+
+    def parse(self, response):
+        self.waiting -= 1
+        yield {"name": response.css("h1::text").get()}
