@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 def check(targets: tuple[Path, ...], config: Path | None) -> None:
     """Check job files and crawld.toml, without crawling.
 
-    A PATH is a file or a directory; with none, the config directory is checked. Python that a job
-    names is imported. The exit status is 2 if anything is wrong.
+    A PATH is a file, a directory or a job's name; with none, the config directory is checked.
+    Python that a job names is imported. The exit status is 2 if anything is wrong.
 
     \b
     Example:
@@ -53,6 +53,8 @@ def check(targets: tuple[Path, ...], config: Path | None) -> None:
         return settings
 
     for target in targets or (config_dir,):
+        if not target.exists() and (named := config_dir / f"{target}.toml").is_file():
+            target = named
         # A directory with a crawld.toml of its own is checked as the daemon would read it.
         is_config = target.is_dir() and _has_settings(target)
         if target.name == paths.SETTINGS_FILE and target.exists():
