@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
+from zlib import crc32
 
 import orjson
 
@@ -31,7 +32,7 @@ _NEARLY_ALWAYS, _SELDOM = 0.9, 0.3
 class _Chosen:
     """A page that is a sample unless one of lower rank displaces it."""
 
-    rank: str
+    rank: int
     response: Response
     filled: list[str]
     items: list[dict[str, Any]] | None
@@ -47,7 +48,7 @@ class Sampler(Extension):
             raise NotConfigured
         self._room = min(BYTES_PER_KIND, BYTES_PER_JOB // len(job.pages))
         self._chosen: dict[str, list[_Chosen]] = {kind: [] for kind in job.pages}
-        self._cutoff = dict.fromkeys(job.pages, "~")  # no page of this rank or above is taken
+        self._cutoff = dict.fromkeys(job.pages, 1 << 32)  # no page of this rank or above is taken
         self._rules = {kind: job.secrets.mask_data(one.dump()) for kind, one in job.pages.items()}
         self._calling = {
             kind for kind, rules in self._rules.items() if b'"call":' in orjson.dumps(rules)
@@ -62,13 +63,14 @@ class Sampler(Extension):
         request = response.request
         kind = request.kind or ""
         self._pages_seen += 1
-        # The lowest fingerprints are a fair draw from the site, and the same one in each run.
-        rank = f"{self._pages_seen:012}" if kind in self._lists else request.fingerprint
-        if rank < self._cutoff.get(kind, "") and 0 < len(response.body) <= self._room:
+        # The lowest checksums are a fair draw from the site, and the same one in each run.
+        is_list = kind in self._lists
+        rank = self._pages_seen if is_list else crc32(request.body, crc32(request.url.encode()))
+        if rank < self._cutoff.get(kind, 0) and 0 < len(response.body) <= self._room:
             self._take(kind, rank, response, [one for one in outputs if type(one) is dict])
         return outputs
 
-    def _take(self, kind: str, rank: str, response: Response, items: list[dict[str, Any]]) -> None:
+    def _take(self, kind: str, rank: int, response: Response, items: list[dict[str, Any]]) -> None:
         if response.status >= 300 and not items:
             return
         names = self._job.pages[kind].item_fields

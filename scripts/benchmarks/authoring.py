@@ -1,18 +1,20 @@
 """`crawld new` on a page of 1 MB, as a whole process, and what keeping samples costs a crawl."""
 
+import compileall
 import json
 import os
 import random
+import sys
 from pathlib import Path
 from statistics import median
 
 from benchmarks import manual, race
-from benchmarks.harness import CRAWLD, require, scratch, serve, show, timed
+from benchmarks.harness import CRAWLD, HOME, require, scratch, serve, show, timed
 
-ROUNDS = int(os.environ.get("BENCH_ROUNDS", 7))
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", 3))
 _SIZE = 1_000_000
 _WORDS = ["green", "tea", "river", "绿茶", "花园", "stone", "winter", "lamp", "月亮", "salt"]
-_NO_SAMPLES = '[[extensions]]\nuse = "samples"\nenabled = false'
+_TIMED_SAMPLER = Path(__file__).with_name("timed_sampler.py")
 
 # What stands around the rows, and one row.
 _PAGES = {
@@ -34,6 +36,7 @@ _PAGES = {
 
 
 def main() -> None:
+    compileall.compile_dir(HOME.parent / "crawld", quiet=1)  # as installing a package does
     with scratch() as directory:
         site = directory / "site"
         paths = manual.build_site(site)
@@ -57,7 +60,7 @@ def _new(name: str, site: Path, url: str, directory: Path) -> None:
     examples = [f"--example={field}={book[field]}" for field in ("title", "price", "stock")]
     examples.append(f"--example=url=/b/{book['n']}")
     times = []
-    for lap in range(3):
+    for lap in range(ROUNDS):
         (place := directory / f"{name}{lap}").mkdir()
         times.append(timed([*CRAWLD, "new", "job", f"{url}/{name}.html", *examples], place).seconds)
         output = (place / "output").read_text()
@@ -66,15 +69,17 @@ def _new(name: str, site: Path, url: str, directory: Path) -> None:
 
 
 def _samples(start: list[str], directory: Path) -> None:
-    """A machine's speed drifts, so each lap with samples is weighed against those on its sides."""
-    without = [race.crawld(start, directory, _NO_SAMPLES).cost.seconds]
-    ratios = []
-    for _ in range(ROUNDS):
-        seconds = race.crawld(start, directory).cost.seconds
-        without.append(race.crawld(start, directory, _NO_SAMPLES).cost.seconds)
-        ratios.append(2 * seconds / sum(without[-2:]) - 1)
-    kept = list(directory.glob("*/state/jobs/job/samples.zip"))
-    require(len(kept) == ROUNDS, "samples were not kept in just the laps that should keep them")
-    spread = f"{min(ratios):+.1%} to {max(ratios):+.1%}"
-    show("A crawl with samples, against one without", f"{median(ratios):+.1%} ({spread})")
-    show("Its samples.zip", f"{kept[0].stat().st_size / 1000:,.0f} kB")
+    job = race.JOB.format(start=json.dumps(start), connections=race.CONNECTIONS, more="")
+    shares = []
+    for lap in range(ROUNDS):
+        (place := directory / f"samples{lap}").mkdir()
+        (place / "job.toml").write_text(job)
+        timed([sys.executable, _TIMED_SAMPLER, "run", "job.toml"], place)
+        seconds = json.loads((place / "sampler.json").read_text())
+        require(all(seconds["own"].values()), f"a part of the sampler was not timed: {seconds}")
+        own = sum(seconds["own"].values())
+        shares.append(own / (seconds["all"] - own))
+    spread = f"{min(shares):.2%} to {max(shares):.2%}"
+    show("CPU time that samples add to a crawl", f"{median(shares):.2%} ({spread})")
+    size = (place / "state/jobs/job/samples.zip").stat().st_size
+    show("Its samples.zip", f"{size / 1000:,.0f} kB")
