@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import chain, islice
+from itertools import islice
 
 from crawld.authoring import evidence, row_faults
 from crawld.authoring.evidence import Finding, Pair, Slot
@@ -110,17 +110,23 @@ class RowRepair:
 
     def _variants(self, rows: RowSet, faults: Faults) -> Iterator[Rule]:
         """Other selectors for the same rows, with those that were missed and without the strays."""
-
-        def elements(each: Rule) -> set[Node]:
-            found = (holder.new.rows(each, self._headings) for holder in self._records)
-            return {row.node for row in chain.from_iterable(found) if row.node}
-
-        kept = elements(rows.each) - set(faults.strays)
+        strays = set(faults.strays)
+        kept = {page: self._elements(page.new, rows.each) - strays for page in self._records}
         for each in rows.variants[:_MOST_VARIANTS_TRIED]:
-            found = elements(each)
-            has_enough = found > kept if faults.missed else found >= kept
-            if has_enough and found.isdisjoint(faults.strays):
-                yield each
+            has_more = False
+            for page, wanted in kept.items():
+                found = self._elements(page.new, each)
+                if not (found >= wanted and found.isdisjoint(strays)):
+                    break
+                has_more |= found > wanted
+            else:
+                if has_more or not faults.missed:
+                    yield each
+
+    def _elements(self, page: Scope, each: Rule) -> set[Node]:
+        """Not by `page.rows`, which would keep the rows of every variant."""
+        rows = page.index.extraction.rows(each, page.row, self._headings)
+        return {node for row in rows if (node := Scope(page.index, row).node)}
 
     @cached_property
     def _examples(self) -> list[Record]:

@@ -72,7 +72,11 @@ def strays(
     usual = {part for part, count in counts.items() if count >= _NEARLY_ALL * len(known)}
     lists = {row.node.parent for row in known if row.node}
     old_texts = {text_of(row) for row in old}
-    around = _texts_around(page, _elements(old))
+    were_rows = _elements(old)
+    around = _texts_around(page, were_rows)
+    old_lists = {node.parent for node in were_rows if node.parent}
+    between = (node for one in old_lists for node in one.children if node not in were_rows)
+    passed_over = {node.tree.text[node.start : node.end] for node in between if node.size}
     for row in new:
         if row.node and row not in known and (text := text_of(row)) not in old_texts:
             # A short text, such as a number, may be there by chance.
@@ -81,7 +85,7 @@ def strays(
             is_unlike = 2 * len(usual & parts) < len(usual)
             # The old page may have announced a row that has joined, but that is like the others.
             is_among_them = row.node.parent in lists and usual <= parts
-            if is_unlike or (was_there and not is_among_them):
+            if is_unlike or text in passed_over or (was_there and not is_among_them):
                 yield row.node
 
 

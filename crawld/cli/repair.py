@@ -73,6 +73,7 @@ def repair(job: str, apply: bool, config: Path | None, state: Path | None) -> No
             mark = codecs.BOM_UTF8 * content.startswith(codecs.BOM_UTF8)
             patch.write(file, content, mark + text.encode())
             say(loaded, f"\nWrote {file}.")
+            say(loaded, "Until a run passes, `crawld test` still reads pages of the old design.")
         else:
             say(loaded, f"\nNothing was changed. To write this: crawld repair {quote(job)} --apply")
     elif not left:

@@ -229,6 +229,14 @@ def test_a_mended_each_takes_in_nothing_that_is_no_item(before, now):
     assert names_after_repair(old, now.format(teas(NEW_ROW, MANY)))[0] == MANY
 
 
+def test_what_stood_between_the_rows_is_still_no_row():
+    job = 'pages.k = { each = ".name", fields.name = ":scope" }'
+    page = "".join(f"<p><b class=name>{name}</b> <b class=unit>kg</b>" for name in NAMES)
+    new = page.replace("=name", "=x9f2k").replace("=unit", "=x7a1c")
+    text, _ = repaired(job, "k", {"/": page}, {"/": new})
+    assert [one["name"] for one in read(text, "k", response(new)).items] == NAMES
+
+
 def test_rows_may_have_left_and_joined_the_site():
     names = ["Lapsang", *MANY[4:], "白茶"]
     old = f"<p>Soon: <u>Lapsang</u></p><ul>{teas(OLD_ROW, MANY)}</ul>"
