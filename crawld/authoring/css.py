@@ -110,9 +110,9 @@ def label_text(label: Node) -> str:
 
 
 def unmarked_label(node: Node) -> Node | None:
-    """The first of a pair may be a label that nothing marks as one."""
-    first = node.siblings[0]
-    if node.index != 1 or len(node.siblings) != 2 or first.tag in (*HEADINGS, "a"):
+    """The first of a pair may be a label that nothing marks as one. A `tr` may have three pairs."""
+    first, widths = node.siblings[node.index - 1], (2, 4, 6) if node.tag == "td" else (2,)
+    if node.index % 2 == 0 or len(node.siblings) not in widths or first.tag in (*HEADINGS, "a"):
         return None
     return first if 0 < first.size <= 16 and len(first.text.split()) < 4 else None
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 from crawld.authoring import css, examples, names
@@ -63,7 +63,8 @@ def draft(index: PageIndex, given: Mapping[str, Sequence[str]]) -> Rule:
     lists, refusals = find_rows(scope, example), []
     for rows in [one for one in lists if _is_meant(scope, one, example)][:_LISTS_TRIED]:
         try:
-            return _of_list(scope, rows, given)
+            if rule := _of_list(scope, rows, given):
+                return rule
         except NoDraft as refusal:
             refusals.append(refusal)
     if refusals:
@@ -91,17 +92,25 @@ def _is_meant(scope: Scope, rows: RowSet, example: Mapping[str, list[Known]]) ->
 def _is_from_several_rows(scope: Scope, found: RowSet, example: Mapping[str, list[Known]]) -> bool:
     """Whether each value is one part of a row, and no row has them all."""
     rows = {row.node for row in scope.rows(found.each)}
-    parts = set()
-    for forms in example.values():
+    parts: dict[object, Node] = {}
+    holding: list[Node] = []
+    for name, forms in example.items():
         nodes = [spot.node for known in forms for spot in scope.spots(known) if spot.node]
         holders = [next((one for one in node.lineage() if one in rows), None) for node in nodes]
         if not nodes or not all(holders) or any(one.label for one in nodes[0].wrappers()):
             return False
-        parts.add((nodes[0].tag, nodes[0].kinds, nodes[0].index * (nodes[0] is not holders[0])))
-    return len(parts) > 1
+        node, before = nodes[0], nodes[0].wrappers()[-1].previous
+        part = node.tag, node.kinds, node.index * (node is not holders[0])
+        # A table of facts has several fields in one column, or names a field beside its value.
+        is_named = before and before.size <= 16 and fold(name) in fold(before.text)
+        if is_named or parts.setdefault(part, node) is not node:
+            return False
+        holding += filter(None, holders[:1])
+    return len(parts) > 1 and all(one.resembles(other) for one, other in pairwise(holding))
 
 
-def _of_list(scope: Scope, found: RowSet, given: Mapping[str, Sequence[str]]) -> Rule:
+def _of_list(scope: Scope, found: RowSet, given: Mapping[str, Sequence[str]]) -> Rule | None:
+    """None if the rows are only parts of a page about one thing, such as its paragraphs."""
     rows, response = scope.rows(found.each), scope.index.response
     forms = [examples.forms(name, given[name][0], response) for name in found.fields]
 
@@ -119,12 +128,24 @@ def _of_list(scope: Scope, found: RowSet, given: Mapping[str, Sequence[str]]) ->
         }
 
     each, rules = found.each, fields(own, rows)
+    if len(found.fields) < len(given) and _is_alone(own, rows, [rules[n] for n in found.fields]):
+        return None
     if table := _with_unmarked_headings(scope, found, rows):
         lines = scope.rows(table, None)
         by_heading = fields(lines[rows.index(own)], lines)
         if any("column" in rule for rule in by_heading.values()):
             each, rules = table, by_heading
     return {"each": each, **find_next(scope.index), "fields": rules}
+
+
+def _is_alone(own: Scope, rows: list[Scope], rules: list[Rule]) -> bool:
+    """Whether no other row has a value for more than half of the fields."""
+    readers = [reader for rule in rules if (reader := own.index.extraction.field(rule))]
+    return not any(
+        2 * sum(not is_empty(reader.read(row.row)) for reader in readers) > len(readers)
+        for row in rows[: 2 * _ROWS_TRIED]
+        if row is not own
+    )
 
 
 def _with_unmarked_headings(scope: Scope, found: RowSet, rows: list[Scope]) -> Rule | None:

@@ -35,6 +35,17 @@ def find_next(index: PageIndex) -> Rule:
     return {"paginate": numbered[0]} if numbered else {}
 
 
+def has_scripted_next(index: PageIndex) -> bool:
+    """Whether a link says "next page", but runs a script in place of leading there."""
+    links = index.scope.markup.tree.by_tag.get("a", []) if index.scope.markup else []
+    return any(
+        (one.attrs.get("href", "").startswith("javascript:") or "onclick" in one.attrs)
+        and one.size <= 24
+        and _says_next(one) > 2
+        for one in links
+    )
+
+
 def _link(index: PageIndex, tree: Tree) -> Rule | None:
     links = [*tree.by_tag.get("a", []), *tree.by_tag.get("link", [])]
     links = [one for one in links if one.size <= 24 and "href" in one.attrs]

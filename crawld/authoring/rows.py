@@ -219,6 +219,7 @@ class _Shape:
         while outermost.parent and outermost.parent.tag in _LIST_TAGS:
             outermost = outermost.parent
         is_aside, least = row.is_aside, (len(self._ways) + 1) // 2
+        places = len({(way.place, *way.steps, way.attribute) for way in self._ways})
         for other in row.tree.by_tag[row.tag]:
             if not (top.holds(other) and other.parent and row.parent):
                 continue
@@ -230,7 +231,7 @@ class _Shape:
                 fits = held >= least if is_near else held == len(self._ways)
             else:
                 is_unnamed = all(map(names.is_generated, row.kinds))
-                fits = is_near and held == len(self._ways) and (held > 1 or is_unnamed)
+                fits = is_near and held == len(self._ways) and (places > 1 or is_unnamed)
             if fits and (is_near or other.is_aside == is_aside) and not self._is_heading(other):
                 self.kin.append(other)
         return len(self.kin) > 1 and (row.tag != "td" or self._is_in_a_grid())

@@ -6,6 +6,7 @@ import atexit
 import gc
 import json
 import os
+import re
 from importlib import import_module
 from pathlib import Path
 from shlex import quote
@@ -52,7 +53,8 @@ def _read_examples(context: Any, option: Any, pairs: tuple[str, ...]) -> dict[st
         raise click.BadParameter(f"the limit is {_MOST_EXAMPLES} examples")
     examples: dict[str, list[str]] = {}
     for pair in pairs:
-        field, _, value = (part.strip() for part in pair.partition("="))
+        # A Chinese or Japanese keyboard may give the full-width sign.
+        field, value, *_ = (part.strip() for part in [*re.split("[=＝]", pair, maxsplit=1), ""])
         if not field or not value:
             raise click.BadParameter(f"{pair!r} is not FIELD=VALUE, as in title='Green tea'")
         if pair.encode(errors="replace").decode() != pair:
@@ -183,12 +185,14 @@ def _from_page(job: Job, examples: dict[str, list[str]], response: Response) -> 
 
     from crawld.authoring.draft import draft
     from crawld.authoring.extraction import Extraction
+    from crawld.authoring.next_page import has_scripted_next
     from crawld.authoring.search import PageIndex
     from crawld.authoring.toml_text import kind_table
 
     extraction = Extraction(job)
+    index = PageIndex(response, extraction)
     try:
-        rule = draft(PageIndex(response, extraction), examples)
+        rule = draft(index, examples)
     except CrawldError as error:
         raise CrawldError(job.secrets.mask_message(str(error))) from None
     kind = "list" if "each" in rule else "page"
@@ -208,6 +212,11 @@ def _from_page(job: Job, examples: dict[str, list[str]], response: Response) -> 
             lines.append(f"{field} has no value in {empty:,} of {read}.")
     if outcome.links:
         lines.append(f"Next page: {outcome.links[0].removeprefix(kind).strip()}")
+    elif kind == "list" and has_scripted_next(index):
+        lines.append(
+            "Its link to the next page runs a script, so the job reads this page alone. "
+            "See what a browser then fetches, and add `paginate` for that."
+        )
     elif kind == "list":
         lines.append("It has no link to a next page.")
     return rules, printable(job.secrets.mask_data("\n".join([*lines, "", ""])), keep="\n")

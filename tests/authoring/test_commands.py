@@ -22,7 +22,7 @@ def test_new_writes_a_job_that_reads_the_whole_list(project, serve):
     shop = Shop(0)
     site, book = serve(shop.pages()), shop.books[3]
     project.write("crawld.toml", "[defaults.http]\ndelay = 0\n")
-    examples = ["--example", f"书名={book.title}", "--example", f"price={book.price}"]
+    examples = ["--example", f"书名＝{book.title}", "--example", f"price={book.price}"]
     done = project.crawld("new", "job", f"{site.url}/list/1", *examples)
     assert done.returncode == 0, done.stderr
     assert site.paths == ["/list/1"] and not project.state.exists()
@@ -211,3 +211,20 @@ def test_a_page_that_scripts_fill_is_written_and_repaired_in_a_browser(project, 
     assert project.run().code == 0
     site.pages["/"] = site.pages["/"].replace("old", "new")
     assert '+title = ".new"' in project.crawld("repair", "job").stdout
+
+
+def test_new_counts_all_of_a_long_list_and_reads_rows_from_all_over_it(project, serve):
+    prices = [f"<i>{n}.50</i>" * (n < 1500) for n in range(2500)]
+    site = serve({"/": "".join(f"<li><b>Tea {n}</b>{one}" for n, one in enumerate(prices))})
+    project.write("crawld.toml", "[defaults.http]\ndelay = 0\n")
+    done = project.crawld("new", "job", site.url, "-e", "name=Tea 700", "-e", "price=700.50")
+    assert "2,500 items on this page" in done.stdout, done.stderr
+    assert "price has no value in 250 of the 1,000 that were read." in done.stdout
+    assert "no link to a next page" in done.stdout
+
+
+def test_new_tells_of_a_next_page_that_only_a_script_reaches(project, serve):
+    site = serve({"/": "<li>绿茶<li>红茶<li>白茶</li><a href='javascript:go(2)'>下一页</a>"})
+    project.write("crawld.toml", "[defaults.http]\ndelay = 0\n")
+    done = project.crawld("new", "job", site.url, "-e", "name=红茶")
+    assert "next page runs a script" in done.stdout, done.stderr

@@ -324,3 +324,29 @@ def test_search_results_lose_their_highlights():
 def test_a_day_and_month_that_no_row_tells_apart_stay_text():
     page = listed("<li><b>{t}</b><i>0{n}/05/2026</i>")
     assert drafted(page, title="Dune", day="01/05/2026")[0]["fields"]["day"] == "i"
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<div class=tit>{}</div><div class=info>{}</div><div id=zoom><p>{}</p></div>",
+        "<h2>{}</h2><p>{}</p><p>各有关单位：</p><p id=text>{}</p><p>特此通知。</p>",
+    ],
+)
+def test_an_article_with_its_facts_in_one_line_is_no_list(page):
+    title, text = "关于供暖价格的通知", "现将有关事项通知如下。"
+    facts = "发布时间：2026-05-14　来源：市人社局　浏览次数：1348"
+    given = {"标题": title, "来源": "市人社局", "时间": "2026-05-14", "正文": text}
+    rule, outcome = drafted(page.format(title, facts, text), **given, 浏览="1348")
+    assert "each" not in rule and outcome.items == [given | {"浏览": 1348}]
+
+
+@pytest.mark.parametrize("names", [("项目", "单位", "电话"), ("a", "b", "c")])
+def test_a_table_of_facts_with_unmarked_labels_is_no_list(names):
+    page = """<table><tr><td>项目名称<td>道路改造工程<td>项目编号<td>ZB-01
+        <tr><td>采购单位<td>市交通局<td>预算金额<td>120万元
+        <tr><td>联系人<td>王工<td>电话<td>0571-88886666</table>"""
+    given = dict(zip(names, ["道路改造工程", "市交通局", "0571-88886666"], strict=True))
+    rule, outcome = drafted(page, **given)
+    assert "each" not in rule and outcome.items == [given]
+    assert rule["fields"][names[1]] == "td:contains('采购单位') + td"
