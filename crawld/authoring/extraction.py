@@ -40,7 +40,6 @@ class Outcome:
     items: list[dict[str, Any]]
     links: list[str]
     error: str | None = None
-    rows_unread: int = 0
 
 
 class Extraction:
@@ -94,12 +93,12 @@ class Extraction:
             return []
 
     def outcome(
-        self, kind: str, rule: PageRule, response: Response, most_rows: int | None = None
+        self, kind: str, rule: PageRule, response: Response, rows: list[Row] | None = None
     ) -> Outcome:
-        """Of a list with more than `most_rows`, the first rows and a spread of others are read."""
-        compiled, some = Kind(self.job, kind, rule, self._tally), None
-        if most_rows and compiled._rows:
-            compiled._rows = some = _SomeRows(compiled._rows, most_rows)
+        """With `rows`, only those of the list are read."""
+        compiled = Kind(self.job, kind, rule, self._tally)
+        if rows is not None:
+            compiled._rows = _GivenRows(rows)
         carried, hidden = (
             response.cb_kwargs.get("carried", {}),
             response.cb_kwargs.get("hidden", []),
@@ -119,8 +118,7 @@ class Extraction:
                 links += [f"{lead.rule.kind} {link}{carried}" for link in self._links_of(lead)]
         if reading.next_page:
             links.append(f"{kind} {self._shown(reading.next_page)}")
-        unread = some.left_out if some else 0
-        return Outcome(items, list(dict.fromkeys(links)), reading.error, unread)
+        return Outcome(items, list(dict.fromkeys(links)), reading.error)
 
     def _links_of(self, lead: Lead) -> list[str]:
         return [*lead.urls, *map(self._shown, lead.requests)]
@@ -132,19 +130,14 @@ class Extraction:
         return f"{request.method} {request.url} {body.decode(errors='replace')}".strip()
 
 
-class _SomeRows(RowFinder):
-    """Gives the first rows of a long list and a spread of the others, and counts the rest."""
+class _GivenRows(RowFinder):
+    """Stands in for an `each` whose rows have been found already."""
 
-    def __init__(self, finder: RowFinder, most: int) -> None:
-        self._finder, self._half = finder, most // 2
-        self.left_out = 0
+    def __init__(self, rows: list[Row]) -> None:
+        self._given = rows
 
     def rows(self, row: Row) -> list[Row]:
-        rows, half = self._finder.rows(row), self._half
-        self.left_out = max(0, len(rows) - 2 * half)
-        if not self.left_out:
-            return rows
-        return rows[:half] + [rows[half + n * (len(rows) - half) // half] for n in range(half)]
+        return self._given
 
 
 class Reader:

@@ -20,7 +20,9 @@ from crawld.config import paths
 from crawld.exceptions import ConfigError, CrawldError
 
 if TYPE_CHECKING:
+    from crawld.authoring.search import PageIndex
     from crawld.config import Job
+    from crawld.extract.rows import Row
     from crawld.http.response import Response
 
 _ITEMS_SHOWN = 3
@@ -199,14 +201,15 @@ def _from_page(job: Job, examples: dict[str, list[str]], response: Response) -> 
     rules = kind_table(kind, {"render": True} | rule if job.pages["page"].render else rule)
     # From the text that is written, so that what is shown is what a crawl will give.
     written = extraction.page_rule(tomllib.loads(rules)["pages"][kind])
-    outcome = extraction.outcome(kind, written, response, _MOST_ROWS_READ)
+    some, unread = _part_of_a_long_list(index, rule.get("each"))
+    outcome = extraction.outcome(kind, written, response, some)
     if outcome.error:
         raise CrawldError(job.secrets.mask_message(f"{response.url}: {outcome.error}"))
     items = outcome.items
     first = job.secrets.mask_scraped(items[:_ITEMS_SHOWN], response.url)
-    lines = [rules, f"{counted(len(items) + outcome.rows_unread, 'item')} on this page:"]
+    lines = [rules, f"{counted(len(items) + unread, 'item')} on this page:"]
     lines += [json.dumps(item, ensure_ascii=False)[:1000] for item in first]
-    read = f"the {len(items):,} that were read" if outcome.rows_unread else "them"
+    read = f"the {len(items):,} that were read" if unread else "them"
     for field in examples:
         if empty := sum(item[field] in (None, []) for item in items):
             lines.append(f"{field} has no value in {empty:,} of {read}.")
@@ -220,6 +223,17 @@ def _from_page(job: Job, examples: dict[str, list[str]], response: Response) -> 
     elif kind == "list":
         lines.append("It has no link to a next page.")
     return rules, printable(job.secrets.mask_data("\n".join([*lines, "", ""])), keep="\n")
+
+
+def _part_of_a_long_list(index: PageIndex, each: Any) -> tuple[list[Row] | None, int]:
+    """Its first rows and a spread of the others, and how many that leaves. None of a short one."""
+    rows, half = index.scope.rows(each), _MOST_ROWS_READ // 2
+    if len(rows) > 2 * half and "table" in each and not rows[0].columns:
+        rows = index.scope.rows(each, None)  # it has its headings in <td>
+    if len(rows) <= 2 * half:
+        return None, 0
+    later = [rows[half + n * (len(rows) - half) // half] for n in range(half)]
+    return [one.row for one in rows[:half] + later], len(rows) - 2 * half
 
 
 def _create(path: Path, text: str) -> None:

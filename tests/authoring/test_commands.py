@@ -223,6 +223,15 @@ def test_new_counts_all_of_a_long_list_and_reads_rows_from_all_over_it(project, 
     assert "no link to a next page" in done.stdout
 
 
+def test_new_counts_no_heading_among_the_rows_of_a_long_table(project, serve):
+    rows = "".join(f"<tr><td>Tea {n}<td>{n}.50" for n in range(1200))
+    site = serve({"/": f"<table><tr><td>Name<td>Price{rows}</table>"})
+    project.write("crawld.toml", "[defaults.http]\ndelay = 0\n")
+    done = project.crawld("new", "job", site.url, "-e", "name=Tea 700", "-e", "price=700.50")
+    assert '1,200 items on this page:\n{"name": "Tea 0", "price": 0.5}' in done.stdout, done.stderr
+    assert 'column = "Name"' in done.stdout
+
+
 def test_new_tells_of_a_next_page_that_only_a_script_reaches(project, serve):
     site = serve({"/": "<li>绿茶<li>红茶<li>白茶</li><a href='javascript:go(2)'>下一页</a>"})
     project.write("crawld.toml", "[defaults.http]\ndelay = 0\n")
