@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 import zlib
 from collections.abc import Mapping, Sequence
+from string import punctuation
 from typing import Any, NamedTuple
-from urllib.parse import quote_plus, unquote_plus
+from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 import orjson
 
@@ -23,6 +24,7 @@ END_STATUSES = [404, 410]
 
 _META_KEY = "paginate"
 _REMEMBERED_LINKS = 2000
+_ESCAPED_LETTERS = re.compile(r"(?:%[89A-F][0-9A-F])+", re.IGNORECASE)
 _ANY_NUMBER = "80706050403020109"  # holds the number's place while a template becomes a URL
 
 
@@ -139,10 +141,19 @@ class SeriesPage:
 
 
 def _cut(url: str, pattern: re.Pattern[str]) -> _NumberedUrl | None:
-    found = pattern.search(url)
+    # A regex may be written as a browser shows the URL, as in '第(\d+)页'.
+    found = pattern.search(url) or pattern.search(_ESCAPED_LETTERS.sub(_as_letters, url))
     if not found or not re.fullmatch("[0-9]{1,18}", found[1] or ""):
         return None
-    return _NumberedUrl(url[: found.start(1)], found[1], url[found.end(1) :])
+    before, after = found.string[: found.start(1)], found.string[found.end(1) :]
+    return _NumberedUrl(quote(before, punctuation), found[1], quote(after, punctuation))
+
+
+def _as_letters(escaped: re.Match[str]) -> str:
+    try:
+        return unquote(escaped[0], errors="strict")
+    except UnicodeError:
+        return escaped[0]
 
 
 def is_past_the_end(response: Response) -> bool:

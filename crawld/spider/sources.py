@@ -18,6 +18,7 @@ from crawld.config.sources import strings_in
 from crawld.engine.component import Crawler
 from crawld.http.request import Request
 from crawld.http.response import Response
+from crawld.http.url_patterns import found_in
 from crawld.http.urls import encode_query, is_web, normalize, resolve
 from crawld.selector import DocumentError
 from crawld.spider.arguments import META_KEY, of_this_run
@@ -168,7 +169,7 @@ class Sources:
 
     def kind_for(self, url: str) -> str | None:
         """The first kind whose `match` is in the URL."""
-        return next((kind for pattern, kind in self._matches if pattern.search(url)), None)
+        return next((kind for pattern, kind in self._matches if found_in(pattern, url)), None)
 
     def _listed(self, url: str, changed_at: float | None = None) -> Request | None:
         job = self._job

@@ -218,7 +218,8 @@ def test_a_doubtful_number_is_declined_with_a_hint(hint, texts):
 def test_plain_values_load_no_language_data():
     code = """if True:
         import sys
-        from crawld.extract.convert import to_date, to_float
+        from crawld.extract.dates import to_date
+        from crawld.extract.numbers import to_float
         print(to_float("£51.77"), to_float("1.234,50 €"), to_date("2026-01-05T09:30Z"))
         print({"babel", "dateparser"} & set(sys.modules))
         """
