@@ -146,7 +146,9 @@ def test_a_damaged_database_does_not_replace_the_last_backup(tmp_path, saved):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["backup", "state"]
 
 
-@pytest.mark.parametrize("content", [b'start = "http://site.test/"', gzip.compress(b"{}\n")])
+@pytest.mark.parametrize(
+    "content", [b'start = "http://site.test/"', gzip.compress(b"{}\n", mtime=0)]
+)
 def test_only_an_older_backup_is_replaced(tmp_path, saved, content):
     assert crawld("backup", saved, "--state", tmp_path / "state").exit_code == 0
     saved.write_bytes(content)
