@@ -116,6 +116,9 @@ class ValueReader:
         self._pattern = Pattern(rule.re, many=many) if rule.re else None
         self._call = load(rule.call) if rule.call else None
         self._has_steps = any((rule.re, rule.json_, rule.replace, rule.template, rule.call))
+        self._is_only_json = not (computed or follows or self._leads_on or self._lays_out) and (
+            rule.model_fields_set <= {"json_", "type", "required", "default"}
+        )
         # A JSON list stays one value, unless something is to be done with its members.
         self._spreads = many or any((rule.type, rule.replace, rule.template, has_fields))
         # Invisible characters are removed from text, but not from URLs or values that are sent.
@@ -186,6 +189,10 @@ class ValueReader:
         return current_values(select.node)
 
     def _read(self, row: Row, fields: Mapping[str, Any]) -> list[Any]:
+        if self._is_only_json and self._search:  # the usual field of an API skips the steps below
+            found = self._search(row.data)
+            if not (self._spreads and isinstance(found, list)):
+                return self._as_is(found)
         for matches in self._sources(row, fields):
             values = []
             for match in matches:

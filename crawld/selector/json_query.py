@@ -28,6 +28,9 @@ _interpreter = _Interpreter()
 def compile_query(expression: str) -> Callable[[Any], Any]:
     """The function that it returns may raise WrongType."""
     tree = jmespath.compile(expression).parsed
+    if tree["type"] == "field":  # a bare key, which is most queries, needs no interpreter
+        key = tree["value"]
+        return lambda data: data.get(key) if isinstance(data, dict) else None
 
     def search(data: Any) -> Any:
         try:
