@@ -8,6 +8,7 @@ import click
 from crawld.cli.options import config_option, state_option
 from crawld.config import paths
 from crawld.exceptions import ConfigError, CrawldError
+from crawld.util.process import import_twisted_without_tls
 
 
 @click.command()
@@ -29,6 +30,7 @@ def daemon(detach: bool, config: Path | None, state: Path | None) -> None:
     if detach:
         _serve_detached(config_dir, state_dir)
     else:
+        import_twisted_without_tls()
         from crawld.cli.hosting import serve
 
         serve(config_dir, state_dir)
@@ -38,6 +40,7 @@ def _serve_detached(config_dir: Path, state_dir: Path) -> None:
     from crawld.daemon.detach import detach
 
     launcher = detach()
+    import_twisted_without_tls()
     from crawld.cli.hosting import serve  # only now, since it brings in the reactor
 
     started = f"crawld is running as pid {os.getpid()}; its log is {state_dir / 'crawld.log'}"

@@ -3,7 +3,9 @@
 import ctypes
 import gc
 import resource
+import sys
 from contextlib import suppress
+from importlib import import_module
 
 _MOST_DESCRIPTORS = 2**20
 _M_MXFAST, _M_ARENA_MAX = 1, -8
@@ -25,9 +27,24 @@ def prepare_process() -> None:
     _glibc("mallopt", _M_MXFAST, 0)
 
 
+def import_twisted_without_tls() -> None:
+    """Twisted loads pyOpenSSL wherever it is installed. A supervisor has no use for those 10 MB."""
+    if "OpenSSL" not in sys.modules:
+        sys.modules["OpenSSL"] = None  # type: ignore[assignment]
+        try:
+            import_module("twisted.internet.posixbase")
+        finally:
+            del sys.modules["OpenSSL"]
+
+
 def end_start_up() -> None:
     gc.freeze()  # what exists by now lasts as long as the process, so need never be searched
     gc.enable()
+
+
+def return_free_memory() -> None:
+    """malloc keeps the pages that a large page or batch has left, unless it is asked for them."""
+    _glibc("malloc_trim", 0)
 
 
 def _glibc(function: str, *arguments: int) -> None:

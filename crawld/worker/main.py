@@ -33,7 +33,7 @@ from crawld.store.records import Run
 from crawld.util.channel import Channel
 from crawld.util.clock import Reactor, steady_reactor
 from crawld.util.open_files import flush_all
-from crawld.util.process import end_start_up
+from crawld.util.process import end_start_up, return_free_memory
 from crawld.worker import tasks
 from crawld.worker.local_run import LocalRun
 from crawld.worker.protocol import Assignment, Descriptors, RunStatus, pack_error, unpack_error
@@ -43,6 +43,7 @@ MAX_TEXT = 2**20
 # At most this share of a run's time goes on describing itself, however many hosts it has.
 _STATUS_SHARE = 0.01
 _STATUS_SECONDS = 5.0
+_TRIM_SECONDS = 5.0
 _NO_DAEMON = "`daemon` is in another process than this run: type use(daemon) to go there"
 
 
@@ -82,7 +83,7 @@ class Worker:
         self._calls: dict[int, Deferred[None]] = {}  # the supervisor's, by number
         self._questions: dict[int, Deferred[Any]] = {}  # to the supervisor, by number
         self._numbers = count(1)
-        self._next_status = 0.0
+        self._next_status = self._next_trim = 0.0
         logging.getLogger().addHandler(_LogForwarder(reactor, self._channel))
         logging.getLogger("crawld").setLevel(logging.INFO)
         logging.captureWarnings(True)
@@ -158,6 +159,9 @@ class Worker:
     def on_ping(self) -> None:
         is_due = time.monotonic() >= self._next_status
         self._channel.send("pong", self._status() if is_due else None)
+        if time.monotonic() >= self._next_trim:
+            self._next_trim = time.monotonic() + _TRIM_SECONDS
+            return_free_memory()
 
     def on_pause(self, reason: str | None) -> None:
         if self._run:

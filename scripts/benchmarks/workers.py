@@ -1,26 +1,29 @@
 """What a process for each run gains, and what it costs."""
 
 import json
+import os
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 from benchmarks.busy import busy_jobs
 from benchmarks.daemons import daemon, processes_of, pss_megabytes, status, wait_until_crawling
 from benchmarks.harness import CRAWLD, cpu_seconds, require, scratch, show, timed
 
-SLOW_JOBS, ROUNDS = 16, 3
+SLOW_JOBS, ROUNDS = 16, 7
 
 
 def main() -> None:
     with scratch() as parent, busy_jobs(parent / "site", SLOW_JOBS) as jobs:
         _two_busy(_folder(parent), jobs[:2])
         _many_slow(_folder(parent), [job.replace("delay = 0", "delay = 0.5") for job in jobs])
-        ratios = [
-            _seconds_alone(_folder(parent), jobs[0]) / _seconds_in_daemon(_folder(parent), jobs[0])
-            for _ in range(ROUNDS)
-        ]
+        # A machine's speed drifts, so each lap is weighed against those on either side of it.
+        alone, ratios = [_seconds_alone(_folder(parent), jobs[0])], []
+        for _ in range(ROUNDS):
+            in_daemon = _seconds_in_daemon(_folder(parent), jobs[0])
+            alone.append(_seconds_alone(_folder(parent), jobs[0]))
+            ratios.append(mean(alone[-2:]) / in_daemon)
     spread = f"({min(ratios):.2f} to {max(ratios):.2f})"
     show("One job's speed, against `crawld run`", f"{median(ratios):.2f} times {spread}")
 
@@ -52,6 +55,7 @@ def _seconds_alone(directory: Path, job: str) -> float:
 
 def _seconds_in_daemon(directory: Path, job: str) -> float:
     """The supervisor shares the worker's core."""
+    os.sync()  # as `timed` does
     with daemon(directory, [job]):
         while status(directory)["jobs"][0]["outcome"] is None:
             time.sleep(1)
